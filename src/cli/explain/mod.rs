@@ -1,0 +1,10 @@
+//! `usher explain`.
+
+use super::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<Outcome> {
+    anyhow::bail!("`usher explain` is not built yet")
+}

@@ -1,0 +1,77 @@
+//! What all commands print alike. Colour codes are always written; `anstream` strips them off a terminal and under
+//! `NO_COLOR`. Nothing here uses `println!`, which panics on a closed pipe.
+
+use std::io::{self, Write};
+
+use anstream::AutoStream;
+use anstyle::{AnsiColor, Style};
+use similar::{ChangeTag, TextDiff};
+
+use crate::diagnostic::Diagnostic;
+use crate::json::Json;
+use crate::text::printable;
+use crate::yaml;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+pub fn stdout() -> AutoStream<io::StdoutLock<'static>> {
+    AutoStream::auto(io::stdout().lock())
+}
+
+/// Writes to standard error. If that is closed there is nobody left to tell.
+pub fn note(text: &str) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+pub fn error(message: &str) {
+    note(&format!("{}error{RED:#}: {}", RED.bold(), printable(message)));
+}
+
+pub fn report(diagnostics: &[Diagnostic]) {
+    for diagnostic in diagnostics {
+        note(&format!("{}\n", diagnostic.render()));
+    }
+}
+
+/// A coloured diff of two objects as YAML, each line after `indent`.
+pub fn write_diff(out: &mut impl Write, before: &Json, after: &Json, indent: &str) -> io::Result<()> {
+    const CONTEXT_LINES: usize = 3;
+    let (before, after) = (yaml::to_string(before), yaml::to_string(after));
+    let diff = TextDiff::from_lines(&before, &after);
+    for (position, group) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
+        if position > 0 {
+            writeln!(out, "{indent}{DIM}  ...{DIM:#}")?;
+        }
+        for change in group.iter().flat_map(|operation| diff.iter_changes(operation)) {
+            let (sign, style) = match change.tag() {
+                ChangeTag::Equal => (' ', DIM),
+                ChangeTag::Delete => ('-', RED),
+                ChangeTag::Insert => ('+', GREEN),
+            };
+            writeln!(out, "{indent}{style}{sign} {}{style:#}", printable(change.value().trim_end_matches('\n')))?;
+        }
+    }
+    Ok(())
+}
+
+/// Columns as kubectl prints them; the first row is the heading.
+pub fn write_table(out: &mut impl Write, rows: &[Vec<String>], indent: &str) -> io::Result<()> {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| printable(cell).chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    for (position, row) in rows.iter().enumerate() {
+        let padded = |(cell, width): (&String, &usize)| {
+            let cell = printable(cell);
+            format!("{cell}{}", " ".repeat(width - cell.chars().count() + 3))
+        };
+        let line: String = row.iter().zip(&widths).map(padded).collect();
+        let style = if position == 0 { BOLD } else { Style::new() };
+        writeln!(out, "{indent}{style}{}{style:#}", line.trim_end())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Watches, the cache, live reads and registration.

@@ -1,0 +1,1 @@
+//! Activates revisions, owns the clock, and fetches what the engine missed.

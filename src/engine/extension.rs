@@ -1,0 +1,41 @@
+//! Policies in another system's format, as the engine sees them.
+
+use super::{Context, Event, Finding, Scope, Trace};
+use crate::json::Json;
+use crate::policy::{Lookup, Origin};
+use crate::rego::Session;
+use crate::review::Review;
+
+/// Where an extension records its work.
+pub struct Report<'a> {
+    pub findings: Vec<Finding>,
+    pub traces: Vec<Trace>,
+    pub context: &'a Context,
+    pub session: &'a Session,
+    /// Whether an Exception takes this request out of the named policy, and why.
+    pub exception: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl Report<'_> {
+    /// Builds the event only if the context asks for traces.
+    pub fn trace(&mut self, origin: &Origin, event: impl FnOnce() -> Event) {
+        if self.context.explain {
+            self.traces.push(Trace { origin: origin.clone(), event: event() });
+        }
+    }
+}
+
+pub trait Extension: Send + Sync {
+    /// One for each policy.
+    fn origins(&self) -> Vec<Origin>;
+
+    fn scopes(&self) -> Vec<Scope>;
+
+    fn lookups(&self) -> Vec<Lookup>;
+
+    /// Applies the mutators to `object`, after usher's own steps, and says whether any selected it. The engine calls
+    /// this until nothing changes, and undoes changes to what an update may not change.
+    fn mutate(&self, review: &Review, object: &mut Json, report: &mut Report<'_>) -> bool;
+
+    fn validate(&self, review: &Review, report: &mut Report<'_>);
+}

@@ -1,0 +1,25 @@
+//! usher is a Kubernetes admission webhook and policy engine. The product is the `usher` binary; this library
+//! exists to build it, and [`run`] is its whole interface.
+
+mod cli;
+mod cluster;
+mod diagnostic;
+mod driver;
+mod engine;
+mod gatekeeper;
+mod glob;
+mod json;
+mod kind;
+mod manifest;
+mod policy;
+mod rego;
+mod review;
+mod scheduling;
+mod server;
+mod source;
+mod suite;
+mod text;
+mod tls;
+mod yaml;
+
+pub use cli::run;

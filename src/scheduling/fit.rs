@@ -1,0 +1,103 @@
+//! The scheduler's filters that depend on the pod and the node alone, in its order and its words.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::Toleration;
+use super::affinity::{REQUIRED_TERMS, Term};
+use crate::json::Json;
+
+/// Why a pod does not fit a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Misfit<'a> {
+    /// Every term names a node, and none names this one.
+    NotNamed,
+    Cordoned,
+    OtherNodeName,
+    Taint {
+        key: &'a str,
+        value: &'a str,
+    },
+    Affinity,
+}
+
+impl fmt::Display for Misfit<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotNamed => formatter.write_str("node(s) didn't satisfy plugin(s) [NodeAffinity]"),
+            Self::Cordoned => formatter.write_str("node(s) were unschedulable"),
+            Self::OtherNodeName => formatter.write_str("node(s) didn't match the requested node name"),
+            Self::Taint { key, value } => write!(formatter, "node(s) had untolerated taint {{{key}: {value}}}"),
+            Self::Affinity => formatter.write_str("node(s) didn't match Pod's node affinity/selector"),
+        }
+    }
+}
+
+/// What a pod asks of a node, read once to be tried on many.
+pub struct Demands<'a> {
+    node_name: &'a str,
+    node_selector: &'a Json,
+    tolerations: Vec<Toleration<'a>>,
+    /// `None` without required affinity.
+    terms: Option<Vec<Term>>,
+    names_nodes: bool,
+}
+
+impl<'a> Demands<'a> {
+    pub fn of(pod_spec: &'a Json) -> Self {
+        let terms = pod_spec.at(REQUIRED_TERMS).items();
+        let names_a_node = |term| Term::of(term).is_some_and(|term| term.named_node().is_some());
+        Self {
+            node_name: pod_spec.str_at(&["nodeName"]),
+            node_selector: pod_spec.field("nodeSelector"),
+            tolerations: pod_spec.field("tolerations").items().iter().map(Toleration::of).collect(),
+            terms: (!terms.is_empty()).then(|| terms.iter().filter_map(Term::of).collect()),
+            names_nodes: !terms.is_empty() && terms.iter().all(names_a_node),
+        }
+    }
+
+    /// The first filter that the node fails.
+    pub fn misfit<'n>(&self, node: &'n Json) -> Option<Misfit<'n>> {
+        let (metadata, spec) = (node.field("metadata"), node.field("spec"));
+        let (name, labels) = (metadata.str_at(&["name"]), metadata.field("labels"));
+        let is_named = |term: &Term| term.named_node().is_some_and(|named| named == name);
+        if self.names_nodes && !self.terms.iter().flatten().any(is_named) {
+            return Some(Misfit::NotNamed);
+        }
+        if spec.field("unschedulable").as_bool() == Some(true)
+            && !self.tolerates("node.kubernetes.io/unschedulable", "", "NoSchedule")
+        {
+            return Some(Misfit::Cordoned);
+        }
+        if !self.node_name.is_empty() && self.node_name != name {
+            return Some(Misfit::OtherNodeName);
+        }
+        for taint in spec.field("taints").items() {
+            let [key, value, effect] = ["key", "value", "effect"].map(|field| taint.str_at(&[field]));
+            if matches!(effect, "NoSchedule" | "NoExecute") && !self.tolerates(key, value, effect) {
+                return Some(Misfit::Taint { key, value });
+            }
+        }
+        let is_selected = self.node_selector.fields().iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.terms.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)));
+        (!is_selected).then_some(Misfit::Affinity)
+    }
+
+    /// `None` if a node fits; otherwise the scheduler's summary, which counts the nodes by reason.
+    pub fn why_no_node_fits<'n>(&self, nodes: impl IntoIterator<Item = &'n Json>) -> Option<String> {
+        let mut counts: BTreeMap<Misfit<'_>, usize> = BTreeMap::new();
+        for node in nodes {
+            *counts.entry(self.misfit(node)?).or_default() += 1;
+        }
+        if counts.is_empty() {
+            return Some("no nodes available to schedule pods".into());
+        }
+        let mut reasons: Vec<String> = counts.iter().map(|(misfit, count)| format!("{count} {misfit}")).collect();
+        reasons.sort();
+        Some(format!("0/{} nodes are available: {}.", counts.values().sum::<usize>(), reasons.join(", ")))
+    }
+
+    fn tolerates(&self, key: &str, value: &str, effect: &str) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(key, value, effect))
+    }
+}

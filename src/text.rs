@@ -1,0 +1,53 @@
+//! Helpers for text that people read.
+
+use std::borrow::Cow;
+
+/// The text on one line, with control characters written as escapes, so that it cannot forge output.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    // Line separators and direction overrides are not control characters, but act like them on a terminal.
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut out = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        if is_unsafe(character) {
+            out.extend(character.escape_default());
+        } else {
+            out.push(character);
+        }
+    }
+    out.into()
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const LONGEST_WORD: usize = 100;
+    if word.len() > LONGEST_WORD {
+        return None;
+    }
+    let word = word.to_lowercase();
+    let distances = candidates.into_iter().map(|name| (strsim::damerau_levenshtein(&word, &name.to_lowercase()), name));
+    distances.filter(|(distance, name)| *distance <= (name.len() / 3).max(1)).min().map(|(_, name)| name)
+}
+
+/// "1 policy", "2 policies".
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_become_escapes() {
+        assert_eq!(printable("a\nb\u{1b}[31m é\u{202e}"), "a\\nb\\u{1b}[31m é\\u{202e}");
+    }
+
+    #[test]
+    fn only_near_words_are_suggested() {
+        assert_eq!(closest("nodeselecter", ["nodeName", "nodeSelector"]), Some("nodeSelector"));
+        assert_eq!(closest("image", ["nodeName", "nodeSelector"]), None);
+    }
+}

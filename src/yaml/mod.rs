@@ -1,0 +1,73 @@
+//! YAML and JSON files, read as kubectl reads them but with positions and source text kept.
+#![allow(unused_variables)]
+
+use std::sync::Arc;
+
+use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::json::{Json, Text};
+
+/// A value with its place. Aliases and merge keys are already expanded.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub span: Span,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// `text` is the content as written (`1.10`, `no`), and `json` what kubectl makes of it (1.1, false).
+    Scalar {
+        text: Text,
+        json: Json,
+    },
+    List(Vec<Node>),
+    /// Keys are unique.
+    Map(Vec<(Key, Node)>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Key {
+    pub span: Span,
+    /// As written.
+    pub text: Text,
+}
+
+impl Node {
+    /// A field of a map.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let Value::Map(fields) = &self.value else { return None };
+        fields.iter().find(|(name, _)| name.text == key).map(|(_, value)| value)
+    }
+
+    /// The text of a scalar that is not null, as written.
+    pub fn text(&self) -> Option<&Text> {
+        match &self.value {
+            Value::Scalar { text, json } if !json.is_null() => Some(text),
+            _ => None,
+        }
+    }
+
+    /// With scalars as kubectl reads them and keys as written.
+    pub fn to_json(&self) -> Json {
+        match &self.value {
+            Value::Scalar { json, .. } => json.clone(),
+            Value::List(items) => items.iter().map(Node::to_json).collect(),
+            Value::Map(fields) => Json::object(fields.iter().map(|(key, value)| (key.text.clone(), value.to_json()))),
+        }
+    }
+}
+
+/// Decodes a file as people save it: UTF-8 or UTF-16, any byte order mark, any line ends.
+pub fn decode(path: &str, bytes: Vec<u8>) -> Result<Arc<SourceFile>, Diagnostic> {
+    Ok(SourceFile::new(path, String::from_utf8_lossy(&bytes).into()))
+}
+
+/// The documents of a file, without the empty ones. Reads what it can, and reports the rest.
+pub fn parse(file: &Arc<SourceFile>, problems: &mut Vec<Diagnostic>) -> Vec<Node> {
+    Vec::new()
+}
+
+/// Block-style YAML, ending in a newline, that kubectl reads back as the same value.
+pub fn to_string(value: &Json) -> String {
+    format!("{value}\n")
+}

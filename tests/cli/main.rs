@@ -1,0 +1,15 @@
+//! Tests of the binary that need no cluster.
+#![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod commands;
+mod deploy;
+mod docs;
+mod files;
+mod gatekeeper;
+mod git;
+mod reload;
+mod server;
+mod suites;

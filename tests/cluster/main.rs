@@ -1,0 +1,15 @@
+//! Tests against a real etcd, kube-apiserver, scheduler and controller manager.
+#![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod admission;
+mod drills;
+mod gatekeeper;
+mod harness;
+mod lookups;
+mod packs;
+mod placement;
+mod registration;
+mod workflow;
