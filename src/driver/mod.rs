@@ -1,1 +1,109 @@
 //! Activates revisions, owns the clock, and fetches what the engine missed.
+#![allow(unused_variables)]
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+use crate::cluster::{CacheStatus, Registration, RegistrationStatus};
+use crate::engine::{Decision, GivenObjects, Phase};
+use crate::review::Review;
+use crate::source::Snapshot;
+
+/// The stack that a thread needs to compile policies or decide a review. Give it to the runtime's threads.
+pub const STACK_BYTES: usize = 16 << 20;
+
+pub struct Settings {
+    /// Policy files and folders; may be empty if there is `git`.
+    pub folders: Vec<PathBuf>,
+    pub git: Option<Git>,
+    /// Where the last good revision is kept, besides the ConfigMap.
+    pub state_dir: Option<PathBuf>,
+    pub cluster: ClusterData,
+}
+
+pub struct Git {
+    /// Blocks, and runs on a thread of its own. Its errors are logged, so they must hold no credentials.
+    pub fetch: Box<dyn FnMut() -> anyhow::Result<Snapshot> + Send>,
+    pub interval: Duration,
+}
+
+pub enum ClusterData {
+    /// `namespace` is usher's own, if it has one: that of the Lease and of the last good revision's ConfigMap.
+    Watched { client: kube::Client, namespace: Option<String> },
+    /// The default `GivenObjects` stand for no cluster data at all.
+    Given(GivenObjects),
+}
+
+pub struct Decided {
+    pub decision: Decision,
+    pub revision: Arc<str>,
+}
+
+/// Why there is no decision. The webhook's `failurePolicy` should then apply.
+#[derive(Debug, thiserror::Error)]
+pub enum Undecided {
+    #[error("no revision of the policies is active yet")]
+    NoRevision,
+    #[error("no time was left to decide: usher is overloaded")]
+    Overloaded,
+    #[error("the evaluation crashed; this is a bug in usher")]
+    Crashed,
+}
+
+#[derive(Clone, Default)]
+pub struct Status {
+    /// `None` until a revision has loaded whole and its lookups have synced. usher is ready from then on.
+    pub revision: Option<Arc<str>>,
+    /// The names of the active revision's policies.
+    pub policies: Vec<Arc<str>>,
+    /// Why the source's present state is not the active revision.
+    pub last_error: Option<String>,
+    pub reload_failures: u64,
+    pub caches: Vec<CacheStatus>,
+    /// `None` if usher does not register.
+    pub registration: Option<RegistrationStatus>,
+}
+
+pub struct Driver;
+
+impl Driver {
+    /// Starts to follow the source, and returns at once. Needs a Tokio runtime.
+    pub fn start(settings: Settings) -> Arc<Self> {
+        Arc::new(Self)
+    }
+
+    /// Decides one phase of a review whose body had `bytes` bytes, by `deadline`. Dropping the future drops work
+    /// that has not begun.
+    pub async fn decide(
+        &self,
+        review: &Review,
+        phase: Phase,
+        bytes: usize,
+        deadline: Instant,
+    ) -> Result<Decided, Undecided> {
+        Err(Undecided::NoRevision)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        false
+    }
+
+    /// Waits for the first revision.
+    pub async fn ready(&self) {}
+
+    pub fn status(&self) -> Status {
+        Status::default()
+    }
+
+    /// Keeps the webhook configurations in step, from the first revision on. Call it once the listener serves.
+    /// `ca_bundle` is PEM. Fails if there is no cluster.
+    pub fn register(&self, registration: Registration, ca_bundle: watch::Receiver<Vec<u8>>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Stops writing to the cluster and hands the Lease over. Reviews are still decided afterwards.
+    pub async fn resign(&self) {}
+}
