@@ -1,0 +1,13 @@
+//! A throw-away Kubernetes control plane on loopback. It has no kubelet: pods are admitted and scheduled, never run.
+
+mod api;
+mod control_plane;
+mod credentials;
+mod objects;
+mod tests;
+mod webhook;
+
+pub use api::Api;
+pub use control_plane::Cluster;
+pub use objects::pod;
+pub use webhook::WEBHOOK_CONFIGURATIONS;

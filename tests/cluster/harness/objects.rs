@@ -1,0 +1,98 @@
+//! The objects that most tests need.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::Cluster;
+use crate::support::{Output, eventually_ok, repo};
+
+/// The smallest valid pod. A name that ends in `-` is a `generateName`.
+pub fn pod(name: &str) -> Value {
+    let field = if name.ends_with('-') { "generateName" } else { "name" };
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {field: name},
+        "spec": {"containers": [{"name": "app", "image": "registry.example.com/app:1"}]},
+    })
+}
+
+impl Cluster {
+    /// `kubectl apply` of YAML or JSON, which must succeed.
+    #[track_caller]
+    pub fn apply(&self, manifests: &str) -> Output {
+        self.kubectl(&["apply", "-f", "-"]).stdin(manifests).ok()
+    }
+
+    /// Makes a namespace in which pods can be created at once.
+    #[track_caller]
+    pub fn add_namespace(&self, name: &str, labels: Value) {
+        self.api.post("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": labels}})).ok();
+        if self.has_controllers {
+            self.wait_for(&format!("/api/v1/namespaces/{name}/serviceaccounts/default"));
+        }
+    }
+
+    /// Registers a ready node with these labels, beside the usual two, and exactly these taints.
+    #[track_caller]
+    pub fn add_node(&self, name: &str, mut labels: Value, taints: Value) {
+        labels["kubernetes.io/hostname"] = json!(name);
+        labels.as_object_mut().unwrap().entry("kubernetes.io/os").or_insert(json!("linux"));
+        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "1000"});
+        let status =
+            json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
+        self.api.post("/api/v1/nodes", &json!({"metadata": {"name": name, "labels": labels}, "status": status})).ok();
+        // Every new node is tainted as not ready, and the controller that would lift that is off.
+        self.api.patch(&format!("/api/v1/nodes/{name}"), &json!({"spec": {"taints": taints}})).ok();
+    }
+
+    /// Waits until the pod is bound, and gives the node's name.
+    #[track_caller]
+    pub fn node_of(&self, namespace: &str, pod: &str) -> String {
+        eventually_ok(&format!("pod {pod} to be bound"), || {
+            let pod = self.api.get(&format!("/api/v1/namespaces/{namespace}/pods/{pod}")).json();
+            pod["spec"]["nodeName"].as_str().map(str::to_owned).ok_or_else(|| pod["status"].to_string())
+        })
+    }
+
+    /// A kubeconfig that acts as this existing service account.
+    #[track_caller]
+    pub fn kubeconfig_of_account(&self, namespace: &str, name: &str) -> PathBuf {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let request = self.api.post(&path, &json!({"spec": {"expirationSeconds": 7200}})).ok();
+        self.kubeconfig_with_token(request["status"]["token"].as_str().unwrap())
+    }
+
+    /// Installs files of `tests/data/crds`, named like `k6/testruns`, and waits until their kinds are served.
+    /// A file of the same name under `USHER_TEST_CRDS`, where the projects' real ones are, is used instead.
+    #[track_caller]
+    pub fn install_crds(&self, names: &[&str]) {
+        let mut apply = self.kubectl(&["apply", "--server-side", "--force-conflicts", "-o", "name"]);
+        for name in names {
+            apply = apply.arg("-f").arg(crd_file(name));
+        }
+        for installed in apply.ok().stdout.lines() {
+            let name = installed.rsplit('/').next().unwrap();
+            let crd = self.api.get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}")).ok();
+            let (plural, group) = name.split_once('.').unwrap();
+            let version = format!("/apis/{group}/{}", crd["spec"]["versions"][0]["name"].as_str().unwrap());
+            self.wait_for(&format!("{version}/{plural}"));
+            eventually_ok(&format!("{name} in discovery"), || {
+                let reply = self.api.get(&version);
+                if reply.body.contains(&format!("\"{plural}\"")) { Ok(()) } else { Err(reply) }
+            });
+        }
+    }
+}
+
+fn crd_file(name: &str) -> PathBuf {
+    let file = format!("{name}.yaml");
+    let own = repo("tests/data/crds").join(&file);
+    assert!(own.is_file(), "there is no {}", own.display());
+    let real = std::env::var_os("USHER_TEST_CRDS").map(|folder| {
+        assert!(Path::new(&folder).is_dir(), "USHER_TEST_CRDS is {folder:?}, which is not a folder");
+        Path::new(&folder).join(&file)
+    });
+    real.filter(|real| real.is_file()).unwrap_or(own)
+}
