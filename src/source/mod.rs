@@ -1,15 +1,23 @@
 //! Folders and Git, to a checked [`PolicySet`](crate::engine::PolicySet).
-#![allow(unused_variables)]
 
 mod compile;
+mod folders;
 pub mod git;
+mod walk;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use compile::{Compiled, compile};
+pub use folders::{Watcher, read_folders};
+use ring::digest::{Context, SHA256};
+pub use walk::{Wanted, walk};
 
-use crate::diagnostic::{Diagnostics, SourceFile};
+use crate::diagnostic::{Diagnostic, SourceFile};
+
+/// The limit on one policy file.
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
+/// The limit on all policy files together.
+const MAX_SOURCE_BYTES: usize = 64 << 20;
 
 /// The policy files of a source at one moment, without its tests.
 #[derive(Clone)]
@@ -20,7 +28,30 @@ pub struct Snapshot {
     pub files: Vec<Arc<SourceFile>>,
 }
 
-/// Reads the policy files in these files and folders.
-pub fn read_folders(paths: &[PathBuf]) -> Result<Snapshot, Diagnostics> {
-    Ok(Snapshot { revision: String::new(), files: Vec::new() })
+impl Snapshot {
+    /// These files, under a hash of them.
+    pub fn of(mut files: Vec<Arc<SourceFile>>) -> Self {
+        files.sort_by(|left, right| left.path.cmp(&right.path));
+        let mut hash = Context::new(&SHA256);
+        for part in files.iter().flat_map(|file| [file.path.as_bytes(), b"\0", file.text.as_bytes(), b"\0"]) {
+            hash.update(part);
+        }
+        Self { revision: hash.finish().as_ref().iter().take(20).map(|byte| format!("{byte:02x}")).collect(), files }
+    }
+}
+
+fn check_size(path: &str, bytes: u64, limit: u64) -> Result<(), Diagnostic> {
+    if bytes > limit {
+        let problem = Diagnostic::about_path(path, format!("the file is larger than the limit of {} MiB", limit >> 20));
+        return Err(problem.with_help("split it, or move it out of the policy folder"));
+    }
+    Ok(())
+}
+
+fn check_total_size(last_path: &str, bytes: usize) -> Result<(), Diagnostic> {
+    if bytes > MAX_SOURCE_BYTES {
+        let message = format!("with this file, the policies exceed the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
+        return Err(Diagnostic::about_path(last_path, message));
+    }
+    Ok(())
 }

@@ -1,7 +1,15 @@
 //! YAML and JSON files, read as kubectl reads them but with positions and source text kept.
-#![allow(unused_variables)]
+
+mod build;
+mod decode;
+mod read;
+mod scalar;
+mod write;
 
 use std::sync::Arc;
+
+pub use decode::decode;
+pub use write::to_string;
 
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::json::{Json, Text};
@@ -57,17 +65,26 @@ impl Node {
     }
 }
 
-/// Decodes a file as people save it: UTF-8 or UTF-16, any byte order mark, any line ends.
-pub fn decode(path: &str, bytes: Vec<u8>) -> Result<Arc<SourceFile>, Diagnostic> {
-    Ok(SourceFile::new(path, String::from_utf8_lossy(&bytes).into()))
+/// Where kubectl's reading would surprise the author of a policy, the two kinds of file differ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    /// Keys stay as written, and what tools disagree about is an error.
+    Policy,
+    /// Exactly kubectl: the key `y` is `true`, and a merge overrides the keys above it.
+    Manifest,
 }
 
 /// The documents of a file, without the empty ones. Reads what it can, and reports the rest.
 pub fn parse(file: &Arc<SourceFile>, problems: &mut Vec<Diagnostic>) -> Vec<Node> {
-    Vec::new()
+    let mut documents = Vec::new();
+    problems.extend(read::documents(file, Dialect::Policy, &mut |document| documents.push(document)));
+    documents
 }
 
-/// Block-style YAML, ending in a newline, that kubectl reads back as the same value.
-pub fn to_string(value: &Json) -> String {
-    format!("{value}\n")
+/// Like [`parse`], but keys too are what kubectl makes of them, and one document is in memory at a time.
+pub fn for_each_manifest(file: &Arc<SourceFile>, mut visit: impl FnMut(Node)) -> Vec<Diagnostic> {
+    read::documents(file, Dialect::Manifest, &mut visit)
 }
+
+#[cfg(test)]
+mod tests;
