@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Cluster, pod};
-use crate::support::eventually_some;
+use crate::support::{eventually, eventually_some};
 
 #[test]
 fn the_control_plane_schedules_and_survives_a_restart() {
@@ -25,4 +25,34 @@ fn the_control_plane_schedules_and_survives_a_restart() {
 
     cluster.restart_apiserver();
     cluster.api.create_pod("team", &pod("later")).ok();
+}
+
+#[test]
+fn the_projects_own_crds_are_valid() {
+    let cluster = Cluster::start();
+    cluster
+        .kubectl(&["create", "--dry-run=server", "--recursive", "-f", "tests/data/crds"])
+        .ok()
+        .says("testruns.k6.io");
+
+    // The old and the new zone share a name, so one replaces the other.
+    let zone = json!({
+        "apiVersion": "k6.io/v1alpha1",
+        "kind": "PrivateLoadZone",
+        "metadata": {"name": "zone"},
+        "spec": {
+            "token": "token",
+            "resources": {"limits": {"cpu": "1", "memory": "1Gi"}},
+            "podTemplate": {"spec": {"tolerations": [{"operator": "Exists"}]}},
+        },
+    });
+    let keeps_template = || {
+        let stored =
+            cluster.api.post("/apis/k6.io/v1alpha1/namespaces/default/privateloadzones?dryRun=All", &zone).ok();
+        stored["spec"]["podTemplate"] == zone["spec"]["podTemplate"]
+    };
+    cluster.install_crds(&["k6/privateloadzones-v0.0.15", "argo/workflows"]);
+    assert!(!keeps_template());
+    cluster.install_crds(&["k6/privateloadzones"]);
+    eventually("the new schema to apply", keeps_template);
 }
