@@ -1,8 +1,29 @@
 //! The policy format.
 
+mod computed;
+mod document;
+mod link;
+mod matcher;
 mod origin;
+mod path;
+pub mod places;
+pub mod reader;
+mod rule;
+mod shape;
+mod step;
+mod values;
+mod verb;
 
+pub use computed::{Code, Computed};
+pub use document::{Exception, Policy};
+pub use link::Documents;
+pub use matcher::Match;
 pub use origin::Origin;
+pub use path::{Path, Segment};
+pub use rule::{PlacementRule, Rule, Test};
+pub use step::{Clause, ForEach, LVM_VOLUME_GROUP, OnConflict, REPLICATED_STORAGE_POOL, Step};
+pub use values::Entries;
+pub use verb::{GroupSource, Target, Verb, VolumeGroups};
 
 use crate::kind::Kind;
 use crate::scheduling::Selector;
@@ -30,4 +51,11 @@ pub struct Lookup {
     pub selector: Selector,
     /// False where single live reads do and a cache would be large: the pod of a Binding.
     pub is_watched: bool,
+}
+
+impl Lookup {
+    /// A watch of every object of the kind.
+    pub fn of_all(kind: Kind) -> Self {
+        Self { kind, selector: Selector::default(), is_watched: true }
+    }
 }

@@ -1,0 +1,127 @@
+//! Values with `{$rego: …}` in them. One function reads such a value twice: at load, for the parts that are
+//! written out, and for each request, with the results filled in. So both get the same checks.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::reader::{EXPRESSION_KEY, Reader};
+use crate::diagnostic::{SourceFile, Span};
+use crate::json::{Json, Text, View};
+use crate::rego::{self, Cause, Expression, Library};
+use crate::yaml::{Key, Node, Value};
+
+pub type Read<T> = fn(&mut Reader<'_>, &Node) -> Option<T>;
+
+pub enum Computed<T> {
+    Fixed(T),
+    PerRequest { node: Node, file: Arc<SourceFile>, expressions: Vec<Code>, read: Read<T> },
+}
+
+/// An expression with its source.
+pub struct Code {
+    pub expression: Expression,
+    pub text: Text,
+    pub span: Span,
+}
+
+impl Code {
+    /// On one line and short, for a message.
+    pub fn brief(&self) -> String {
+        const LONGEST: usize = 120;
+        let line = self.text.split_whitespace().collect::<Vec<_>>().join(" ");
+        match line.char_indices().nth(LONGEST) {
+            Some((end, _)) => format!("`{}…`", line.get(..end).unwrap_or_default()),
+            None => format!("`{line}`"),
+        }
+    }
+}
+
+impl Reader<'_> {
+    pub fn code(&mut self, node: &Node, library: &Library) -> Option<Code> {
+        // `when: {$rego: x}` is a natural slip, and can mean only one thing.
+        let node = node.get(EXPRESSION_KEY).unwrap_or(node);
+        let text = self.text(node)?;
+        let expression = library.expression(&text, self.file, node.span.clone());
+        let expression = expression.map_err(|problems| self.problems.extend(problems)).ok()?;
+        Some(Code { expression, text, span: node.span.clone() })
+    }
+
+    pub fn computed<T>(&mut self, node: &Node, library: &Library, read: Read<T>) -> Option<Computed<T>> {
+        let mut holes = Vec::new();
+        find_expressions(node, &mut holes);
+        if holes.is_empty() {
+            return read(self, node).map(Computed::Fixed);
+        }
+        read(&mut Reader { file: self.file, problems: self.problems, passes_expressions: true }, node);
+        let expressions = holes.into_iter().map(|hole| {
+            if matches!(&hole.value, Value::Map(entries) if entries.len() > 1) {
+                self.error(&hole.span, "`$rego` must be the only key of its map");
+            }
+            self.code(hole, library)
+        });
+        let expressions = expressions.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
+        Some(Computed::PerRequest { node: node.clone(), file: self.file.clone(), expressions, read })
+    }
+}
+
+fn find_expressions<'n>(node: &'n Node, found: &mut Vec<&'n Node>) {
+    match &node.value {
+        _ if node.get(EXPRESSION_KEY).is_some() => found.push(node),
+        Value::List(items) => items.iter().for_each(|item| find_expressions(item, found)),
+        Value::Map(entries) => entries.iter().for_each(|(_, value)| find_expressions(value, found)),
+        Value::Scalar { .. } => {}
+    }
+}
+
+impl<T: Clone> Computed<T> {
+    pub fn fixed(&self) -> Option<&T> {
+        if let Self::Fixed(value) = self { Some(value) } else { None }
+    }
+
+    pub fn expressions(&self) -> &[Code] {
+        if let Self::PerRequest { expressions, .. } = self { expressions } else { &[] }
+    }
+
+    pub fn resolve(&self, evaluate: impl Fn(&Code) -> Result<Option<Json>, rego::Error>) -> Result<Cow<'_, T>, rego::Error> {
+        let (node, file, expressions, read) = match self {
+            Self::Fixed(value) => return Ok(Cow::Borrowed(value)),
+            Self::PerRequest { node, file, expressions, read } => (node, file, expressions, read),
+        };
+        let failure = |message| rego::Error { message, cause: Cause::Policy };
+        let result = |code: &Code| evaluate(code)?.ok_or_else(|| failure(format!("{} is undefined", code.brief())));
+        let results = expressions.iter().map(result).collect::<Result<Vec<_>, _>>()?;
+        let mut problems = Vec::new();
+        let value = read(&mut Reader::new(file, &mut problems), &filled(node, &mut results.iter()));
+        match (problems.iter().find(|problem| problem.is_error()), value) {
+            (None, Some(value)) => Ok(Cow::Owned(value)),
+            (problem, _) => {
+                let reason = problem.map_or("", |problem| &problem.message);
+                // Hints about YAML are no help with the result of an expression.
+                let help = problem.filter(|_| !reason.starts_with("expected")).and_then(|problem| problem.help.as_ref());
+                let help = help.map(|help| format!(" ({help})")).unwrap_or_default();
+                Err(failure(format!("the computed value is not valid: {reason}{help}")))
+            }
+        }
+    }
+}
+
+fn filled<'a>(node: &Node, results: &mut impl Iterator<Item = &'a Json>) -> Node {
+    let value = match &node.value {
+        _ if node.get(EXPRESSION_KEY).is_some() => return node_of(results.next().unwrap_or(&Json::NULL), &node.span),
+        Value::List(items) => Value::List(items.iter().map(|item| filled(item, results)).collect()),
+        Value::Map(entries) => Value::Map(entries.iter().map(|(key, value)| (key.clone(), filled(value, results))).collect()),
+        Value::Scalar { .. } => node.value.clone(),
+    };
+    Node { span: node.span.clone(), value }
+}
+
+fn node_of(json: &Json, span: &Span) -> Node {
+    let key = |text: &Text| Key { span: span.clone(), text: text.clone() };
+    let value = match json.view() {
+        View::Array(items) => Value::List(items.iter().map(|item| node_of(item, span)).collect()),
+        View::Object(fields) => Value::Map(fields.iter().map(|(name, value)| (key(name), node_of(value, span))).collect()),
+        View::String(text) => Value::Scalar { text: text.clone(), json: json.clone() },
+        _ => Value::Scalar { text: json.to_string().into(), json: json.clone() },
+    };
+    Node { span: span.clone(), value }
+}

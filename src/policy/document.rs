@@ -1,0 +1,265 @@
+//! `Policy` and `Exception` documents.
+
+use std::sync::Arc;
+
+use jiff::civil::Date;
+
+use super::computed::Code;
+use super::matcher::Match;
+use super::reader::{Fields, Reader};
+use super::rule::Rule;
+use super::step::{Clause, Setting, Step};
+use super::{FailurePolicy, Lookup, Mode, Origin};
+use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::glob::Glob;
+use crate::json::{Json, Text};
+use crate::kind::Kind;
+use crate::rego::Library;
+use crate::review::Operation;
+use crate::scheduling::{Selector, syntax};
+use crate::yaml::{Node, Value};
+
+/// A document's name, and where it stands.
+pub struct Heading {
+    pub origin: Origin,
+    pub file: Arc<SourceFile>,
+    pub span: Span,
+}
+
+impl Heading {
+    pub fn name(&self) -> &str {
+        &self.origin.policy
+    }
+
+    pub fn error(&self, span: &Span, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(&self.file, span.clone(), message)
+    }
+}
+
+pub struct Policy {
+    pub heading: Heading,
+    pub matches: Match,
+    pub exclusions: Vec<(Match, Span)>,
+    pub steps: Vec<Step>,
+    pub rules: Vec<Rule>,
+    pub mode: Mode,
+    pub allows_on_error: bool,
+    pub failure_policy: FailurePolicy,
+    pub priority: i64,
+    pub params: Json,
+    /// Another policy whose `params` lie under these. Resolved when the source is linked.
+    pub params_from: Option<(Text, Span)>,
+    /// What `cluster.get` and `cluster.list` may read: the declared kinds, then the implied ones.
+    pub lookups: Arc<[Lookup]>,
+    pub narrows_daemon_sets: bool,
+    pub verifies: bool,
+}
+
+pub struct Exception {
+    pub heading: Heading,
+    pub policies: Vec<(Glob, Span)>,
+    pub matches: Match,
+    pub reason: Text,
+    /// The last day on which it holds, in UTC.
+    pub expires: Option<(Date, Span)>,
+}
+
+impl Exception {
+    pub fn has_expired(&self, now: jiff::Timestamp) -> bool {
+        self.expires.as_ref().is_some_and(|(last_day, _)| jiff::tz::Offset::UTC.to_datetime(now).date() > *last_day)
+    }
+}
+
+impl Policy {
+    pub fn clauses(&self) -> impl Iterator<Item = &Clause> {
+        self.steps.iter().map(|step| &step.clause).chain(self.rules.iter().map(|rule| &rule.clause))
+    }
+
+    pub fn all_matches(&self) -> impl Iterator<Item = &Match> {
+        std::iter::once(&self.matches).chain(self.exclusions.iter().map(|(exclusion, _)| exclusion))
+    }
+
+    /// The expressions that decide what the steps do.
+    pub fn step_expressions(&self) -> impl Iterator<Item = &Code> {
+        self.steps.iter().flat_map(|step| step.clause.when.iter().chain(step.verb.expressions()))
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Code> {
+        let of_matches = self.all_matches().filter_map(|conditions| conditions.when.as_ref());
+        let of_steps = self.steps.iter().flat_map(|step| step.clause.expressions().chain(step.verb.expressions()));
+        of_matches.chain(of_steps).chain(self.rules.iter().flat_map(Rule::expressions))
+    }
+}
+
+pub const POLICY_FIELDS: &[&str] = &[
+    "match",
+    "exclude",
+    "mutate",
+    "validate",
+    "mode",
+    "onError",
+    "failurePolicy",
+    "priority",
+    "params",
+    "paramsFrom",
+    "lookups",
+    "narrowDaemonSets",
+    "verify",
+];
+pub const EXCEPTION_FIELDS: &[&str] = &["policies", "match", "reason", "expires"];
+
+impl Reader<'_> {
+    /// A nameless document gets a stand-in for its name, so that the rest of it is checked too.
+    fn heading<'n>(&mut self, node: &'n Node, spec_fields: &[&str]) -> Option<(Heading, Fields<'n>)> {
+        let fields = self.fields(node, "the document", &["apiVersion", "kind", "metadata", "spec"])?;
+        let metadata = self.required(&fields, "metadata");
+        let metadata = metadata.and_then(|node| self.fields(node, "`metadata`", &["name", "labels", "annotations"]));
+        let name_node = metadata.and_then(|metadata| self.required(&metadata, "name"));
+        let name = name_node.and_then(|name| self.checked_text(name, "name", syntax::subdomain)).unwrap_or_default();
+        let span = name_node.unwrap_or(node).span.clone();
+        let heading = Heading { origin: Origin::new(&name.as_str().into(), self.file, span.start), file: self.file.clone(), span };
+        let spec = self.required(&fields, "spec")?;
+        Some((heading, self.fields(spec, "`spec`", spec_fields)?))
+    }
+
+    pub fn policy(&mut self, node: &Node, library: &Library) -> Option<Policy> {
+        const MODES: &[(&str, Mode)] = &[("enforce", Mode::Enforce), ("warn", Mode::Warn), ("shadow", Mode::Shadow)];
+        const FAILURE_POLICIES: &[(&str, FailurePolicy)] = &[("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore)];
+        let (heading, spec) = self.heading(node, POLICY_FIELDS)?;
+        let matches = self.required(&spec, "match").and_then(|node| self.policy_match(node, library)).unwrap_or_default();
+        let setting = Setting { name: &heading.origin.policy, kinds: &matches.kinds, library };
+        let steps = spec.get("mutate").map(|list| self.list(list, |reader, step| reader.step(step, &setting))).unwrap_or_default();
+        let rules = spec.get("validate").map(|list| self.list(list, |reader, rule| reader.rule(rule, &setting))).unwrap_or_default();
+        let exclusion = |reader: &mut Self, node: &Node| Some((reader.exclusion(node, library)?, node.span.clone()));
+        let mode = spec.get("mode").and_then(|node| self.choice(node, "mode", MODES)).unwrap_or(Mode::Enforce);
+        let failure_policy = spec.get("failurePolicy").and_then(|node| self.choice(node, "`failurePolicy`", FAILURE_POLICIES));
+        let on_error = spec.get("onError").and_then(|node| self.choice(node, "`onError`", &[("deny", false), ("allow", true)]));
+        let mut lookups = spec.get("lookups").map(|list| self.list(list, Self::lookup)).unwrap_or_default();
+        let clauses = steps.iter().map(|step| &step.clause).chain(rules.iter().map(|rule| &rule.clause));
+        lookups.extend(clauses.flat_map(|clause| &clause.implied_lookups).cloned().map(Lookup::of_all));
+        let policy = Policy {
+            exclusions: spec.get("exclude").map(|list| self.list(list, exclusion)).unwrap_or_default(),
+            allows_on_error: on_error.unwrap_or(false),
+            failure_policy: failure_policy.unwrap_or(if mode == Mode::Enforce { FailurePolicy::Fail } else { FailurePolicy::Ignore }),
+            priority: spec.get("priority").and_then(|node| self.integer(node)).unwrap_or(0),
+            params: spec.get("params").map_or_else(Json::empty_object, |node| self.params(node)),
+            params_from: spec.get("paramsFrom").and_then(|node| Some((self.text(node)?, node.span.clone()))),
+            lookups: lookups.into(),
+            narrows_daemon_sets: spec.get("narrowDaemonSets").and_then(|node| self.boolean(node)).unwrap_or(false),
+            verifies: spec.get("verify").and_then(|node| self.boolean(node)).unwrap_or(false),
+            heading,
+            matches,
+            steps,
+            rules,
+            mode,
+        };
+        self.check_whole(&policy, &spec);
+        Some(policy)
+    }
+
+    pub fn exception(&mut self, node: &Node, library: &Library) -> Option<Exception> {
+        let (heading, spec) = self.heading(node, EXCEPTION_FIELDS)?;
+        let policy = |reader: &mut Self, node: &Node| Some((reader.glob(node)?, node.span.clone()));
+        let policies = self.required(&spec, "policies").map(|list| self.filled_list(list, policy));
+        let matches = self.required(&spec, "match").and_then(|node| self.exclusion(node, library));
+        let is_given = |text: &str| if text.trim().is_empty() { Err("say why the exception is needed") } else { Ok(()) };
+        let reason = self.required(&spec, "reason").and_then(|node| self.checked_text(node, "reason", is_given));
+        let is_date = |text: &str| match text.parse::<Date>() {
+            Ok(_) if text.len() == "2030-12-31".len() => Ok(()),
+            _ => Err("write year, month and day, as in 2030-12-31"),
+        };
+        let expires = spec.get("expires").and_then(|node| Some((self.checked_text(node, "date", is_date)?.parse().ok()?, node.span.clone())));
+        Some(Exception { heading, policies: policies?, matches: matches?, reason: reason?, expires })
+    }
+
+    fn lookup(&mut self, node: &Node) -> Option<Lookup> {
+        if !matches!(node.value, Value::Map(_)) {
+            return self.kind(node).map(Lookup::of_all);
+        }
+        let fields = self.fields(node, "a lookup", &["kind", "selector"])?;
+        let selector = fields.get("selector").map_or(Some(Selector::default()), |selector| self.selector(selector));
+        let kind = self.required(&fields, "kind").and_then(|kind| self.kind(kind));
+        Some(Lookup { selector: selector?, ..Lookup::of_all(kind?) })
+    }
+
+    /// Warns of each scalar that YAML does not read as it looks.
+    fn params(&mut self, node: &Node) -> Json {
+        let mut pending = vec![node];
+        while let Some(node) = pending.pop() {
+            match &node.value {
+                Value::List(items) => pending.extend(items),
+                Value::Map(entries) => pending.extend(entries.iter().map(|(_, value)| value)),
+                Value::Scalar { json, .. } if json.is_null() || json.as_str().is_some() => {}
+                Value::Scalar { text, json } => {
+                    if !text.eq_ignore_ascii_case(&json.to_string()) {
+                        let help = format!("write `{json}`, or put it in quotes if it is text");
+                        self.warning(&node.span, format!("`{text}` is read as {json}"), help);
+                    }
+                }
+            }
+        }
+        Some(node.to_json()).filter(|params| !params.is_null()).unwrap_or_else(Json::empty_object)
+    }
+
+    /// The checks that span several fields.
+    fn check_whole(&mut self, policy: &Policy, spec: &Fields<'_>) {
+        let has_entries = |key| spec.get(key).is_some_and(|list| !matches!(&list.value, Value::List(items) if items.is_empty()));
+        let has_only_known_fields = spec.entries.iter().all(|(key, _)| POLICY_FIELDS.contains(&key.text.as_str()));
+        if !has_entries("mutate") && !has_entries("validate") && has_only_known_fields {
+            self.error_with_help(&policy.heading.span, "this policy does nothing", "add a step under `mutate` or a rule under `validate`");
+        }
+        let operations = &policy.matches.operations;
+        let only_reads = |operation: &Operation| matches!(operation, Operation::Delete | Operation::Connect);
+        if !policy.steps.is_empty() && !operations.is_empty() && operations.iter().all(only_reads) {
+            self.error_with_help(&spec.span_of("mutate"), "these steps can never run", "steps run on CREATE and UPDATE");
+        }
+        for code in policy.step_expressions() {
+            if let Some(builtin) = code.expression.unrepeatable_builtin() {
+                let message = format!("a step cannot use `{builtin}`, whose result changes from call to call");
+                self.error_with_help(&code.span, message, "a dry run and a second review must give the same patch");
+            }
+        }
+        for code in policy.expressions() {
+            self.check_cluster_reads(code, &policy.lookups);
+        }
+        if let Some(reason) = policy.verifies.then(|| why_unverifiable(policy)).flatten() {
+            let help = "the two phases could disagree and refuse a good object; write a rule under `validate` instead";
+            self.error_with_help(&spec.span_of("verify"), format!("`verify` cannot be used here: {reason}"), help);
+        }
+    }
+
+    fn check_cluster_reads(&mut self, code: &Code, lookups: &[Lookup]) {
+        for name in code.expression.cluster_kinds() {
+            match Kind::parse(name) {
+                Err(help) => self.error_with_help(&code.span, format!("unknown kind `{name}`"), help),
+                Ok(kind) if kind.matches(&Kind::NAMESPACE) || lookups.iter().any(|lookup| lookup.kind.matches(&kind)) => {}
+                Ok(_) => {
+                    let message = format!("this reads {name} from the cluster, which the policy does not declare");
+                    self.error_with_help(&code.span, message, format!("add `lookups: [{name}]` to `spec`"));
+                }
+            }
+        }
+    }
+}
+
+fn why_unverifiable(policy: &Policy) -> Option<&'static str> {
+    let of_matches = policy.all_matches().filter_map(|conditions| conditions.when.as_ref());
+    let expressions: Vec<_> = policy.step_expressions().chain(of_matches).map(|code| &code.expression).collect();
+    // A generated name exists only in the second phase. Its prefix is the same in both.
+    let is_prefix = |glob: &Glob| Glob::new(glob.as_str().trim_end_matches('*')).literal().is_some();
+    let name_paths: [&[&str]; 3] =
+        [&["object", "metadata", "name"], &["request", "name"], &["request", "object", "metadata", "name"]];
+    if policy.steps.is_empty() {
+        Some("the policy has no steps")
+    } else if expressions.iter().any(|expression| name_paths.iter().any(|path| expression.may_read(path)))
+        || !policy.all_matches().flat_map(|conditions| &conditions.names).all(is_prefix)
+    {
+        Some("the steps depend on the object's name")
+    } else if expressions.iter().any(|expression| expression.reads_cluster())
+        || policy.steps.iter().any(|step| !step.clause.implied_lookups.is_empty())
+    {
+        Some("the steps depend on lookups")
+    } else {
+        None
+    }
+}

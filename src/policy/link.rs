@@ -1,0 +1,118 @@
+//! A source's documents as a whole: sorting them by kind, and the references between them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::API_VERSION;
+use super::document::{Exception, Heading, Policy};
+use super::reader::Reader;
+use crate::diagnostic::{Diagnostic, SourceFile};
+use crate::json::Json;
+use crate::rego::Library;
+use crate::text::closest;
+use crate::yaml::Node;
+
+#[derive(Default)]
+pub struct Documents {
+    pub policies: Vec<Policy>,
+    pub exceptions: Vec<Exception>,
+}
+
+#[derive(Clone, Copy)]
+enum DocumentKind {
+    Policy,
+    Exception,
+    TestSuite,
+}
+
+impl Documents {
+    /// Reads one document of a policy source.
+    pub fn read(&mut self, file: &Arc<SourceFile>, node: &Node, library: &Library, problems: &mut Vec<Diagnostic>) {
+        let mut reader = Reader::new(file, problems);
+        match kind_of(&mut reader, node) {
+            Some(DocumentKind::Policy) => self.policies.extend(reader.policy(node, library)),
+            Some(DocumentKind::Exception) => {
+                let exception = reader.exception(node, library);
+                if let Some(code) = exception.as_ref().and_then(|exception| exception.matches.when.as_ref())
+                    && code.expression.reads_cluster()
+                {
+                    reader.error_with_help(&code.span, "an exception cannot read the cluster", "use `exclude` in the policy");
+                }
+                self.exceptions.extend(exception);
+            }
+            Some(DocumentKind::TestSuite) | None => {}
+        }
+    }
+
+    /// Checks and resolves names. `other_policies` are those in other formats, which exceptions may name too.
+    pub fn link(&mut self, other_policies: &[&str], problems: &mut Vec<Diagnostic>) {
+        report_duplicates("policy", self.policies.iter().map(|policy| &policy.heading), problems);
+        report_duplicates("exception", self.exceptions.iter().map(|exception| &exception.heading), problems);
+        let names = || self.policies.iter().map(|policy| policy.heading.name()).chain(other_policies.iter().copied());
+        let with_suggestion = |problem: Diagnostic, word: &str| match closest(word, names()) {
+            Some(meant) => problem.with_help(format!("did you mean `{meant}`?")),
+            None => problem,
+        };
+        for exception in &self.exceptions {
+            for (glob, span) in exception.policies.iter().filter(|(glob, _)| !names().any(|name| glob.matches(name))) {
+                let problem = exception.heading.error(span, format!("no policy is named `{glob}`")).into_warning();
+                problems.push(with_suggestion(problem, glob.as_str()));
+            }
+        }
+        let by_name: HashMap<&str, &Policy> = self.policies.iter().map(|policy| (policy.heading.name(), policy)).collect();
+        let inherited = self.policies.iter().map(|policy| {
+            let (name, span) = policy.params_from.as_ref()?;
+            let problem = match by_name.get(name.as_str()) {
+                None => with_suggestion(policy.heading.error(span, format!("no policy is named `{name}`")), name),
+                Some(Policy { params_from: Some((further, _)), .. }) => {
+                    policy.heading.error(span, format!("`{name}` has `paramsFrom` itself")).with_help(format!("name `{further}` here"))
+                }
+                Some(base) if base.params.is_object() && policy.params.is_object() => return Some(overlaid(&base.params, &policy.params)),
+                Some(_) => policy.heading.error(span, "`paramsFrom` needs the `params` of both policies to be maps"),
+            };
+            problems.push(problem);
+            None
+        });
+        let inherited: Vec<Option<Json>> = inherited.collect();
+        for (policy, params) in self.policies.iter_mut().zip(inherited) {
+            policy.params = params.unwrap_or_else(|| policy.params.clone());
+        }
+    }
+}
+
+fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
+    const KINDS: &[(&str, DocumentKind)] =
+        &[("Policy", DocumentKind::Policy), ("Exception", DocumentKind::Exception), ("TestSuite", DocumentKind::TestSuite)];
+    let start = format!("a policy starts with `apiVersion: {API_VERSION}` and `kind: Policy`");
+    let (Some(api_version), Some(kind)) = (node.get("apiVersion"), node.get("kind")) else {
+        reader.error_with_help(&node.span, "this document has no `apiVersion` and `kind`", start);
+        return None;
+    };
+    let (version, name) = (reader.text(api_version)?, reader.text(kind)?);
+    if version == API_VERSION {
+        return reader.choice(kind, "kind", KINDS);
+    }
+    if version.contains("usher") || closest(&version, [API_VERSION]).is_some() {
+        reader.error_with_help(&api_version.span, format!("unknown apiVersion `{version}`"), format!("did you mean `{API_VERSION}`?"));
+    } else {
+        let help = format!("{start}; keep other files outside the policy folder, or in a `tests` folder");
+        reader.error_with_help(&kind.span, format!("a {name} of {version} is not a document that usher knows"), help);
+    }
+    None
+}
+
+fn report_duplicates<'a>(what: &str, headings: impl Iterator<Item = &'a Heading>, problems: &mut Vec<Diagnostic>) {
+    let mut first_uses = HashMap::new();
+    for heading in headings.filter(|heading| !heading.name().is_empty()) {
+        let first = *first_uses.entry(heading.name()).or_insert(heading);
+        if !std::ptr::eq(first, heading) {
+            let problem = heading.error(&heading.span, format!("duplicate {what} name `{}`", heading.name()));
+            problems.push(problem.with_help(format!("it is first used at {}:{}; rename one", first.origin.file, first.origin.line)));
+        }
+    }
+}
+
+fn overlaid(base: &Json, own: &Json) -> Json {
+    let inherited = base.fields().iter().filter(|(key, _)| own.get(key).is_none());
+    Json::object(inherited.chain(own.fields()).cloned())
+}

@@ -1,0 +1,184 @@
+//! Paths to fields: `spec.a.b`, `metadata.labels."a.b/c"`, `spec.containers[name=app].x`, `spec.containers[*].x`.
+
+use super::reader::Reader;
+use super::values::ENTRY;
+use crate::json::{Json, MAX_DEPTH, Pointer, Text, Token, View};
+use crate::yaml::Node;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Segment {
+    Key(Text),
+    /// `[*]`
+    Every,
+    /// `[0]`
+    Index(usize),
+    /// `[name=app]`
+    Keyed { key: Text, value: Text },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Path(pub Vec<Segment>);
+
+impl Path {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        if text.starts_with('/') {
+            return Err("separate fields with dots, as in `spec.priorityClassName`; slashes are for `jsonPatch`");
+        }
+        let mut segments = Vec::new();
+        let mut rest = text;
+        loop {
+            let (key, after) = word(rest, &['.', '[', ']', '/', '*', '=', ' '])?;
+            segments.push(Segment::Key(key));
+            rest = after;
+            while let Some(inside) = rest.strip_prefix('[') {
+                let (segment, after) = list_entry(inside)?;
+                segments.push(segment);
+                rest = after.strip_prefix(']').ok_or("a `[` is not closed")?;
+            }
+            match rest.strip_prefix('.') {
+                _ if segments.len() > usize::from(MAX_DEPTH) / 2 => return Err("it is too long"),
+                Some(after) => rest = after,
+                None if rest.is_empty() => return Ok(Self(segments)),
+                None => return Err(r#"quote a key that has dots or other signs, as in `metadata.labels."a.b/c"`"#),
+            }
+        }
+    }
+
+    /// An RFC 6901 pointer as a path, as far as that is possible without an object.
+    pub fn from_rfc6901(pointer: &str) -> Self {
+        let segment = |token: &str| match token.parse() {
+            Ok(index) => Segment::Index(index),
+            Err(_) if token == "-" => Segment::Every,
+            Err(_) => Segment::Key(token.replace("~1", "/").replace("~0", "~").into()),
+        };
+        Self(pointer.split('/').skip(1).map(segment).collect())
+    }
+
+    /// The keys for [`Reader::field_value`].
+    pub fn keys(&self) -> Vec<&str> {
+        self.0.iter().map(|segment| if let Segment::Key(key) = segment { key } else { ENTRY }).collect()
+    }
+
+    /// The part before the first list.
+    pub fn fixed_start(&self) -> Pointer {
+        let key = |segment: &Segment| if let Segment::Key(key) = segment { Some(Token::Key(key.clone())) } else { None };
+        self.0.iter().map_while(key).collect()
+    }
+
+    /// The fields that the path leads to from `base`. Maps on the way need not exist; list entries must.
+    pub fn locate(&self, object: &Json, base: &Pointer) -> Vec<Pointer> {
+        locate(&self.0, object, base)
+    }
+
+    /// The first `[key=value]` entries that are missing on the way, as their list and the entry to add to it.
+    pub fn missing_entries(&self, object: &Json, base: &Pointer) -> Vec<(Pointer, Json)> {
+        // Nothing is created on the way to a list whose entries are never created.
+        let creatable_from = self.0.iter().rposition(|segment| matches!(segment, Segment::Every | Segment::Index(_)));
+        let keyed = self.0.iter().enumerate().skip(creatable_from.map_or(0, |position| position + 1));
+        let mut missing = keyed.map(|(position, segment)| {
+            let Segment::Keyed { key, value } = segment else { return Vec::new() };
+            let lists = locate(self.0.get(..position).unwrap_or_default(), object, base).into_iter();
+            let lacking = lists.filter(|list| !list.read(object).items().iter().any(|entry| has(entry, key, value)));
+            lacking.map(|list| (list, Json::object([(key.clone(), entry_key_value(key, value))]))).collect()
+        });
+        missing.find(|entries| !entries.is_empty()).unwrap_or_default()
+    }
+}
+
+/// What the key of a new `[key=value]` entry holds: a number where it looks like one, as in `[containerPort=80]`.
+pub fn entry_key_value(key: &str, value: &Text) -> Json {
+    value.parse::<i64>().ok().filter(|_| !["name", "key"].contains(&key)).map_or_else(|| value.clone().into(), Json::from)
+}
+
+fn has(entry: &Json, key: &str, value: &str) -> bool {
+    match entry.field(key).view() {
+        View::String(text) => text == value,
+        View::Number(_) | View::Bool(_) => entry.field(key).to_string() == value,
+        _ => false,
+    }
+}
+
+fn locate(segments: &[Segment], object: &Json, base: &Pointer) -> Vec<Pointer> {
+    segments.iter().fold(vec![base.clone()], |parents, segment| {
+        let mut found = Vec::new();
+        for parent in parents {
+            if let Segment::Key(key) = segment {
+                found.push(parent.key(key.clone()));
+                continue;
+            }
+            let entries = parent.read(object).items().iter().enumerate().filter(|(position, entry)| match segment {
+                Segment::Index(index) => position == index,
+                Segment::Keyed { key, value } => has(entry, key, value),
+                Segment::Every | Segment::Key(_) => true,
+            });
+            found.extend(entries.map(|(position, _)| parent.index(position)));
+        }
+        found
+    })
+}
+
+fn list_entry(text: &str) -> Result<(Segment, &str), &'static str> {
+    if let Some(rest) = text.strip_prefix('*') {
+        return Ok((Segment::Every, rest));
+    }
+    const FORMS: &str = "a list entry is `[name=app]`, `[*]` or `[0]`";
+    let (key, rest) = word(text, &['=', ']', ':', ' ']).map_err(|_| FORMS)?;
+    match rest.strip_prefix('=') {
+        Some(rest) => word(rest, &[']']).map(|(value, rest)| (Segment::Keyed { key, value }, rest)),
+        None => key.parse().map(|index| (Segment::Index(index), rest)).map_err(|_| FORMS),
+    }
+}
+
+/// A quoted string, or the text up to one of `ends`; and what follows it.
+fn word<'a>(text: &'a str, ends: &[char]) -> Result<(Text, &'a str), &'static str> {
+    let (word, rest) = match text.chars().next() {
+        Some(quote @ ('"' | '\'')) => text.get(1..).and_then(|rest| rest.split_once(quote)).ok_or("a quote is not closed")?,
+        _ => text.split_at(text.find(ends).unwrap_or(text.len())),
+    };
+    if word.is_empty() { Err("a field's name is missing") } else { Ok((word.into(), rest)) }
+}
+
+impl Reader<'_> {
+    pub fn path(&mut self, node: &Node) -> Option<Path> {
+        let text = self.text(node)?;
+        self.path_in(node, &text)
+    }
+
+    pub(super) fn path_in(&mut self, node: &Node, text: &str) -> Option<Path> {
+        Path::parse(text).map_err(|help| self.error_with_help(&node.span, format!("`{text}` is not a valid path"), help)).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_finds_its_fields() {
+        let object = Json::parse(r#"{"a":[{"name":"x.y","port":80},{"name":"z"}]}"#).unwrap();
+        let located = |text| -> Vec<String> {
+            Path::parse(text).unwrap().locate(&object, &Pointer::default()).iter().map(Pointer::to_rfc6901).collect()
+        };
+        assert_eq!(located(r#"m."a.b/c".d"#), ["/m/a.b~1c/d"]);
+        assert_eq!(located("a[*].v"), ["/a/0/v", "/a/1/v"]);
+        assert_eq!(located("a[name=x.y]"), ["/a/0"]);
+        assert_eq!(located("a[port=80].v"), ["/a/0/v"]);
+        assert_eq!(located("a[1]"), ["/a/1"]);
+        assert_eq!(located("b[*].v"), [""; 0]);
+    }
+
+    #[test]
+    fn bad_paths_say_what_is_wrong() {
+        for (text, reason) in [
+            ("/spec/a", "dots"),
+            ("a..b", "missing"),
+            ("", "missing"),
+            ("a[name=x", "not closed"),
+            ("a.\"b", "not closed"),
+            ("a[name: x]", "`[name=app]`"),
+            ("labels.example.com/team", "quote a key"),
+        ] {
+            assert!(Path::parse(text).unwrap_err().contains(reason), "{text}");
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The entries of `validate`.
+
+use super::computed::{Code, Computed, Read};
+use super::places::{Shape, shape_of};
+use super::reader::Reader;
+use super::step::{Clause, Setting};
+use super::values::LABELS;
+use crate::glob::Glob;
+use crate::json::{Json, Text};
+use crate::kind::Kind;
+use crate::scheduling::Selector;
+use crate::yaml::Node;
+
+pub struct Rule {
+    pub clause: Clause,
+    pub test: Test,
+}
+
+pub enum Test {
+    Require(Code),
+    Deny(Code),
+    Warn(Code),
+    Placement(Computed<PlacementRule>),
+}
+
+#[derive(Clone)]
+pub enum PlacementRule {
+    Tolerations(Vec<Json>),
+    NodeSelector(Vec<(Text, Vec<Text>)>),
+    /// A node is allowed if it is named or selected.
+    Nodes { names: Vec<Glob>, selector: Option<Selector> },
+    Schedulable(bool),
+}
+
+impl Rule {
+    pub fn expressions(&self) -> impl Iterator<Item = &Code> {
+        let own = match &self.test {
+            Test::Require(code) | Test::Deny(code) | Test::Warn(code) => std::slice::from_ref(code),
+            Test::Placement(rule) => rule.expressions(),
+        };
+        self.clause.expressions().chain(own)
+    }
+}
+
+pub const RULES: &[&str] =
+    &["require", "deny", "warn", "allowedTolerations", "allowedNodeSelector", "allowedNodes", "schedulable"];
+pub const RULE_OPTIONS: &[&str] = &["when", "message", "forEach"];
+
+impl Reader<'_> {
+    pub(super) fn rule(&mut self, node: &Node, setting: &Setting<'_>) -> Option<Rule> {
+        let fields = self.fields(node, "a rule", &[RULES, RULE_OPTIONS].concat())?;
+        let chosen = self.one_of(&fields, RULES);
+        let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), setting);
+        let (key, value) = chosen?;
+        let has_places: fn(&Kind) -> bool = |kind| shape_of(kind).is_some();
+        let (read, suits, reads_nodes): (Read<PlacementRule>, _, _) = match key.text.as_str() {
+            "require" => return Some(Rule { clause, test: Test::Require(self.code(value, setting.library)?) }),
+            "deny" => return Some(Rule { clause, test: Test::Deny(self.code(value, setting.library)?) }),
+            "warn" => return Some(Rule { clause, test: Test::Warn(self.code(value, setting.library)?) }),
+            "allowedTolerations" => (allowed_tolerations, has_places, false),
+            "allowedNodeSelector" => (allowed_node_selector, has_places, false),
+            "allowedNodes" => {
+                let names_a_node: fn(&Kind) -> bool = |kind| kind.matches(&Kind::BINDING) || shape_of(kind) == Some(Shape::PodSpec);
+                let has_names_only = value.get("names").is_some() && value.get("selector").is_none();
+                (allowed_nodes, names_a_node, !has_names_only)
+            }
+            _ => (|reader, node| reader.boolean(node).map(PlacementRule::Schedulable), has_places, true),
+        };
+        if let Some(kind) = setting.kind_without(suits) {
+            let message = format!("`{}` does not apply to a {kind}", key.text);
+            self.error_with_help(&key.span, message, "match `Pod`, or write the rule with `require`");
+        }
+        clause.implied_lookups.extend(reads_nodes.then_some(Kind::NODE));
+        Some(Rule { clause, test: Test::Placement(self.computed(value, setting.library, read)?) })
+    }
+}
+
+fn allowed_tolerations(reader: &mut Reader<'_>, node: &Node) -> Option<PlacementRule> {
+    Some(PlacementRule::Tolerations(reader.list(node, Reader::toleration)))
+}
+
+fn allowed_node_selector(reader: &mut Reader<'_>, node: &Node) -> Option<PlacementRule> {
+    let allowed = reader.entries(node)?.iter().map(|(key, values)| {
+        reader.passes(&key.span, &key.text, LABELS.key.0, LABELS.key.1);
+        (key.text.clone(), reader.list(values, |reader, value| reader.checked_text(value, LABELS.value.0, LABELS.value.1)))
+    });
+    Some(PlacementRule::NodeSelector(allowed.collect()))
+}
+
+fn allowed_nodes(reader: &mut Reader<'_>, node: &Node) -> Option<PlacementRule> {
+    let fields = reader.fields(node, "`allowedNodes`", &["names", "selector"])?;
+    if fields.entries.is_empty() {
+        reader.error_with_help(&node.span, "`allowedNodes` needs `names` or `selector`", "to allow no node, write `names: []`");
+    }
+    let name = |reader: &mut Reader<'_>, node: &Node| Some(Glob::new(reader.text(node)?.to_lowercase()));
+    Some(PlacementRule::Nodes {
+        names: fields.get("names").map(|names| reader.list(names, name)).unwrap_or_default(),
+        selector: fields.get("selector").and_then(|selector| reader.selector(selector)),
+    })
+}

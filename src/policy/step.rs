@@ -1,0 +1,183 @@
+//! The entries of `mutate`, and what they share with those of `validate`.
+
+use std::sync::Arc;
+
+use super::Origin;
+use super::computed::{Code, Computed};
+use super::path::Path;
+use super::places::{Shape, pod_spec_of, shape_of};
+use super::reader::{Fields, Reader};
+use super::shape::check_types;
+use super::verb::{GroupSource, Target, VERBS, Verb, VolumeGroups};
+use crate::diagnostic::Span;
+use crate::json::{Pointer, Text};
+use crate::kind::{DECKHOUSE, Kind};
+use crate::rego::Library;
+use crate::yaml::{Key, Node};
+
+pub const LVM_VOLUME_GROUP: Kind = Kind::fixed(DECKHOUSE, "LVMVolumeGroup");
+pub const REPLICATED_STORAGE_POOL: Kind = Kind::fixed(DECKHOUSE, "ReplicatedStoragePool");
+
+/// What the steps and rules of one policy are read against.
+pub struct Setting<'a> {
+    pub name: &'a Arc<str>,
+    pub kinds: &'a [Kind],
+    pub library: &'a Library,
+}
+
+impl Setting<'_> {
+    /// The first kind that lacks something. A Binding beside other kinds is only there for `allowedNodes`.
+    pub fn kind_without(&self, has: impl Fn(&Kind) -> bool) -> Option<&Kind> {
+        self.kinds.iter().find(|kind| !has(kind) && (self.kinds.len() == 1 || !kind.matches(&Kind::BINDING)))
+    }
+}
+
+/// The fields that steps and rules share.
+pub struct Clause {
+    pub origin: Origin,
+    pub span: Span,
+    pub when: Option<Code>,
+    pub message: Option<Computed<Text>>,
+    pub for_each: Option<ForEach>,
+    /// Cluster data that the verb or rule reads.
+    pub implied_lookups: Vec<Kind>,
+}
+
+impl Clause {
+    pub fn expressions(&self) -> impl Iterator<Item = &Code> {
+        self.when.iter().chain(self.message.iter().flat_map(Computed::expressions))
+    }
+}
+
+#[derive(PartialEq)]
+pub enum ForEach {
+    Containers,
+    List(Path),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnConflict {
+    Keep,
+    Overwrite,
+    Deny,
+}
+
+#[derive(PartialEq)]
+pub struct At {
+    pub path: Path,
+    pub only_if_present: bool,
+}
+
+pub struct Step {
+    pub clause: Clause,
+    pub target: Target,
+    pub verb: Computed<Verb>,
+    pub on_conflict: OnConflict,
+    pub at: Vec<At>,
+    /// For the verbs that take paths: the fields at or under which they write. `None` if a path is computed.
+    pub reach: Option<Vec<Pointer>>,
+}
+
+pub const STEP_OPTIONS: &[&str] = &["when", "onConflict", "message", "at", "forEach"];
+
+impl Reader<'_> {
+    pub(super) fn clause(&mut self, fields: &Fields<'_>, key: Option<&Key>, setting: &Setting<'_>) -> Clause {
+        let span = key.map_or(&fields.node.span, |key| &key.span).clone();
+        let for_each = fields.get("forEach").and_then(|node| match self.text(node)?.as_str() {
+            "containers" => {
+                if let Some(kind) = setting.kind_without(|kind| pod_spec_of(kind).is_some()) {
+                    let help = "give the path to the list, as in `spec.worker.containers`";
+                    self.error_with_help(&node.span, format!("usher does not know where a {kind} has containers"), help);
+                }
+                Some(ForEach::Containers)
+            }
+            text => self.path_in(node, text.trim_end_matches("[*]")).map(ForEach::List),
+        });
+        Clause {
+            origin: Origin::new(setting.name, self.file, span.start),
+            span,
+            when: fields.get("when").and_then(|node| self.code(node, setting.library)),
+            message: fields.get("message").and_then(|node| self.computed(node, setting.library, |reader, node| reader.text(node))),
+            for_each,
+            implied_lookups: Vec::new(),
+        }
+    }
+
+    pub(super) fn step(&mut self, node: &Node, setting: &Setting<'_>) -> Option<Step> {
+        const ON_CONFLICT: &[(&str, OnConflict)] =
+            &[("keep", OnConflict::Keep), ("overwrite", OnConflict::Overwrite), ("deny", OnConflict::Deny)];
+        let verbs: Vec<&str> = VERBS.iter().map(|(name, ..)| *name).collect();
+        let fields = self.fields(node, "a step", &[&verbs, STEP_OPTIONS].concat())?;
+        let chosen = self.one_of(&fields, &verbs);
+        let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), setting);
+        let on_conflict = fields.get("onConflict").and_then(|node| self.choice(node, "`onConflict`", ON_CONFLICT));
+        let at = fields.get("at").map(|list| self.filled_list(list, Self::at)).unwrap_or_default();
+
+        let (key, value) = chosen?;
+        let &(_, target, read) = VERBS.iter().find(|(name, ..)| key.text == *name)?;
+        self.check_kinds(key, target, fields.get("at"), setting);
+        let verb = self.computed(value, setting.library, read)?;
+        match verb.fixed() {
+            Some(Verb::PinTo(names) | Verb::VolumeGroups(VolumeGroups { source: GroupSource::Names(names), .. })) if names.is_empty() => {
+                // A list whose entries are all invalid has had its errors.
+                self.filled_list(value.get("names").unwrap_or(value), |_, _| Some(()));
+            }
+            Some(verb) => check_types(self, &value.span, verb, clause.for_each.as_ref(), setting.kinds),
+            None => {}
+        }
+        if target == Target::VolumeGroups {
+            let is_computed = value.get(super::reader::EXPRESSION_KEY).is_some();
+            let sources = [("selector", LVM_VOLUME_GROUP), ("pool", REPLICATED_STORAGE_POOL)].into_iter();
+            clause.implied_lookups = sources.filter(|(key, _)| is_computed || value.get(key).is_some()).map(|(_, kind)| kind).collect();
+        }
+        let reach = (target == Target::AnyField).then(|| reach_of(&key.text, value)).flatten();
+        Some(Step { clause, target, verb, on_conflict: on_conflict.unwrap_or(OnConflict::Keep), at, reach })
+    }
+
+    fn at(&mut self, node: &Node) -> Option<At> {
+        let text = self.text(node)?;
+        let path = self.path_in(node, text.strip_suffix('?').unwrap_or(&text))?;
+        Some(At { path, only_if_present: text.ends_with('?') })
+    }
+
+    /// A field that a kind lacks would be dropped by the API server without a word.
+    fn check_kinds(&mut self, verb: &Key, target: Target, at: Option<&Node>, setting: &Setting<'_>) {
+        if let Some(at) = at.filter(|_| !target.is_placement() && target != Target::Metadata) {
+            let message = format!("`at` does not apply to `{}`", verb.text);
+            self.error_with_help(&at.span, message, "it names places for placement, labels and annotations");
+        }
+        let is_storage_class = |kind: &Kind| kind.is("storage.k8s.io", "StorageClass");
+        let carries = |kind: &Kind| match (target, shape_of(kind)) {
+            (Target::Metadata | Target::AnyField, _) => true,
+            (Target::Parameters, _) => is_storage_class(kind),
+            (Target::VolumeGroups, _) => {
+                is_storage_class(kind) || (kind.group == DECKHOUSE && kind.known().is_some() && !kind.matches(&LVM_VOLUME_GROUP))
+            }
+            (_, None) => at.is_some() && kind.known().is_none(),
+            (Target::NodeName, Some(shape)) => shape == Shape::PodSpec,
+            (Target::Affinity, Some(shape)) => shape != Shape::LoadZone,
+            (Target::Tolerations | Target::NodeSelector, Some(_)) => true,
+        };
+        let Some(kind) = setting.kind_without(carries) else { return };
+        let help = match (target, shape_of(kind)) {
+            (Target::Parameters, _) => "it is for StorageClass",
+            (Target::VolumeGroups, _) => "it is for StorageClass, and Deckhouse's storage classes and pools",
+            (_, Some(Shape::LoadZone)) => "use `nodeSelector`, or pin the zone's TestRuns or pods",
+            (_, Some(_)) => "use `pinTo`",
+            (_, None) if kind.known().is_none() => "say where its pod fields are, as in `at: [spec.worker]`",
+            (_, None) => "it has no pods; give it a policy of its own",
+        };
+        self.error_with_help(&verb.span, format!("a {kind} cannot carry `{}`", verb.text), help);
+    }
+}
+
+fn reach_of(verb: &str, value: &Node) -> Option<Vec<Pointer>> {
+    let start = |node: &Node| Some(Path::parse(node.text()?).ok()?.fixed_start());
+    match (verb, &value.value) {
+        ("jsonPatch", crate::yaml::Value::List(operations)) => {
+            operations.iter().map(|operation| Some(Path::from_rfc6901(operation.get("path")?.text()?).fixed_start())).collect()
+        }
+        ("remove", _) => Some(vec![start(value)?]),
+        _ => Some(vec![start(value.get("path")?)?]),
+    }
+}

@@ -1,0 +1,196 @@
+//! Kubernetes' values in a policy, checked as the API server would check them.
+
+use super::reader::Reader;
+use crate::json::{Json, Text};
+use crate::kind::Kind;
+use crate::scheduling::syntax::{self, Check};
+use crate::scheduling::{Operator, Requirement, Selector, Toleration};
+use crate::yaml::Node;
+
+/// The entries of a map of strings, in the order written.
+pub type Entries = Vec<(Text, Text)>;
+
+/// The rules for the keys and values of one sort of map.
+#[derive(Clone, Copy)]
+pub struct StringMap {
+    pub key: (&'static str, Check),
+    pub value: (&'static str, Check),
+}
+
+pub const LABELS: StringMap =
+    StringMap { key: ("label key", syntax::qualified_name), value: ("label value", syntax::label_value) };
+pub const ANNOTATIONS: StringMap =
+    StringMap { key: ("annotation key", syntax::annotation_key), value: ("value", syntax::anything) };
+pub const PARAMETERS: StringMap = StringMap {
+    key: ("key", |key| if key.is_empty() { Err("a key must not be empty") } else { Ok(()) }),
+    value: ("value", syntax::anything),
+};
+
+const NAME_FIELD: &str = "metadata.name";
+
+impl Reader<'_> {
+    pub fn kind(&mut self, node: &Node) -> Option<Kind> {
+        let text = self.text(node)?;
+        Kind::parse(&text).map_err(|help| self.error_with_help(&node.span, format!("unknown kind `{text}`"), help)).ok()
+    }
+
+    pub fn string_map(&mut self, node: &Node, rules: StringMap) -> Option<Entries> {
+        let entries = self.entries(node)?.iter().filter_map(|(key, value)| {
+            let is_valid = self.passes(&key.span, &key.text, rules.key.0, rules.key.1);
+            let value = self.checked_text(value, rules.value.0, rules.value.1)?;
+            is_valid.then(|| (key.text.clone(), value))
+        });
+        Some(entries.collect())
+    }
+
+    /// Lower-cased: some storage systems report node names in capitals.
+    pub fn node_name(&mut self, node: &Node) -> Option<Text> {
+        let name = self.text(node)?.to_lowercase();
+        self.passes(&node.span, &name, "node name", syntax::subdomain).then(|| name.into())
+    }
+
+    /// The toleration as written, with its strings as strings.
+    pub fn toleration(&mut self, node: &Node) -> Option<Json> {
+        const OPERATORS: &[(&str, &str)] = &[("Equal", "Equal"), ("Exists", "Exists"), ("", "")];
+        const EFFECTS: &[(&str, &str)] =
+            &[("NoSchedule", "NoSchedule"), ("PreferNoSchedule", "PreferNoSchedule"), ("NoExecute", "NoExecute"), ("", "")];
+        let fields = self.fields(node, "a toleration", &["key", "operator", "value", "effect", "tolerationSeconds"])?;
+        let read = fields.entries.iter().map(|(key, value)| {
+            let value = match key.text.as_str() {
+                "key" if value.text().is_some_and(|text| text.is_empty()) => "".into(),
+                "key" => self.checked_text(value, "toleration key", syntax::qualified_name)?.into(),
+                "value" => self.checked_text(value, "toleration value", syntax::label_value)?.into(),
+                "operator" => self.choice(value, "operator", OPERATORS)?.into(),
+                "effect" => self.choice(value, "effect", EFFECTS)?.into(),
+                "tolerationSeconds" => self.integer(value)?.into(),
+                _ => return None,
+            };
+            Some((key.text.clone(), value))
+        });
+        let json = Json::object(read.collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()?);
+        let toleration = Toleration::of(&json);
+        let (field, message, help) = if toleration.key.is_empty() && toleration.operator != "Exists" {
+            ("operator", "a toleration without a key needs `operator: Exists`", "add the taint's `key`")
+        } else if toleration.operator == "Exists" && !toleration.value.is_empty() {
+            ("value", "a toleration with `operator: Exists` cannot have a value", "remove `value`, or use `operator: Equal`")
+        } else if toleration.seconds.is_some() && toleration.effect != "NoExecute" {
+            ("tolerationSeconds", "`tolerationSeconds` needs `effect: NoExecute`", "change the effect, or remove the seconds")
+        } else {
+            return Some(json);
+        };
+        self.error_with_help(&fields.span_of(field), message, help);
+        None
+    }
+
+    pub fn selector(&mut self, node: &Node) -> Option<Selector> {
+        let is_bare = |entries: &[(_, Node)]| !entries.is_empty() && entries.iter().all(|(_, value)| value.text().is_some());
+        if is_bare(self.entries(node)?) && node.get("matchLabels").or(node.get("matchExpressions")).is_none() {
+            self.error_with_help(&node.span, "this is not a label selector", "put the labels under `matchLabels`");
+            return None;
+        }
+        let fields = self.fields(node, "a selector", &["matchLabels", "matchExpressions"])?;
+        let labels = fields.get("matchLabels").and_then(|labels| self.string_map(labels, LABELS)).unwrap_or_default();
+        let mut requirements: Vec<Requirement> =
+            labels.into_iter().map(|(key, value)| Requirement { key, operator: Operator::In, values: vec![value] }).collect();
+        if let Some(expressions) = fields.get("matchExpressions") {
+            requirements.extend(self.list(expressions, |reader, item| reader.requirement(item, Operator::FOR_LABELS)));
+        }
+        Some(Selector(requirements))
+    }
+
+    pub fn requirement(&mut self, node: &Node, operators: &[Operator]) -> Option<Requirement> {
+        self.requirement_with(node, operators, |reader, value| reader.checked_text(value, LABELS.value.0, LABELS.value.1))
+    }
+
+    fn requirement_with(
+        &mut self,
+        node: &Node,
+        operators: &[Operator],
+        read_value: fn(&mut Self, &Node) -> Option<Text>,
+    ) -> Option<Requirement> {
+        let fields = self.fields(node, "a requirement", &["key", "operator", "values"])?;
+        let key = self.required(&fields, "key").and_then(|key| self.checked_text(key, LABELS.key.0, LABELS.key.1));
+        let choices: Vec<_> = operators.iter().map(|&operator| (operator.name(), operator)).collect();
+        let operator = self.required(&fields, "operator").and_then(|name| self.choice(name, "operator", &choices));
+        let items = fields.get("values").map_or(Some(&[][..]), |values| self.items(values))?;
+        let values: Vec<Option<Text>> = items.iter().map(|item| read_value(self, item)).collect();
+        let (operator, values) = (operator?, values.into_iter().collect::<Option<Vec<_>>>()?);
+        let need = match (operator, values.as_slice()) {
+            (Operator::In | Operator::NotIn, []) => "at least one value",
+            (Operator::Exists | Operator::DoesNotExist, [_, ..]) => "no values",
+            (Operator::Gt | Operator::Lt, values) if !matches!(values, [one] if one.parse::<i64>().is_ok()) => {
+                "exactly one whole number"
+            }
+            _ => return Some(Requirement { key: key?, operator, values }),
+        };
+        self.error(&fields.span_of("values"), format!("the operator `{}` takes {need}", operator.name()));
+        None
+    }
+
+    /// An entry of `preferredDuringSchedulingIgnoredDuringExecution`.
+    pub fn preferred_term(&mut self, node: &Node) -> Option<Json> {
+        let fields = self.fields(node, "a preferred term", &["weight", "preference"])?;
+        let weight = self.required(&fields, "weight").and_then(|weight| self.integer(weight));
+        if weight.is_some_and(|weight| !(1..=100).contains(&weight)) {
+            self.error(&fields.span_of("weight"), "`weight` must be from 1 to 100");
+        }
+        let preference = self.required(&fields, "preference")?;
+        let preference = self.fields(preference, "a preference", &["matchExpressions", "matchFields"])?;
+        let lists = preference.entries.iter().map(|(key, list)| {
+            let requirements = self.list(list, |reader, item| match key.text.as_str() {
+                "matchFields" => reader.field_requirement(item),
+                _ => reader.requirement(item, Operator::FOR_NODES),
+            });
+            (key.text.clone(), requirements.iter().map(Requirement::to_json).collect())
+        });
+        let preference = Json::object(lists);
+        Some(Json::object([("weight", weight?.into()), ("preference", preference)]))
+    }
+
+    fn field_requirement(&mut self, node: &Node) -> Option<Requirement> {
+        let requirement = self.requirement_with(node, &[Operator::In, Operator::NotIn], Self::node_name)?;
+        if requirement.key != NAME_FIELD || requirement.values.len() != 1 {
+            self.error(&node.span, format!("`matchFields` takes the key `{NAME_FIELD}` and exactly one value"));
+        }
+        Some(requirement)
+    }
+
+    /// A free value for the field under `keys`, read as kubectl would read it in a manifest, except that the
+    /// fields which usher knows to hold labels, tolerations or a node's name are read and checked as such.
+    pub fn field_value(&mut self, node: &Node, keys: &[&str]) -> Option<Json> {
+        use crate::yaml::Value;
+        if self.is_expression(node) {
+            return None;
+        }
+        let in_string_map = keys.split_last().and_then(|(key, parents)| Some((*key, string_map_at(parents)?)));
+        match (&node.value, keys, in_string_map) {
+            (Value::Scalar { .. }, _, Some((key, rules))) => {
+                self.passes(&node.span, key, rules.key.0, rules.key.1);
+                self.checked_text(node, rules.value.0, rules.value.1).map(Json::from)
+            }
+            (_, [.., "spec", "nodeName"], _) => self.node_name(node).map(Json::from),
+            (_, [.., "spec", "tolerations"], _) => Some(self.list(node, Self::toleration).into()),
+            (_, [.., "spec", "tolerations", ENTRY], _) => self.toleration(node),
+            (Value::Scalar { json, .. }, ..) => Some(json.clone()),
+            (Value::List(_), ..) => {
+                let keys = [keys, &[ENTRY]].concat();
+                Some(self.list(node, |reader, item| reader.field_value(item, &keys)).into())
+            }
+            (Value::Map(entries), ..) => Some(Json::object(entries.iter().filter_map(|(key, value)| {
+                Some((key.text.clone(), self.field_value(value, &[keys, &[&*key.text]].concat())?))
+            }))),
+        }
+    }
+}
+
+/// Stands for any entry of a list among the keys of [`Reader::field_value`].
+pub const ENTRY: &str = "[]";
+
+fn string_map_at(keys: &[&str]) -> Option<StringMap> {
+    match keys {
+        [.., "metadata", "labels"] | [.., "nodeSelector" | "matchLabels"] => Some(LABELS),
+        [.., "metadata", "annotations"] => Some(ANNOTATIONS),
+        ["parameters" | "data" | "stringData"] => Some(PARAMETERS),
+        _ => None,
+    }
+}

@@ -1,0 +1,192 @@
+//! What a step can do.
+
+use super::computed::Read;
+use super::path::{Path, Segment, entry_key_value};
+use super::reader::Reader;
+use super::values::{ANNOTATIONS, ENTRY, Entries, LABELS, PARAMETERS};
+use crate::json::{Json, Text};
+use crate::scheduling::{Operator, Requirement, Selector};
+use crate::yaml::Node;
+
+#[derive(Clone)]
+pub enum Verb {
+    Tolerations(Vec<Json>),
+    NodeSelector(Entries),
+    NodeAffinity { required: Vec<Requirement>, preferred: Vec<Json> },
+    PinTo(Vec<Text>),
+    NodeName(Text),
+    StorageParameters(Entries),
+    VolumeGroups(VolumeGroups),
+    Labels(Entries),
+    Annotations(Entries),
+    Set { path: Path, value: Json },
+    Remove(Path),
+    Add { path: Path, value: Json, key: Option<Text> },
+    JsonPatch(Vec<json_patch::PatchOperation>),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct VolumeGroups {
+    pub source: GroupSource,
+    pub thin_pool: Option<Text>,
+    pub is_for_common_scheduler: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum GroupSource {
+    Names(Vec<Text>),
+    Selector(Selector),
+    Pool(Text),
+}
+
+/// What a verb writes to, which is known even where its value is computed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Tolerations,
+    NodeSelector,
+    Affinity,
+    NodeName,
+    Parameters,
+    VolumeGroups,
+    Metadata,
+    AnyField,
+}
+
+impl Target {
+    pub fn narrows_the_node(self) -> bool {
+        matches!(self, Self::NodeSelector | Self::Affinity | Self::NodeName)
+    }
+
+    pub fn is_placement(self) -> bool {
+        self == Self::Tolerations || self.narrows_the_node()
+    }
+}
+
+pub const VERBS: &[(&str, Target, Read<Verb>)] = &[
+    ("tolerations", Target::Tolerations, |reader, node| Some(Verb::Tolerations(reader.list(node, Reader::toleration)))),
+    ("nodeSelector", Target::NodeSelector, |reader, node| reader.string_map(node, LABELS).map(Verb::NodeSelector)),
+    ("nodeAffinity", Target::Affinity, node_affinity),
+    ("pinTo", Target::Affinity, |reader, node| Some(Verb::PinTo(distinct(reader.list(node, Reader::node_name))))),
+    ("nodeName", Target::NodeName, |reader, node| reader.node_name(node).map(Verb::NodeName)),
+    ("storageParameters", Target::Parameters, |reader, node| reader.string_map(node, PARAMETERS).map(Verb::StorageParameters)),
+    ("volumeGroups", Target::VolumeGroups, volume_groups),
+    ("labels", Target::Metadata, |reader, node| reader.string_map(node, LABELS).map(Verb::Labels)),
+    ("annotations", Target::Metadata, |reader, node| reader.string_map(node, ANNOTATIONS).map(Verb::Annotations)),
+    ("set", Target::AnyField, set),
+    ("remove", Target::AnyField, remove),
+    ("add", Target::AnyField, add),
+    ("jsonPatch", Target::AnyField, |reader, node| Some(Verb::JsonPatch(reader.list(node, patch_operation)))),
+];
+
+fn distinct(mut names: Vec<Text>) -> Vec<Text> {
+    let mut seen = std::collections::HashSet::new();
+    names.retain(|name| seen.insert(name.to_string()));
+    names
+}
+
+fn node_affinity(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
+    let fields = reader.fields(node, "`nodeAffinity`", &["required", "preferred"])?;
+    let requirement = |reader: &mut Reader<'_>, item: &Node| reader.requirement(item, Operator::FOR_NODES);
+    Some(Verb::NodeAffinity {
+        required: fields.get("required").map(|list| reader.list(list, requirement)).unwrap_or_default(),
+        preferred: fields.get("preferred").map(|list| reader.list(list, Reader::preferred_term)).unwrap_or_default(),
+    })
+}
+
+fn volume_groups(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
+    let lvm_name = |text: &str| {
+        let is_valid = text.starts_with(|c| c != '-') && text.chars().all(|c| c.is_ascii_alphanumeric() || "+_.-".contains(c));
+        if is_valid { Ok(()) } else { Err("LVM allows letters, digits, `+`, `_`, `.` and `-`, and no `-` at the start") }
+    };
+    let fields = reader.fields(node, "`volumeGroups`", &["names", "selector", "pool", "thinPool", "format"])?;
+    let thin_pool = fields.get("thinPool").and_then(|name| reader.checked_text(name, "thin pool name", lvm_name));
+    let format = fields.get("format").and_then(|name| reader.choice(name, "format", &[("common-scheduler", ())]));
+    let (key, value) = reader.one_of(&fields, &["names", "selector", "pool"])?;
+    let source = match key.text.as_str() {
+        "selector" => GroupSource::Selector(reader.selector(value)?),
+        "pool" => GroupSource::Pool(reader.text(value)?),
+        _ => GroupSource::Names(reader.list(value, |reader, name| reader.checked_text(name, "volume group name", lvm_name))),
+    };
+    Some(Verb::VolumeGroups(VolumeGroups { source, thin_pool, is_for_common_scheduler: format.is_some() }))
+}
+
+fn writable_path(reader: &mut Reader<'_>, node: &Node) -> Option<Path> {
+    let path = reader.path(node)?;
+    match path.keys()[..] {
+        ["apiVersion" | "metadata"] | ["metadata", "namespace" | "uid" | "resourceVersion"] => {
+            reader.error(&node.span, "the API server refuses an object in which a webhook has changed this field");
+        }
+        [.., "metadata", "labels" | "annotations", _, _] | [.., "metadata", "labels" | "annotations", _, _, _] => {
+            let help = r#"quote a key that has dots, as in `metadata.labels."example.com/team"`"#;
+            reader.error_with_help(&node.span, "labels and annotations have no fields", help);
+        }
+        _ => return Some(path),
+    }
+    None
+}
+
+fn set(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
+    let fields = reader.fields(node, "`set`", &["path", "value"])?;
+    let path = reader.required(&fields, "path").and_then(|path| writable_path(reader, path));
+    let written = reader.required(&fields, "value")?;
+    let path = path?;
+    let mut value = reader.field_value(written, &path.keys())?;
+    if value.is_null() {
+        reader.error_with_help(&written.span, "`set` has no value", "to take a field away, use `remove`");
+    }
+    // An entry without its key would not be found again, and be added on every pass.
+    if let Some(Segment::Keyed { key, value: name }) = path.0.last()
+        && !value.set_at(&[key], entry_key_value(key, name))
+    {
+        reader.error(&written.span, "the value of a list entry with a key must be a map");
+    }
+    Some(Verb::Set { path, value })
+}
+
+fn remove(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
+    let path = writable_path(reader, node)?;
+    if let Some(Segment::Index(_)) = path.0.last() {
+        let help = "name the entry, as in `[name=app]`";
+        reader.error_with_help(&node.span, "removing by position would remove another entry on every review", help);
+    }
+    Some(Verb::Remove(path))
+}
+
+fn add(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
+    let fields = reader.fields(node, "`add`", &["path", "value", "key"])?;
+    let key = fields.get("key").and_then(|key| reader.text(key));
+    let path = reader.required(&fields, "path").and_then(|path| writable_path(reader, path));
+    let written = reader.required(&fields, "value")?;
+    let path = path?;
+    let value = reader.field_value(written, &[&path.keys()[..], &[ENTRY]].concat())?;
+    if let Some(key) = key.as_ref().filter(|key| written.get(key).is_none()) {
+        reader.error(&written.span, format!("the value has no field `{key}`, which `key` names"));
+    }
+    Some(Verb::Add { path, value, key })
+}
+
+fn patch_operation(reader: &mut Reader<'_>, node: &Node) -> Option<json_patch::PatchOperation> {
+    const OPERATIONS: &[(&str, (&str, Option<&str>))] = &[
+        ("add", ("add", Some("value"))),
+        ("remove", ("remove", None)),
+        ("replace", ("replace", Some("value"))),
+        ("move", ("move", Some("from"))),
+        ("copy", ("copy", Some("from"))),
+        ("test", ("test", Some("value"))),
+    ];
+    let pointer = |text: &str| if text.starts_with('/') { Ok(()) } else { Err("it must start with `/`") };
+    let fields = reader.fields(node, "a patch operation", &["op", "path", "value", "from"])?;
+    let operation = reader.required(&fields, "op").and_then(|name| reader.choice(name, "operation", OPERATIONS));
+    let path = reader.required(&fields, "path").and_then(|path| reader.checked_text(path, "JSON pointer", pointer));
+    let ((name, operand), path) = (operation?, path?);
+    let mut json = serde_json::json!({"op": name, "path": path.as_str()});
+    if let Some(operand) = operand {
+        let written = reader.required(&fields, operand)?;
+        let value = match operand {
+            "from" => reader.checked_text(written, "JSON pointer", pointer)?.into(),
+            _ => reader.field_value(written, &Path::from_rfc6901(&path).keys())?,
+        };
+        json.as_object_mut()?.insert(operand.into(), serde_json::to_value(value).ok()?);
+    }
+    serde_json::from_value(json).map_err(|error| reader.error(&node.span, format!("invalid patch operation: {error}"))).ok()
+}
