@@ -40,12 +40,9 @@ impl Snapshot {
     }
 }
 
-fn check_size(path: &str, bytes: u64, limit: u64) -> Result<(), Diagnostic> {
-    if bytes > limit {
-        let problem = Diagnostic::about_path(path, format!("the file is larger than the limit of {} MiB", limit >> 20));
-        return Err(problem.with_help("split it, or move it out of the policy folder"));
-    }
-    Ok(())
+fn too_large(path: &str, limit: u64) -> Diagnostic {
+    Diagnostic::about_path(path, format!("the file is larger than the limit of {} MiB", limit >> 20))
+        .with_help("split it, or move it out of the policy folder")
 }
 
 fn check_total_size(last_path: &str, bytes: usize) -> Result<(), Diagnostic> {

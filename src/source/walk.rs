@@ -62,7 +62,9 @@ impl Found {
         let read =
             File::open(&self.real_path).and_then(|file| file.take(limit.saturating_add(1)).read_to_end(&mut bytes));
         read.map_err(|error| unreadable(&self.path, &error))?;
-        super::check_size(&shown(&self.path), bytes.len() as u64, limit)?;
+        if bytes.len() as u64 > limit {
+            return Err(super::too_large(&shown(&self.path), limit));
+        }
         yaml::decode(&shown(&self.path), bytes)
     }
 }

@@ -17,6 +17,8 @@ const NODE_BYTES: usize = 16;
 /// After this many problems in one file, more of them help nobody.
 const MAX_PROBLEMS: usize = 100;
 
+pub const ODD_SPACE: &str = "indent with plain spaces: this line has a no-break space or the like";
+
 pub struct Builder<'a> {
     pub file: &'a Arc<SourceFile>,
     pub dialect: Dialect,
@@ -256,6 +258,10 @@ fn to_key(file: &Arc<SourceFile>, dialect: Dialect, built: Built) -> Result<Key,
         let problem = Diagnostic::error(file, span, "a key cannot be a map or a list");
         return Err(problem.with_help("render a template such as {{ .Values.name }} first, or put it in quotes"));
     };
+    // Text that was pasted from a web page parses, but with its indentation in the keys.
+    if built.is_plain && text.starts_with(char::is_whitespace) {
+        return Err(Diagnostic::error(file, span, "the key starts with an invisible character").with_help(ODD_SPACE));
+    }
     let text = if built.is_plain && dialect == Dialect::Manifest { Plain::of(&text).to_key(text) } else { Some(text) };
     match text {
         Some(text) => Ok(Key { span, text }),

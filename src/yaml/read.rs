@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, Tag};
 use serde::de::IgnoredAny;
 
-use super::build::Builder;
+use super::build::{Builder, ODD_SPACE};
 use super::scalar::Plain;
 use super::{Dialect, Node};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
@@ -202,7 +202,7 @@ fn likely_fix(document: &str, line: &str) -> Option<&'static str> {
     } else if indentation.contains('\t') {
         "indent with spaces, not tabs"
     } else if !indentation.is_ascii() {
-        "indent with plain spaces: this line has a no-break space or the like"
+        ODD_SPACE
     } else if line.contains("{{") {
         "render the template first, or put the value in quotes"
     } else if [": *", "- *", "[*", ", *"].iter().any(|start| line.contains(start)) {
