@@ -1,1 +1,141 @@
-//! Routes, limits and metrics.
+//! The two listeners: routes, limits, logs and metrics.
+
+mod activity;
+mod admin;
+mod body;
+mod failure;
+mod listener;
+pub mod log;
+mod metrics;
+mod webhook;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use activity::Connections;
+use anyhow::Context;
+use body::Budget;
+use listener::Listener;
+use metrics::Metrics;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::watch;
+
+use crate::driver::Driver;
+use crate::tls::Certificates;
+
+const MOST_ADMIN_CONNECTIONS: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Serving,
+    /// Unready, and still accepting while the Service's endpoints catch up.
+    Leaving,
+    /// Finishing the requests in flight.
+    Closing,
+}
+
+/// What the routes of both listeners work with.
+struct Shared {
+    driver: Arc<Driver>,
+    certificates: Arc<Certificates>,
+    metrics: Metrics,
+    budget: Budget,
+    connections: Arc<Connections>,
+    life: watch::Sender<Life>,
+}
+
+impl Shared {
+    fn why_unready(&self) -> Option<String> {
+        let because = |what: &str, why: Option<&str>| format!("{what}: {}", why.unwrap_or("still starting"));
+        if *self.life.borrow() != Life::Serving {
+            return Some("shutting down".into());
+        }
+        if !self.driver.is_ready() {
+            let status = self.driver.status();
+            let of_cache = || status.caches.iter().find_map(|cache| cache.error.as_deref());
+            return Some(because("no revision of the policies is active", status.last_error.as_deref().or_else(of_cache)));
+        }
+        let certificate = self.certificates.current();
+        match certificate.expires {
+            None => Some(because("no certificate", certificate.error.as_deref())),
+            Some(time) if time <= jiff::Timestamp::now() => Some(format!("the certificate or its CA expired at {time}")),
+            Some(_) => None,
+        }
+    }
+}
+
+/// Opens a listening socket. Needs a Tokio runtime.
+pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        // The default backlog of 128 is less than the API server opens in one burst.
+        socket.listen(1_024)
+    };
+    bind().with_context(|| format!("cannot listen on {address}"))
+}
+
+pub struct Settings {
+    pub webhook: TcpListener,
+    pub admin: TcpListener,
+    pub idle_timeout: Duration,
+}
+
+pub struct Server(Arc<Shared>);
+
+impl Server {
+    /// Serves the webhook on the present runtime, and the admin routes on a thread that no review can occupy.
+    pub fn start(
+        settings: Settings,
+        driver: Arc<Driver>,
+        certificates: Arc<Certificates>,
+        log: &log::Log,
+    ) -> anyhow::Result<Self> {
+        let shared = Arc::new(Shared {
+            driver,
+            certificates,
+            metrics: Metrics::new(log.dropped_lines()),
+            budget: Budget::default(),
+            connections: Arc::default(),
+            life: watch::Sender::new(Life::Serving),
+        });
+        let webhook = Listener {
+            router: webhook::routes(shared.clone()),
+            connections: shared.connections.clone(),
+            most_connections: listener::MOST_CONNECTIONS,
+            idle_timeout: settings.idle_timeout,
+            tls: Some(shared.clone()),
+            last_complaint: Default::default(),
+        };
+        tokio::spawn(webhook.serve(settings.webhook, shared.life.subscribe()));
+
+        let admin = Listener {
+            router: admin::routes(shared.clone()),
+            connections: Arc::default(),
+            most_connections: MOST_ADMIN_CONNECTIONS,
+            idle_timeout: settings.idle_timeout,
+            tls: None,
+            last_complaint: Default::default(),
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let socket = {
+            let _inside = runtime.enter();
+            TcpListener::from_std(settings.admin.into_std()?)?
+        };
+        // It answers until the process ends.
+        let forever = watch::Sender::new(Life::Serving);
+        let serve = move || runtime.block_on(admin.serve(socket, forever.subscribe()));
+        std::thread::Builder::new().name("admin".into()).spawn(serve)?;
+        Ok(Self(shared))
+    }
+
+    /// Turns unready, goes on for `delay`, then stops accepting and finishes the requests in flight.
+    pub async fn shut_down(&self, delay: Duration) {
+        self.0.life.send_replace(Life::Leaving);
+        tokio::time::sleep(delay).await;
+        self.0.life.send_replace(Life::Closing);
+        self.0.life.closed().await;
+    }
+}

@@ -1,10 +1,177 @@
-//! `usher serve`.
+//! `usher serve`: wires the source, the cluster, the certificates and the listeners, and runs until a signal.
 
-use super::Outcome;
+mod args;
+mod signals;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`usher serve` is not built yet")
+use anyhow::{Context, ensure};
+pub use args::Args;
+use args::{ClusterArgs, SourceArgs};
+use signals::{Signal, Signals};
+
+use super::{Outcome, certs};
+use crate::cluster::{self, Endpoint, Registration};
+use crate::driver::{self, ClusterData, Driver};
+use crate::engine::GivenObjects;
+use crate::server::log::{ALWAYS, Log};
+use crate::server::{self, Server};
+use crate::tls::{self, Certificates};
+use crate::{manifest, source};
+
+/// Each thread costs memory, and a few decide more reviews than an API server can send.
+const MOST_THREADS: usize = 4;
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+const DELAY_BEHIND_A_SERVICE: Duration = Duration::from_secs(3);
+
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    let log = Log::start(args.log_format, args.log_level)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS))
+        .thread_stack_size(driver::STACK_BYTES)
+        .enable_all()
+        .build()?;
+    let served = runtime.block_on(serve(args, &log));
+    // An evaluation whose caller has gone may still be running.
+    runtime.shutdown_background();
+    served.map(|()| Outcome::Fine)
+}
+
+async fn serve(args: Args, log: &Log) -> anyhow::Result<()> {
+    let mut signals = Signals::listen()?;
+    let cluster = Cluster::connect(&args.cluster).await?;
+    let (webhook, admin) = (server::bind(args.listen)?, server::bind(args.admin_listen)?);
+    let (webhook_address, admin_address) = (reachable(webhook.local_addr()?), reachable(admin.local_addr()?));
+    let registration = registration(&args.cluster, cluster.as_ref(), webhook_address.port())?;
+    let driver = Driver::start(driver_settings(&args, cluster.as_ref())?);
+    let certificates = Certificates::start(tls_settings(&args, cluster.as_ref())).await?;
+    let settings = server::Settings { webhook, admin, idle_timeout: args.idle_timeout };
+    let server = Server::start(settings, driver.clone(), certificates.clone(), log)?;
+
+    let has_namespace = cluster.is_some_and(|cluster| cluster.namespace.is_some());
+    announce(&args, webhook_address, admin_address, has_namespace);
+    let signal = tokio::select! {
+        signal = signals.next() => signal,
+        Err(error) = register(registration, &driver, &certificates) => return Err(error),
+    };
+
+    let usual_delay = if has_namespace && signal == Signal::Terminate { DELAY_BEHIND_A_SERVICE } else { Duration::ZERO };
+    tracing::info!("shutting down");
+    let shut_down = async { tokio::join!(server.shut_down(args.shutdown_delay.unwrap_or(usual_delay)), driver.resign()) };
+    let is_clean = tokio::select! {
+        ended = tokio::time::timeout(args.shutdown_timeout, shut_down) => ended.is_ok(),
+        _ = signals.next() => false,
+    };
+    if is_clean { tracing::info!("stopped") } else { tracing::warn!("stopped without waiting for all requests") }
+    Ok(())
+}
+
+struct Cluster {
+    client: kube::Client,
+    /// usher's own, if it has one and may write there.
+    namespace: Option<String>,
+}
+
+impl Cluster {
+    /// Makes no request, so an API server that is down does not hold up the start.
+    async fn connect(args: &ClusterArgs) -> anyhow::Result<Option<Self>> {
+        let is_in_pod = args.kubeconfig.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        let pod_namespace = is_in_pod.then(|| std::fs::read_to_string(POD_NAMESPACE_FILE).ok()).flatten();
+        if !args.resources.is_empty() || (args.kubeconfig.is_none() && pod_namespace.is_none()) {
+            ensure!(!args.register, "`--register` needs a cluster: pass `--kubeconfig`, or run usher in a pod");
+            return Ok(None);
+        }
+        let client = cluster::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
+        let namespace = args.namespace.clone().or(pod_namespace.map(|name| name.trim().to_owned()));
+        Ok(Some(Self { client, namespace: namespace.filter(|_| is_in_pod || args.register) }))
+    }
+}
+
+fn registration(args: &ClusterArgs, cluster: Option<&Cluster>, port: u16) -> anyhow::Result<Option<Registration>> {
+    let Some(cluster) = cluster.filter(|_| args.register) else { return Ok(None) };
+    let endpoint = match &args.register_url {
+        Some(url) => Endpoint::Url(url.with_port(port)),
+        None => {
+            let missing = "outside a cluster, `--register` needs `--register-url` (such as https://127.0.0.1:8443), \
+                           or `--namespace` for a Service";
+            let namespace = cluster.namespace.clone().context(missing)?;
+            Endpoint::Service { namespace, name: args.service.name.clone(), port: args.service.port }
+        }
+    };
+    Ok(Some(Registration { endpoint, excluded_namespaces: args.exclude_namespace.clone() }))
+}
+
+async fn register(wanted: Option<Registration>, driver: &Arc<Driver>, tls: &Certificates) -> anyhow::Result<()> {
+    match wanted {
+        Some(registration) => driver.register(registration, tls.bundle().await?),
+        None => Ok(()),
+    }
+}
+
+fn driver_settings(args: &Args, cluster: Option<&Cluster>) -> anyhow::Result<driver::Settings> {
+    let cluster = match cluster {
+        Some(Cluster { client, namespace }) => {
+            ClusterData::Watched { client: client.clone(), namespace: namespace.clone() }
+        }
+        None if args.cluster.resources.is_empty() => ClusterData::Given(GivenObjects::default()),
+        None => {
+            let mut given = GivenObjects::whole_cluster();
+            for manifest in manifest::read(&args.cluster.resources)? {
+                given.insert(manifest.object, "default");
+            }
+            ClusterData::Given(given)
+        }
+    };
+    let SourceArgs { policies, git: url, state_dir, .. } = &args.source;
+    let folders = if policies.is_empty() && url.is_none() { vec!["policies".into()] } else { policies.clone() };
+    Ok(driver::Settings { folders, git: git(&args.source)?, state_dir: state_dir.clone(), cluster })
+}
+
+fn git(args: &SourceArgs) -> anyhow::Result<Option<driver::Git>> {
+    let Some(url) = &args.git else { return Ok(None) };
+    GITHERE
+}
+
+fn tls_settings(args: &Args, cluster: Option<&Cluster>) -> tls::Settings {
+    let source = match (&args.tls.tls_cert, &args.tls.tls_key) {
+        (Some(certificate), Some(key)) => tls::Source::Given(tls::Given::new(certificate.clone(), key.clone()).into()),
+        _ => {
+            let namespace = cluster.and_then(|cluster| cluster.namespace.as_deref());
+            let mut names = certs::names(args.tls.cert_name.clone(), namespace, &args.cluster.service);
+            names.extend(args.cluster.register_url.as_ref().map(|url| url.host.clone()));
+            names.insert(reachable(args.listen).ip().to_string());
+            let wanted = tls::Wanted { names, lifetime: args.tls.cert_lifetime, ca_lifetime: args.tls.ca_lifetime };
+            let store = match cluster.zip(namespace) {
+                Some((cluster, name)) => tls::Store::Secret { client: cluster.client.clone(), namespace: name.into() },
+                None => tls::Store::Folder(args.tls.cert_dir.clone()),
+            };
+            tls::Source::Made(tls::Made::new(store, wanted).into())
+        }
+    };
+    let registered_in = cluster.filter(|_| args.cluster.register).map(|cluster| cluster.client.clone());
+    tls::Settings { source, client_ca: args.tls.client_ca.clone(), registered_in }
+}
+
+/// An address at which a client on this host reaches the listener.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
+}
+
+fn announce(args: &Args, webhook: SocketAddr, admin: SocketAddr, has_namespace: bool) {
+    let (webhook, admin) = (format!("https://{webhook}"), format!("http://{admin}"));
+    let everywhere = args.listen.ip().is_unspecified().then_some(true);
+    tracing::info!(target: ALWAYS, webhook, admin, allAddresses = everywhere, version = env!("CARGO_PKG_VERSION"), "listening");
+    tracing::info!("try: curl {admin}/status");
+    if args.cluster.register {
+        tracing::info!("try: kubectl apply --dry-run=server -f MANIFEST");
+    } else if args.tls.tls_cert.is_none() && !has_namespace {
+        let ca = args.tls.cert_dir.join("ca.crt");
+        let review = r#"{"request":{"uid":"1","object":{"apiVersion":"v1","kind":"Pod","metadata":{"name":"web"}}}}"#;
+        tracing::info!("try: curl --cacert {} {webhook}/mutate -d '{review}'", ca.display());
+    }
 }

@@ -1,0 +1,190 @@
+//! `POST /mutate` and `POST /validate`.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use bytes::Bytes;
+use jiff::SignedDuration;
+
+use super::Shared;
+use super::body::{Reservation, SMALL};
+use super::failure::Failure;
+use super::metrics::phase_name;
+use crate::driver::{Decided, Undecided};
+use crate::engine::{Decision, Phase};
+use crate::json::Text;
+use crate::review::{self, Refusal, Review, ReviewError};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The most that `timeoutSeconds` can be.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+const LOGGED_FINDINGS: usize = 32;
+
+pub fn routes(shared: Arc<Shared>) -> Router {
+    let route = |phase| post(move |State(shared): State<Arc<Shared>>, request| handle(shared, phase, request));
+    Router::new()
+        .route("/mutate", route(Phase::Mutate))
+        .route("/validate", route(Phase::Validate))
+        .fallback(async || (StatusCode::NOT_FOUND, "POST an AdmissionReview to /mutate or /validate\n"))
+        .with_state(shared)
+}
+
+async fn handle(shared: Arc<Shared>, phase: Phase, request: Request) -> Response {
+    let mut call = Call { shared: &shared, phase, started: Instant::now(), uid: None, failure: Some(Failure::Abandoned) };
+    match call.answer(request).await {
+        Ok(body) => {
+            call.failure = None;
+            json(StatusCode::OK, body)
+        }
+        Err(failure) => {
+            let response = call.refuse(&failure);
+            call.failure = Some(failure);
+            response
+        }
+    }
+}
+
+/// One request. hyper drops it when its caller hangs up, which drops its work too; so failures are told on drop.
+struct Call<'a> {
+    shared: &'a Shared,
+    phase: Phase,
+    started: Instant,
+    uid: Option<Text>,
+    failure: Option<Failure>,
+}
+
+impl Call<'_> {
+    async fn answer(&mut self, request: Request) -> Result<Vec<u8>, Failure> {
+        let deadline = self.started + timeout(request.uri().query());
+        let (body, reservation) = self.shared.budget.read(request.into_body(), deadline.into()).await?;
+        let bytes = body.len();
+        let (review, _reservation) = parse(body, reservation).await?;
+        if let Err(ReviewError::Undecidable { uid, .. }) = &review {
+            self.uid = Some(uid.clone());
+        }
+        let review = review?;
+        self.uid = Some(review.uid.clone());
+        let decided = self.shared.driver.decide(&review, self.phase, bytes, deadline).await?;
+        let body = decided.decision.response(&review, &decided.revision).to_body().map_err(|_| Undecided::Crashed)?;
+        self.record(&review, &decided);
+        Ok(body)
+    }
+
+    fn record(&self, review: &Review, Decided { decision, revision }: &Decided) {
+        let took = self.started.elapsed();
+        let result = match () {
+            () if !decision.is_allowed() => "denied",
+            () if decision.patch.is_empty() => "allowed",
+            () => "changed",
+        };
+        self.shared.metrics.count_review(self.phase, review.operation, result, took);
+        self.shared.metrics.count_findings(decision);
+        tracing::info!(
+            message = "review",
+            result,
+            phase = phase_name(self.phase),
+            operation = review.operation.name(),
+            kind = &*review.kind.name,
+            subresource = present(&review.subresource),
+            namespace = present(&review.namespace),
+            name = review.name(),
+            user = review.user(),
+            dryRun = review.dry_run.then_some(true),
+            findings = present(&findings(review, decision)),
+            revision = &**revision,
+            uid = &*review.uid,
+            micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX),
+        );
+    }
+
+    fn refuse(&self, failure: &Failure) -> Response {
+        let review = self.uid.as_ref().map(|uid| {
+            let refusal = Some(Refusal::bad_request(failure.to_string()));
+            review::Response { uid, refusal, ..Default::default() }.to_body()
+        });
+        match review {
+            Some(Ok(body)) => json(failure.status(), body),
+            _ => (failure.status(), format!("{failure}\n")).into_response(),
+        }
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        if let Some(failure) = &self.failure {
+            self.shared.metrics.count_failure(failure);
+            let (phase, reason, uid) = (phase_name(self.phase), failure.reason(), self.uid.as_deref());
+            tracing::warn!(phase, reason, error = %failure, uid, "no decision");
+        }
+    }
+}
+
+/// A large body is parsed away from the threads that serve the other connections.
+async fn parse(body: Bytes, reservation: Reservation) -> Result<(Result<Review, ReviewError>, Reservation), Undecided> {
+    if body.len() <= SMALL {
+        return Ok((Review::parse(body), reservation));
+    }
+    tokio::task::spawn_blocking(move || (Review::parse(body), reservation)).await.map_err(|_| Undecided::Crashed)
+}
+
+/// How long the caller waits: the API server sends `?timeout=10s`.
+fn timeout(query: Option<&str>) -> Duration {
+    let value = query.unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("timeout="));
+    let time = value.and_then(|value| value.parse::<SignedDuration>().ok()).filter(SignedDuration::is_positive);
+    time.map_or(DEFAULT_TIMEOUT, |time| time.unsigned_abs().min(LONGEST_TIMEOUT))
+}
+
+fn findings(review: &Review, decision: &Decision) -> String {
+    // A message can quote the object.
+    let is_secret = review.kind.group.is_empty() && review.kind.name == "Secret";
+    let mut text = String::with_capacity(decision.findings.len().min(LOGGED_FINDINGS) * 128);
+    for finding in decision.findings.iter().take(LOGGED_FINDINGS) {
+        let separator = if text.is_empty() { "" } else { "; " };
+        let _ = if is_secret { write!(text, "{separator}{}", finding.origin) } else { write!(text, "{separator}{finding}") };
+    }
+    if decision.findings.len() > LOGGED_FINDINGS {
+        let _ = write!(text, "; and {} more", decision.findings.len() - LOGGED_FINDINGS);
+    }
+    text
+}
+
+fn present(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+fn json(status: StatusCode, body: Vec<u8>) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_timeout_is_read_as_go_writes_it_and_bounded() {
+        let cases = [
+            ("timeout=3s", 3_000),
+            ("a=b&timeout=1.5s&c", 1_500),
+            ("timeout=250ms", 250),
+            ("timeout=1m0s", 30_000),
+            ("timeout=0s", 10_000),
+            ("timeout=-4s", 10_000),
+            ("timeout=99999999999999999999999h", 10_000),
+            ("timeout=soon", 10_000),
+            ("timeoutSeconds=1s", 10_000),
+        ];
+        for (query, milliseconds) in cases {
+            assert_eq!(timeout(Some(query)).as_millis(), milliseconds, "{query}");
+        }
+        assert_eq!(timeout(None), DEFAULT_TIMEOUT);
+    }
+}
