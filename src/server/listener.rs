@@ -76,7 +76,13 @@ impl Listener {
         }
     }
 
-    async fn connection(self: Arc<Self>, mut stream: TcpStream, peer: SocketAddr, seat: Seat, life: watch::Receiver<Life>) {
+    async fn connection(
+        self: Arc<Self>,
+        mut stream: TcpStream,
+        peer: SocketAddr,
+        seat: Seat,
+        life: watch::Receiver<Life>,
+    ) {
         // It fails only if the peer is gone, which the first read reports.
         let _ = stream.set_nodelay(true);
         let serve = async {
@@ -108,7 +114,12 @@ impl Listener {
         }
     }
 
-    async fn http(&self, stream: impl AsyncRead + AsyncWrite + Unpin, activity: &Activity, mut life: watch::Receiver<Life>) {
+    async fn http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        activity: &Activity,
+        mut life: watch::Receiver<Life>,
+    ) {
         activity.enter(Stage::Idle);
         let (router, seen_by_answers) = (TowerToHyperService::new(self.router.clone()), life.clone());
         let service = service_fn(|request| {

@@ -54,12 +54,17 @@ impl Shared {
         if !self.driver.is_ready() {
             let status = self.driver.status();
             let of_cache = || status.caches.iter().find_map(|cache| cache.error.as_deref());
-            return Some(because("no revision of the policies is active", status.last_error.as_deref().or_else(of_cache)));
+            return Some(because(
+                "no revision of the policies is active",
+                status.last_error.as_deref().or_else(of_cache),
+            ));
         }
         let certificate = self.certificates.current();
         match certificate.expires {
             None => Some(because("no certificate", certificate.error.as_deref())),
-            Some(time) if time <= jiff::Timestamp::now() => Some(format!("the certificate or its CA expired at {time}")),
+            Some(time) if time <= jiff::Timestamp::now() => {
+                Some(format!("the certificate or its CA expired at {time}"))
+            }
             Some(_) => None,
         }
     }

@@ -36,7 +36,8 @@ pub fn routes(shared: Arc<Shared>) -> Router {
 }
 
 async fn handle(shared: Arc<Shared>, phase: Phase, request: Request) -> Response {
-    let mut call = Call { shared: &shared, phase, started: Instant::now(), uid: None, failure: Some(Failure::Abandoned) };
+    let mut call =
+        Call { shared: &shared, phase, started: Instant::now(), uid: None, failure: Some(Failure::Abandoned) };
     match call.answer(request).await {
         Ok(body) => {
             call.failure = None;
@@ -146,7 +147,11 @@ fn findings(review: &Review, decision: &Decision) -> String {
     let mut text = String::with_capacity(decision.findings.len().min(LOGGED_FINDINGS) * 128);
     for finding in decision.findings.iter().take(LOGGED_FINDINGS) {
         let separator = if text.is_empty() { "" } else { "; " };
-        let _ = if is_secret { write!(text, "{separator}{}", finding.origin) } else { write!(text, "{separator}{finding}") };
+        let _ = if is_secret {
+            write!(text, "{separator}{}", finding.origin)
+        } else {
+            write!(text, "{separator}{finding}")
+        };
     }
     if decision.findings.len() > LOGGED_FINDINGS {
         let _ = write!(text, "; and {} more", decision.findings.len() - LOGGED_FINDINGS);

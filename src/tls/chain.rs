@@ -63,7 +63,8 @@ impl Certificate {
     pub fn vouches_for(&self, other: &Self) -> bool {
         let (Some(own), Some(theirs)) = (self.fields(), other.fields()) else { return false };
         // Where the algorithm is one that ring lacks, the names have to do.
-        let is_forged = || theirs.verify_signature(Some(own.public_key())) == Err(X509Error::SignatureVerificationError);
+        let is_forged =
+            || theirs.verify_signature(Some(own.public_key())) == Err(X509Error::SignatureVerificationError);
         self == other || (own.subject().as_raw() == theirs.issuer().as_raw() && !is_forged())
     }
 }

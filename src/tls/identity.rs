@@ -37,7 +37,8 @@ impl Identity {
         })?;
         // cert-manager leaves ca.crt empty where the issuer has no CA to name.
         let ca = ca.filter(|pem| !pem.trim_ascii().is_empty());
-        let mut bundle = ca.map(Certificate::read_all).transpose().context("ca.crt cannot be used")?.unwrap_or_default();
+        let mut bundle =
+            ca.map(Certificate::read_all).transpose().context("ca.crt cannot be used")?.unwrap_or_default();
         if chain::trusted_until(&chain, &bundle).is_none() {
             bundle.extend(chain.last().cloned());
         }

@@ -162,7 +162,8 @@ impl Keeper {
     }
 
     fn publish(&mut self, identity: Identity, client_cas: Option<Vec<Certificate>>) -> anyhow::Result<()> {
-        let is_same = self.identity.as_ref().is_some_and(|old| old.chain == identity.chain && old.expires == identity.expires);
+        let is_same =
+            self.identity.as_ref().is_some_and(|old| old.chain == identity.chain && old.expires == identity.expires);
         if !is_same || client_cas != self.client_cas {
             let config = Some(identity.server_config(client_cas.as_deref())?);
             self.published.current.store(Arc::new(Current { config, expires: Some(identity.expires), error: None }));

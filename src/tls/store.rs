@@ -98,7 +98,9 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 
 pub fn read_if_present(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     match read(path) {
-        Err(error) if error.downcast_ref().is_some_and(|e: &std::io::Error| e.kind() == ErrorKind::NotFound) => Ok(None),
+        Err(error) if error.downcast_ref().is_some_and(|e: &std::io::Error| e.kind() == ErrorKind::NotFound) => {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }

@@ -56,7 +56,7 @@ pub struct SourceArgs {
     /// A branch, tag or commit [default: the repository's default branch]
     #[arg(long, value_name = "REF", env = "USHER_GIT_REF", requires = "git")]
     pub git_ref: Option<String>,
-    /// The folder of the policies in the repository [default: its root]
+    /// The folder of the policies in the repository [default: policies if it has that, else its root]
     #[arg(long, value_name = "DIR", env = "USHER_GIT_PATH", requires = "git")]
     pub git_path: Option<String>,
     /// How often to ask the repository for news
@@ -65,7 +65,7 @@ pub struct SourceArgs {
     /// A file with the token or password for the repository
     #[arg(long, value_name = "FILE", env = "USHER_GIT_TOKEN_FILE", requires = "git")]
     pub git_token_file: Option<PathBuf>,
-    /// The user name that goes with the token
+    /// The user name that goes with the token [default: x-access-token]
     #[arg(long, value_name = "NAME", env = "USHER_GIT_USERNAME", requires = "git")]
     pub git_username: Option<String>,
     /// The CAs to trust for the repository, as PEM

@@ -57,14 +57,20 @@ async fn serve(args: Args, log: &Log) -> anyhow::Result<()> {
         Err(error) = register(registration, &driver, &certificates) => return Err(error),
     };
 
-    let usual_delay = if has_namespace && signal == Signal::Terminate { DELAY_BEHIND_A_SERVICE } else { Duration::ZERO };
+    let usual_delay =
+        if has_namespace && signal == Signal::Terminate { DELAY_BEHIND_A_SERVICE } else { Duration::ZERO };
     tracing::info!("shutting down");
-    let shut_down = async { tokio::join!(server.shut_down(args.shutdown_delay.unwrap_or(usual_delay)), driver.resign()) };
+    let shut_down =
+        async { tokio::join!(server.shut_down(args.shutdown_delay.unwrap_or(usual_delay)), driver.resign()) };
     let is_clean = tokio::select! {
         ended = tokio::time::timeout(args.shutdown_timeout, shut_down) => ended.is_ok(),
         _ = signals.next() => false,
     };
-    if is_clean { tracing::info!("stopped") } else { tracing::warn!("stopped without waiting for all requests") }
+    if is_clean {
+        tracing::info!("stopped")
+    } else {
+        tracing::warn!("stopped without waiting for all requests")
+    }
     Ok(())
 }
 
@@ -131,7 +137,15 @@ fn driver_settings(args: &Args, cluster: Option<&Cluster>) -> anyhow::Result<dri
 
 fn git(args: &SourceArgs) -> anyhow::Result<Option<driver::Git>> {
     let Some(url) = &args.git else { return Ok(None) };
-    GITHERE
+    let mut remote = source::git::Remote::new(source::git::Settings {
+        url: url.clone(),
+        reference: args.git_ref.clone(),
+        path: args.git_path.clone(),
+        token_file: args.git_token_file.clone(),
+        username: args.git_username.clone(),
+        ca_file: args.git_ca_file.clone(),
+    })?;
+    Ok(Some(driver::Git { fetch: Box::new(move || remote.fetch()), interval: args.git_interval }))
 }
 
 fn tls_settings(args: &Args, cluster: Option<&Cluster>) -> tls::Settings {

@@ -20,7 +20,10 @@ pub struct Signals {
 #[cfg(unix)]
 impl Signals {
     pub fn listen() -> std::io::Result<Self> {
-        Ok(Self { terminate: unix::signal(SignalKind::terminate())?, interrupt: unix::signal(SignalKind::interrupt())? })
+        Ok(Self {
+            terminate: unix::signal(SignalKind::terminate())?,
+            interrupt: unix::signal(SignalKind::interrupt())?,
+        })
     }
 
     pub async fn next(&mut self) -> Signal {
