@@ -1,13 +1,21 @@
 //! Activates revisions, owns the clock, and fetches what the engine missed.
-#![allow(unused_variables)]
+
+mod deciding;
+mod revisions;
+mod saved;
+mod sources;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use tokio::sync::watch;
 
-use crate::cluster::{CacheStatus, Registration, RegistrationStatus};
+use self::deciding::Workers;
+use self::revisions::{Data, Revisions};
+use self::saved::Places;
+use crate::cluster::{Api, Cache, CacheStatus, Registrar, Registration, RegistrationStatus};
 use crate::engine::{Decision, GivenObjects, Phase};
 use crate::review::Review;
 use crate::source::Snapshot;
@@ -67,12 +75,27 @@ pub struct Status {
     pub registration: Option<RegistrationStatus>,
 }
 
-pub struct Driver;
+pub struct Driver {
+    revisions: Arc<Revisions>,
+    workers: Workers,
+    /// The API server, and usher's own namespace.
+    cluster: Option<(Api, Option<String>)>,
+    registrar: OnceLock<Registrar>,
+}
 
 impl Driver {
     /// Starts to follow the source, and returns at once. Needs a Tokio runtime.
     pub fn start(settings: Settings) -> Arc<Self> {
-        Arc::new(Self)
+        let (data, cluster) = match settings.cluster {
+            ClusterData::Given(objects) => (Data::Given(Arc::new(objects)), None),
+            ClusterData::Watched { client, namespace } => {
+                (Data::Cached(Arc::new(Cache::new(Api(client.clone())))), Some((Api(client), namespace)))
+            }
+        };
+        let config_map = cluster.clone().and_then(|(api, namespace)| Some((api, namespace?)));
+        let revisions = Arc::new(Revisions::new(data, Places { folder: settings.state_dir, config_map }));
+        tokio::spawn(revisions.clone().follow(sources::follow(settings.folders, settings.git)));
+        Arc::new(Self { revisions, workers: Workers::new(), cluster, registrar: OnceLock::new() })
     }
 
     /// Decides one phase of a review whose body had `bytes` bytes, by `deadline`. Dropping the future drops work
@@ -84,26 +107,37 @@ impl Driver {
         bytes: usize,
         deadline: Instant,
     ) -> Result<Decided, Undecided> {
-        Err(Undecided::NoRevision)
+        let revision = self.revisions.active().ok_or(Undecided::NoRevision)?;
+        let decision = self.workers.decide(&revision, review, phase, bytes, deadline).await?;
+        Ok(Decided { decision, revision: revision.published.revision.clone() })
     }
 
     pub fn is_ready(&self) -> bool {
-        false
+        self.revisions.active().is_some()
     }
 
     /// Waits for the first revision.
-    pub async fn ready(&self) {}
+    pub async fn ready(&self) {
+        let _ = self.revisions.subscribe().wait_for(Option::is_some).await;
+    }
 
     pub fn status(&self) -> Status {
-        Status::default()
+        Status { registration: self.registrar.get().map(Registrar::status), ..self.revisions.status() }
     }
 
     /// Keeps the webhook configurations in step, from the first revision on. Call it once the listener serves.
     /// `ca_bundle` is PEM. Fails if there is no cluster.
     pub fn register(&self, registration: Registration, ca_bundle: watch::Receiver<Vec<u8>>) -> anyhow::Result<()> {
+        let (api, namespace) = self.cluster.clone().context("--register needs a cluster: give --kubeconfig")?;
+        self.registrar
+            .get_or_init(|| Registrar::start(api, namespace, registration, self.revisions.subscribe(), ca_bundle));
         Ok(())
     }
 
     /// Stops writing to the cluster and hands the Lease over. Reviews are still decided afterwards.
-    pub async fn resign(&self) {}
+    pub async fn resign(&self) {
+        if let Some(registrar) = self.registrar.get() {
+            registrar.resign().await;
+        }
+    }
 }

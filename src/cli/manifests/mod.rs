@@ -1,10 +1,110 @@
 //! `usher manifests`.
 
-use super::Outcome;
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+
+use super::inputs::{KubeconfigArgs, PolicyArgs};
+use super::{Outcome, output};
+use crate::cluster::{self, Endpoint, Live, NAME, Plan, Registration, Resources};
+use crate::engine::Phase;
+use crate::json::Json;
+use crate::kind::Kind;
+use crate::yaml;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  usher manifests --only rbac | kubectl apply -f -")]
+pub struct Args {
+    #[command(flatten)]
+    policies: PolicyArgs,
+    /// Print one part alone
+    #[arg(long, value_name = "PART", env = "USHER_ONLY")]
+    only: Option<Part>,
+    /// usher's own namespace
+    #[arg(short, long, value_name = "NAME", env = "USHER_NAMESPACE", default_value = NAME, value_parser = cluster::parse_name)]
+    namespace: String,
+    /// The Service in that namespace through which the API server calls usher
+    #[arg(long, value_name = "NAME[:PORT]", env = "USHER_SERVICE", default_value = NAME)]
+    service: String,
+    /// The ServiceAccount in that namespace that usher runs as
+    #[arg(long, value_name = "NAME", env = "USHER_SERVICE_ACCOUNT", default_value = NAME)]
+    service_account: String,
+    /// Have the API server call this base URL instead of the Service
+    #[arg(long, value_name = "URL", env = "USHER_REGISTER_URL")]
+    register_url: Option<String>,
+    /// The PEM certificates by which the API server trusts usher [default: left to `serve --register`]
+    #[arg(long, value_name = "FILE", env = "USHER_CA_BUNDLE")]
+    ca_bundle: Option<PathBuf>,
+    /// A namespace whose requests never reach usher; may be repeated
+    #[arg(long, value_name = "NAME", env = "USHER_EXCLUDE_NAMESPACE", value_delimiter = ',', value_parser = cluster::parse_name)]
+    exclude_namespace: Vec<String>,
+    /// Ask the current kubectl context for the resource names of custom kinds; nothing is written
+    #[arg(long, env = "USHER_LIVE")]
+    live: bool,
+    #[command(flatten)]
+    kube: KubeconfigArgs,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`usher manifests` is not built yet")
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// The mutating and the validating webhook configuration
+    Webhooks,
+    /// Roles and their bindings
+    Rbac,
+    /// The permissions for lookups, as values for the Helm chart
+    Values,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    let policies = args.policies.load()?.policies;
+    let (scopes, lookups) = (policies.scopes(), policies.lookups());
+    let resources = if args.live {
+        let kinds = scopes.iter().map(|scope| &scope.kind).chain(lookups.iter().map(|lookup| &lookup.kind));
+        let live = Live::connect(args.kube.kubeconfig.as_deref(), args.kube.context.as_deref())?;
+        live.discover(kinds.collect::<BTreeSet<&Kind>>())
+    } else {
+        Resources::default()
+    };
+    let rules = cluster::lookup_rules(&lookups, &resources);
+    let mut documents = match args.only {
+        Some(Part::Values) => vec![Json::object([("rbac", Json::object([("lookups", rules.into())]))])],
+        Some(Part::Rbac) | None => cluster::rbac(rules, &args.namespace, &args.service_account),
+        Some(Part::Webhooks) => Vec::new(),
+    };
+    if args.only.is_none_or(|part| part == Part::Webhooks) {
+        let (plan, ca_bundle) = (Plan::new(&scopes, &resources, &args.registration()?), args.read_ca_bundle()?);
+        if let Some(warning) = plan.warning() {
+            output::note(&format!("{}warning{:#}: {warning}", output::YELLOW, output::YELLOW));
+        }
+        documents.extend([Phase::Mutate, Phase::Validate].map(|phase| plan.configuration(phase, &ca_bundle)));
+    }
+    let documents: Vec<String> = documents.iter().map(yaml::to_string).collect();
+    output::stdout().write_all(documents.join("---\n").as_bytes())?;
+    Ok(Outcome::Fine)
+}
+
+impl Args {
+    fn registration(&self) -> anyhow::Result<Registration> {
+        let endpoint = match &self.register_url {
+            Some(url) => Endpoint::url(url)?,
+            None => Endpoint::service(&self.namespace, &self.service)?,
+        };
+        let excluded_namespaces = self.exclude_namespace.iter().chain([&self.namespace]).cloned().collect();
+        Ok(Registration { endpoint, excluded_namespaces })
+    }
+
+    fn read_ca_bundle(&self) -> anyhow::Result<Vec<u8>> {
+        let Some(path) = &self.ca_bundle else { return Ok(Vec::new()) };
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(text.contains("-----BEGIN CERTIFICATE-----"), "{} holds no PEM certificate", path.display());
+        // Anyone who may read the configuration would get the key.
+        ensure!(
+            !text.contains("PRIVATE KEY-----"),
+            "{} holds a private key: give the certificate alone",
+            path.display()
+        );
+        Ok(text.into_bytes())
+    }
 }

@@ -1,0 +1,119 @@
+//! A cluster as the commands see it: read-only, and blocking.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Context;
+use tokio::runtime::Runtime;
+
+use super::api::{Api, Failure, connect};
+use super::reading::unreadable;
+use super::resource::{Resource, Resources};
+use crate::engine::{ClusterView, Unavailable};
+use crate::json::Json;
+use crate::kind::Kind;
+use crate::rego::Document;
+use crate::scheduling::Selector;
+
+pub struct Live {
+    api: Api,
+    runtime: Runtime,
+    resources: Memo<Kind, Result<Option<Resource>, Failure>>,
+    objects: Memo<(Kind, String, String), Result<Option<Document>, Unavailable>>,
+    lists: Memo<(Kind, String), Result<Vec<Document>, Unavailable>>,
+}
+
+impl Live {
+    pub fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let api = Api(runtime.block_on(connect(kubeconfig, context))?);
+        runtime.block_on(api.get_text("", "api")).context("cannot reach the cluster")?;
+        Ok(Self { api, runtime, resources: Memo::new(), objects: Memo::new(), lists: Memo::new() })
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        self.api.0.default_namespace()
+    }
+
+    /// Visits the objects of a kind a page at a time; `namespace` is empty for all. `visit` may use this view.
+    /// A kind that is not installed has none, and a cluster-scoped one has none in a namespace.
+    pub fn for_each(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        mut visit: impl FnMut(Json) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let cannot_list = || format!("cannot list {kind}");
+        let Some(resource) = self.resource(kind).with_context(cannot_list)? else { return Ok(()) };
+        let (everything, mut next) = (Selector::default(), Some(String::new()));
+        while let Some(token) = next {
+            let page = self.runtime.block_on(resource.page(&self.api, namespace, &everything, &token));
+            let page = page.with_context(cannot_list)?;
+            page.objects.into_iter().try_for_each(|object| visit(object.json))?;
+            next = page.next;
+        }
+        Ok(())
+    }
+
+    /// What this cluster calls these kinds.
+    pub fn discover<'a>(&self, kinds: impl IntoIterator<Item = &'a Kind>) -> Resources {
+        let mut resources = Resources::default();
+        self.runtime.block_on(resources.discover(&self.api, kinds));
+        resources
+    }
+
+    fn resource(&self, kind: &Kind) -> Result<Option<Resource>, Failure> {
+        self.resources.get(kind.clone(), || self.runtime.block_on(Resource::find(&self.api, kind)))
+    }
+}
+
+impl ClusterView for Live {
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Document>, Unavailable> {
+        let read = || match self.resource(kind)? {
+            Some(resource) => self.runtime.block_on(resource.get(&self.api, namespace, name)),
+            None => Ok(None),
+        };
+        self.objects.get((kind.clone(), namespace.into(), name.into()), || {
+            read().map(|object| object.map(Document::new)).map_err(|error| unreadable(kind, namespace, name, &error))
+        })
+    }
+
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable> {
+        self.lists.get((kind.clone(), namespace.into()), || {
+            let mut objects = Vec::new();
+            let collect = |object| {
+                objects.push(Document::new(object));
+                Ok(())
+            };
+            self.for_each(kind, namespace, collect).map_err(|error| Unavailable(format!("{error:#}")))?;
+            // The API server's order is that of its storage keys, in which `a-b/x` precedes `a/x`.
+            let key = |object: &Document| {
+                ["namespace", "name"].map(|key| object.json().at(&["metadata", key]).as_text().cloned())
+            };
+            objects.sort_by_cached_key(key);
+            Ok(objects)
+        })
+    }
+}
+
+/// Remembers answers, failures too. It starts afresh when full, which bounds the memory of a long audit.
+struct Memo<K, V>(Mutex<HashMap<K, V>>);
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    const ENTRIES: usize = 2_048;
+
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn get(&self, key: K, find: impl FnOnce() -> V) -> V {
+        let mut answers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if answers.len() >= Self::ENTRIES {
+            answers.clear();
+        }
+        answers.entry(key).or_insert_with(find).clone()
+    }
+}

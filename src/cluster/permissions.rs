@@ -1,0 +1,67 @@
+//! The least RBAC with which usher works.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::api::{new_object, strings};
+use super::registration::{LAST_GOOD, NAME};
+use super::resource::Resources;
+use crate::json::Json;
+use crate::policy::Lookup;
+
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
+fn lookup_verbs(is_watched: bool) -> &'static [&'static str] {
+    if is_watched { &["get", "list", "watch"] } else { &["get"] }
+}
+
+/// What to do about a lookup that was forbidden.
+pub fn lookup_fix(group: &str, plural: &str, is_watched: bool) -> String {
+    let rule = rule(group, &[plural], lookup_verbs(is_watched), None).brief();
+    format!("add the rule {rule} to the account's ClusterRole; `usher manifests` prints all that usher needs")
+}
+
+/// The rules of a ClusterRole that lets usher read for these lookups.
+pub fn lookup_rules(lookups: &[Lookup], resources: &Resources) -> Vec<Json> {
+    let mut plurals = BTreeMap::<_, BTreeSet<String>>::new();
+    for Lookup { kind, is_watched, .. } in lookups {
+        plurals.entry((kind.group.as_str(), *is_watched)).or_default().insert(resources.plural(kind));
+    }
+    let to_rule = |((group, is_watched), plurals): ((&str, bool), BTreeSet<String>)| {
+        rule(group, &Vec::from_iter(plurals.iter().map(String::as_str)), lookup_verbs(is_watched), None)
+    };
+    plurals.into_iter().map(to_rule).collect()
+}
+
+/// Roles and bindings for a ServiceAccount in usher's own namespace. It may not create the webhook configurations,
+/// so that a replica cannot bring back what an uninstall has removed.
+pub fn rbac(mut cluster_rules: Vec<Json>, namespace: &str, account: &str) -> Vec<Json> {
+    const KEEP: &[&str] = &["get", "update"];
+    let configurations = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+    cluster_rules.push(rule("admissionregistration.k8s.io", &configurations, KEEP, Some(NAME)));
+    let own = [("", "configmaps", LAST_GOOD), ("", "secrets", "usher-tls"), ("coordination.k8s.io", "leases", NAME)];
+    // RBAC cannot limit `create` to a name.
+    let own_rules = own.into_iter().flat_map(|(group, plural, name)| {
+        [rule(group, &[plural], &["create"], None), rule(group, &[plural], KEEP, Some(name))]
+    });
+    let subject = [("kind", "ServiceAccount"), ("name", account), ("namespace", namespace)];
+    let role_and_binding = |kind: &str, namespace: &str, rules: Vec<Json>| {
+        let object = |kind: &str| new_object(&format!("{RBAC_GROUP}/v1"), kind, namespace, NAME);
+        let (mut role, mut binding) = (object(kind), object(&format!("{kind}Binding")));
+        role.set_at(&["rules"], rules.into());
+        binding.set_at(&["roleRef"], string_map([("apiGroup", RBAC_GROUP), ("kind", kind), ("name", NAME)]));
+        binding.set_at(&["subjects"], vec![string_map(subject)].into());
+        [role, binding]
+    };
+    [role_and_binding("ClusterRole", "", cluster_rules), role_and_binding("Role", namespace, own_rules.collect())]
+        .concat()
+}
+
+fn rule(group: &str, plurals: &[&str], verbs: &[&str], name: Option<&str>) -> Json {
+    let fields = [("apiGroups", strings([group])), ("resources", strings(plurals.iter().copied()))];
+    let names = name.map(|name| ("resourceNames", strings([name])));
+    Json::object(fields.into_iter().chain(names).chain([("verbs", strings(verbs.iter().copied()))]))
+}
+
+fn string_map(fields: [(&str, &str); 3]) -> Json {
+    Json::object(fields.map(|(key, value)| (key, value.into())))
+}

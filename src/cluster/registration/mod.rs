@@ -1,0 +1,103 @@
+//! The webhook configurations: what they should hold, and keeping them so.
+
+mod cel;
+mod cover;
+mod last_good;
+mod plan;
+mod region;
+mod registrar;
+mod target;
+
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+pub use last_good::{LAST_GOOD, read_last_good};
+pub use plan::Plan;
+pub use registrar::{Published, Registrar};
+
+use crate::scheduling::syntax;
+
+/// The name of both webhook configurations, of the Lease and of the roles.
+pub const NAME: &str = "usher";
+
+/// How the API server reaches usher.
+#[derive(Clone)]
+pub enum Endpoint {
+    /// The base to which `/mutate` and `/validate` are appended.
+    Url(String),
+    Service {
+        namespace: String,
+        name: String,
+        port: u16,
+    },
+}
+
+impl Endpoint {
+    /// Checks the value of `--register-url` as the API server would.
+    pub fn url(base: &str) -> anyhow::Result<Self> {
+        let has_host = base.strip_prefix("https://").is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/'));
+        ensure!(
+            has_host && !base.contains(['?', '#', '@', ' ']),
+            "--register-url must be like https://HOST:PORT, without a user, a query or a fragment"
+        );
+        Ok(Self::Url(base.into()))
+    }
+
+    /// Reads the value of `--service`: `NAME[:PORT]`.
+    pub fn service(namespace: &str, text: &str) -> anyhow::Result<Self> {
+        let (name, port) = text.split_once(':').unwrap_or((text, "443"));
+        match (parse_name(name), port.parse()) {
+            (Ok(name), Ok(port @ 1..)) => Ok(Self::Service { namespace: namespace.into(), name, port }),
+            _ => bail!("--service must be a name with an optional port, as in usher:443, not {text:?}"),
+        }
+    }
+}
+
+/// Checks the name of a namespace or a Service.
+pub fn parse_name(text: &str) -> Result<String, &'static str> {
+    syntax::subdomain(text).and(syntax::label_value(text)).map(|()| text.into())
+}
+
+#[derive(Clone)]
+pub struct Registration {
+    pub endpoint: Endpoint,
+    /// Besides `kube-system`, `kube-node-lease` and usher's own.
+    pub excluded_namespaces: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RegistrationState {
+    /// For a revision, or for the first answer of the API server.
+    Waiting,
+    /// Another replica holds the Lease.
+    Following,
+    InStep,
+    Paused,
+    Failing,
+}
+
+impl RegistrationState {
+    pub const ALL: [Self; 5] = [Self::Waiting, Self::Following, Self::InStep, Self::Paused, Self::Failing];
+
+    /// As `/status` and the metrics spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Following => "following",
+            Self::InStep => "registered",
+            Self::Paused => "paused",
+            Self::Failing => "failing",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct RegistrationStatus {
+    pub state: RegistrationState,
+    /// The revision that this replica last found or put in the configurations.
+    pub revision: Option<Arc<str>>,
+    pub error: Option<String>,
+}
+
+#[cfg(test)]
+mod tests;

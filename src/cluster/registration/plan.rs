@@ -1,0 +1,177 @@
+//! From the policies' scopes to the two webhook configurations.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::cover::{Cover, Needs, Selection};
+use super::region::{Key, Region};
+use super::target::Target;
+use super::{Endpoint, NAME, Registration, cel};
+use crate::cluster::api::{new_object, strings};
+use crate::cluster::resource::Resources;
+use crate::engine::{NAMESPACE_NAME_LABEL, Phase, Scope};
+use crate::json::{Json, Text};
+use crate::policy::FailurePolicy;
+use crate::scheduling::{Operator, Requirement, syntax};
+
+const TIMEOUT_SECONDS: i64 = 5;
+const ALWAYS_EXCLUDED: [&str; 2] = ["kube-node-lease", "kube-system"];
+
+/// One webhook.
+struct Entry {
+    phase: Phase,
+    selection: Selection,
+    /// Named conditions that keep it away from what the control plane needs.
+    guards: Vec<(&'static str, &'static str)>,
+    targets: Vec<Target>,
+}
+
+pub struct Plan {
+    entries: Vec<Entry>,
+    endpoint: Endpoint,
+    excluded: BTreeSet<Text>,
+    is_too_wide: bool,
+}
+
+impl Plan {
+    pub fn new(scopes: &[Scope], resources: &Resources, registration: &Registration) -> Self {
+        let excluded = registration.excluded_namespaces.iter().map(String::as_str).chain(ALWAYS_EXCLUDED);
+        let excluded = excluded.filter(|name| syntax::label_value(name).is_ok()).map(Text::from).collect();
+        let mut plan =
+            Self { entries: Vec::new(), endpoint: registration.endpoint.clone(), excluded, is_too_wide: false };
+        for phase in [Phase::Mutate, Phase::Validate] {
+            plan.add(phase, scopes.iter().filter(|scope| scope.phase == phase), resources);
+        }
+        plan
+    }
+
+    fn add<'a>(&mut self, phase: Phase, scopes: impl Iterator<Item = &'a Scope>, resources: &Resources) {
+        let mut needs = BTreeMap::<Target, Needs>::new();
+        for scope in scopes {
+            let Some(region) = Region::of(scope, &self.excluded) else { continue };
+            for target in Target::all_of(scope, resources) {
+                let region = target.applicable(&region);
+                needs.entry(target).or_default().entry(scope.failure_policy).or_default().insert(region);
+            }
+        }
+        let mut needs = Vec::from_iter(needs);
+        needs.sort_by_key(|(target, _)| std::cmp::Reverse(target.wildcards()));
+        // Most targets have the same needs as some other: all the workload kinds, for one.
+        let mut covers = BTreeMap::new();
+        let mut chosen: Vec<(&Target, Vec<Selection>)> = Vec::new();
+        let mut grouped = BTreeMap::<_, Vec<Target>>::new();
+        for (target, needs) in &needs {
+            let wider = chosen.iter().filter(|(other, _)| other.covers(target));
+            let taken: Vec<Selection> = wider.flat_map(|(_, selections)| selections.clone()).collect();
+            let cover = covers.entry((needs, taken)).or_insert_with_key(|(needs, taken)| Cover::of(needs, taken));
+            self.is_too_wide |= cover.is_too_wide;
+            for selection in &cover.selections {
+                grouped.entry((selection.clone(), guards(target))).or_default().push(target.clone());
+            }
+            chosen.push((target, cover.selections.clone()));
+        }
+        let entries =
+            grouped.into_iter().map(|((selection, guards), targets)| Entry { phase, selection, guards, targets });
+        self.entries.extend(entries);
+        self.entries.sort_by_key(|entry| std::cmp::Reverse(entry.selection.labels_avoided()));
+    }
+
+    pub fn warning(&self) -> Option<&'static str> {
+        self.is_too_wide.then_some(
+            "the policies have too many different selectors to register each, so `failurePolicy: Fail` also covers \
+             requests that no policy matches: let them share label keys, or name their namespaces",
+        )
+    }
+
+    /// With every field that the API server would default, so that a stored configuration compares equal.
+    /// `ca_bundle` is PEM, and may be empty.
+    pub fn configuration(&self, phase: Phase, ca_bundle: &[u8]) -> Json {
+        let (kind, route) = match phase {
+            Phase::Mutate => ("MutatingWebhookConfiguration", "mutate"),
+            Phase::Validate => ("ValidatingWebhookConfiguration", "validate"),
+        };
+        let client = self.client_config(route, ca_bundle);
+        let mut webhooks = Vec::new();
+        let mut counts = BTreeMap::new();
+        for entry in self.entries.iter().filter(|entry| entry.phase == phase) {
+            let (failure_policy, suffix) = match entry.selection.failure_policy {
+                FailurePolicy::Fail => ("Fail", ""),
+                FailurePolicy::Ignore => ("Ignore", "-ignore"),
+            };
+            let number = match *counts.entry(suffix).and_modify(|count| *count += 1).or_insert(1) {
+                1 => String::new(),
+                count => format!("-{count}"),
+            };
+            let fields = [
+                ("name", format!("{route}{suffix}{number}.usher.dev").into()),
+                ("clientConfig", client.clone()),
+                ("failurePolicy", failure_policy.into()),
+                ("rules", Target::rules(&entry.targets)),
+            ];
+            let constants = [
+                ("matchPolicy", "Equivalent".into()),
+                ("sideEffects", "None".into()),
+                ("timeoutSeconds", TIMEOUT_SECONDS.into()),
+                ("admissionReviewVersions", strings(["v1"])),
+            ];
+            let reinvocation = (phase == Phase::Mutate).then(|| ("reinvocationPolicy", "IfNeeded".into()));
+            let narrowing = self.selectors(&entry.selection.region).into_iter().chain(conditions(entry));
+            webhooks.push(Json::object(fields.into_iter().chain(narrowing).chain(constants).chain(reinvocation)));
+        }
+        let mut configuration = new_object("admissionregistration.k8s.io/v1", kind, "", NAME);
+        configuration.set_at(&["webhooks"], webhooks.into());
+        configuration
+    }
+
+    fn client_config(&self, route: &str, ca_bundle: &[u8]) -> Json {
+        let address = match &self.endpoint {
+            Endpoint::Url(base) => ("url", format!("{}/{route}", base.trim_end_matches('/')).into()),
+            Endpoint::Service { namespace, name, port } => {
+                let place = [("namespace", namespace.as_str().into()), ("name", name.as_str().into())];
+                let within = [("port", i64::from(*port).into()), ("path", format!("/{route}").into())];
+                ("service", Json::object(place.into_iter().chain(within)))
+            }
+        };
+        let ca_bundle = (!ca_bundle.is_empty()).then(|| ("caBundle", BASE64_STANDARD.encode(ca_bundle).into()));
+        Json::object([address].into_iter().chain(ca_bundle))
+    }
+
+    fn selectors(&self, region: &Region) -> [(&'static str, Json); 2] {
+        let values = self.excluded.iter().cloned().collect();
+        let mut of_namespace =
+            vec![Requirement { key: NAMESPACE_NAME_LABEL.into(), operator: Operator::NotIn, values }];
+        let mut of_object = Vec::new();
+        for (key, values) in &region.0 {
+            match key {
+                Key::NamespaceLabel(label) => of_namespace.extend(values.requirements(label)),
+                Key::ObjectLabel(label) => of_object.extend(values.requirements(label)),
+                Key::Pattern(_) => {}
+            }
+        }
+        [("namespaceSelector", of_namespace), ("objectSelector", of_object)].map(|(field, requirements)| {
+            let expressions = ("matchExpressions", requirements.iter().map(Requirement::to_json).collect());
+            (field, Json::object((!requirements.is_empty()).then_some(expressions)))
+        })
+    }
+}
+
+fn guards(target: &Target) -> Vec<(&'static str, &'static str)> {
+    let mut guards = Vec::new();
+    if target.may_be("", "nodes") || target.may_be("coordination.k8s.io", "leases") {
+        guards.push(("not-the-control-plane", cel::NOT_THE_CONTROL_PLANE));
+    }
+    if target.may_be("authorization.k8s.io", "subjectaccessreviews") {
+        guards.push(("not-an-access-review", cel::NOT_AN_ACCESS_REVIEW));
+    }
+    guards
+}
+
+fn conditions(Entry { selection, guards, .. }: &Entry) -> Option<(&'static str, Json)> {
+    let patterns = cel::patterns(&selection.region);
+    let own = [("namespace-name", patterns.as_deref()), ("some-policy-may-match", selection.expression.as_deref())];
+    let named = guards.iter().copied().chain(own.into_iter().filter_map(|(name, text)| Some((name, text?))));
+    let conditions: Json =
+        named.map(|(name, text)| Json::object([("name", name.into()), ("expression", text.into())])).collect();
+    (!conditions.is_unset()).then_some(("matchConditions", conditions))
+}

@@ -1,0 +1,209 @@
+//! The task that writes to the cluster: the Lease, the webhook configurations and the last good revision.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use tokio::sync::watch;
+
+use super::{LAST_GOOD, NAME, Plan, Registration, RegistrationState, RegistrationStatus, last_good};
+use crate::cluster::api::{Api, Failure};
+use crate::cluster::lease::Lease;
+use crate::cluster::resource::Resources;
+use crate::engine::{Phase, PolicySet, Scope};
+use crate::json::Json;
+use crate::kind::Kind;
+
+/// How often the Lease is renewed and drift is looked for.
+const INTERVAL: Duration = Duration::from_secs(2);
+/// The ConfigMap can be large, so it is read less often.
+const LAST_GOOD_INTERVAL: Duration = Duration::from_secs(60);
+const RELEASE_TIME: Duration = Duration::from_secs(2);
+const PAUSED: [&str; 3] = ["metadata", "annotations", "usher.dev/paused"];
+
+/// A revision that is active.
+pub struct Published {
+    pub revision: Arc<str>,
+    pub policies: Arc<PolicySet>,
+    /// Its files, in the form in which they are saved; empty if there is nowhere to save them.
+    pub archive: Vec<u8>,
+}
+
+pub struct Registrar {
+    status: watch::Receiver<RegistrationStatus>,
+    resigning: watch::Sender<bool>,
+}
+
+impl Registrar {
+    /// Writes nothing before the first revision. `namespace` is usher's own, if it has one.
+    pub fn start(
+        api: Api,
+        namespace: Option<String>,
+        mut registration: Registration,
+        revisions: watch::Receiver<Option<Arc<Published>>>,
+        ca_bundle: watch::Receiver<Vec<u8>>,
+    ) -> Self {
+        registration.excluded_namespaces.extend(namespace.clone());
+        let waiting = RegistrationStatus { state: RegistrationState::Waiting, revision: None, error: None };
+        let (status, resigning) = (watch::Sender::new(waiting), watch::Sender::new(false));
+        let registrar = Self { status: status.subscribe(), resigning };
+        let lease = namespace.clone().map(|namespace| Lease::new(api.clone(), namespace));
+        let mut writer = Writer { api, namespace, registration, lease, status, planned: None };
+        let mut resigning = registrar.resigning.subscribe();
+        tokio::spawn(async move {
+            tokio::select! {
+                () = writer.run(revisions, ca_bundle) => {}
+                _ = resigning.changed() => {}
+            }
+            if let Some(lease) = &writer.lease
+                && let Err(error) = lease.release().await
+            {
+                tracing::warn!(%error, "cannot release the Lease; it will lapse");
+            }
+        });
+        registrar
+    }
+
+    pub fn status(&self) -> RegistrationStatus {
+        self.status.borrow().clone()
+    }
+
+    /// Leaves the configurations as they are, for the other replicas.
+    pub async fn resign(&self) {
+        self.resigning.send_replace(true);
+        let _ = tokio::time::timeout(RELEASE_TIME, self.resigning.closed()).await;
+    }
+}
+
+/// What has been worked out for one revision.
+struct Planned {
+    revision: Arc<str>,
+    scopes: Arc<[Scope]>,
+    kinds: BTreeSet<Kind>,
+    resources: Resources,
+    plan: Option<Arc<Plan>>,
+    saved_at: Option<Instant>,
+}
+
+struct Writer {
+    api: Api,
+    namespace: Option<String>,
+    registration: Registration,
+    lease: Option<Lease>,
+    status: watch::Sender<RegistrationStatus>,
+    planned: Option<Planned>,
+}
+
+impl Writer {
+    async fn run(&mut self, mut revisions: watch::Receiver<Option<Arc<Published>>>, mut ca: watch::Receiver<Vec<u8>>) {
+        loop {
+            let (published, ca_bundle) = (revisions.borrow_and_update().clone(), ca.borrow_and_update().clone());
+            if let Some(published) = published {
+                let outcome = self.round(&published, &ca_bundle).await;
+                self.report(&published, outcome);
+            }
+            tokio::select! {
+                Ok(()) = revisions.changed() => {}
+                Ok(()) = ca.changed() => {}
+                () = tokio::time::sleep(INTERVAL) => {}
+            }
+        }
+    }
+
+    async fn round(&mut self, published: &Published, ca_bundle: &[u8]) -> anyhow::Result<RegistrationState> {
+        if let Some(lease) = &mut self.lease
+            && !lease.hold().await.map_err(with_fix).context("cannot hold the Lease")?
+        {
+            self.planned = None;
+            return Ok(RegistrationState::Following);
+        }
+        let plan = self.plan(published).await?;
+        // A failure of one write must not keep the others from being made.
+        let mutating = self.keep(plan.configuration(Phase::Mutate, ca_bundle)).await;
+        let validating = self.keep(plan.configuration(Phase::Validate, ca_bundle)).await;
+        let saved = self.save(published).await;
+        let states = [mutating?, validating?];
+        saved?;
+        Ok(if states.contains(&RegistrationState::Paused) {
+            RegistrationState::Paused
+        } else {
+            RegistrationState::InStep
+        })
+    }
+
+    /// Plans anew for a new revision, and when a kind has been installed.
+    async fn plan(&mut self, published: &Published) -> anyhow::Result<Arc<Plan>> {
+        let earlier = self.planned.take_if(|planned| planned.revision != published.revision);
+        let planned = self.planned.get_or_insert_with(|| {
+            let scopes: Arc<[Scope]> = published.policies.scopes().into();
+            let kinds = scopes.iter().map(|scope| scope.kind.clone()).collect();
+            let resources = earlier.map(|earlier| earlier.resources).unwrap_or_default();
+            Planned { revision: published.revision.clone(), scopes, kinds, resources, plan: None, saved_at: None }
+        });
+        let mut resources = planned.resources.clone();
+        // The Lease must not lapse over a group that does not answer.
+        let _ = tokio::time::timeout(INTERVAL, resources.discover(&self.api, &planned.kinds)).await;
+        if let Some(plan) = planned.plan.clone().filter(|_| resources == planned.resources) {
+            return Ok(plan);
+        }
+        planned.resources.clone_from(&resources);
+        let (scopes, registration) = (planned.scopes.clone(), self.registration.clone());
+        let plan = tokio::task::spawn_blocking(move || Plan::new(&scopes, &resources, &registration)).await?;
+        if let Some(warning) = plan.warning() {
+            tracing::warn!("{warning}");
+        }
+        Ok(planned.plan.insert(Arc::new(plan)).clone())
+    }
+
+    /// Changes nothing but `webhooks`, and that only if it differs.
+    async fn keep(&self, wanted: Json) -> anyhow::Result<RegistrationState> {
+        let kind = wanted.str_at(&["kind"]);
+        let path = format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase());
+        let cannot = |verb: &str| format!("cannot {verb} {kind} {NAME}");
+        let stored = self.api.get(&path, NAME).await.map_err(with_fix).with_context(|| cannot("read"))?;
+        let webhooks = wanted.field("webhooks");
+        let (verb, object) = match stored {
+            Some(stored) if stored.str_at(&PAUSED) == "true" => return Ok(RegistrationState::Paused),
+            Some(stored) if stored.field("webhooks").items() == webhooks.items() => {
+                return Ok(RegistrationState::InStep);
+            }
+            Some(mut stored) => {
+                stored.set_at(&["webhooks"], webhooks.clone());
+                ("update", stored)
+            }
+            None => ("create", wanted.clone()),
+        };
+        self.api.save(&path, &object).await.map_err(with_fix).with_context(|| cannot(verb))?;
+        tracing::info!(kind, webhooks = webhooks.items().len(), "registered");
+        Ok(RegistrationState::InStep)
+    }
+
+    async fn save(&mut self, published: &Published) -> anyhow::Result<()> {
+        let (Some(namespace), Some(planned)) = (&self.namespace, &mut self.planned) else { return Ok(()) };
+        if planned.saved_at.is_none_or(|saved_at| saved_at.elapsed() > LAST_GOOD_INTERVAL) {
+            let saved = last_good::keep(&self.api, namespace, &published.revision, &published.archive).await;
+            saved.map_err(with_fix).with_context(|| format!("cannot save the revision in ConfigMap {LAST_GOOD}"))?;
+            planned.saved_at = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    fn report(&self, published: &Published, outcome: anyhow::Result<RegistrationState>) {
+        let before = self.status.borrow().clone();
+        let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        let state = outcome.unwrap_or(RegistrationState::Failing);
+        match &error {
+            Some(error) if before.error.as_ref() != Some(error) => tracing::warn!(error, "registration is failing"),
+            None if state != before.state => tracing::info!(state = state.name(), "registration changed state"),
+            _ => {}
+        }
+        let revision =
+            if state == RegistrationState::InStep { Some(published.revision.clone()) } else { before.revision };
+        self.status.send_replace(RegistrationStatus { state, revision, error });
+    }
+}
+
+fn with_fix(failure: Failure) -> Failure {
+    failure.with_permission_fix(|| "install the chart again, or apply what `usher manifests` prints".into())
+}

@@ -1,0 +1,188 @@
+//! From kinds to the API server's resources, and reading their objects.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use kube::core::params::ListParams;
+use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::api::{Api, Failure};
+use super::permissions::lookup_fix;
+use crate::json::Json;
+use crate::kind::Kind;
+use crate::scheduling::{Selector, syntax};
+
+const PAGE_OBJECTS: u32 = 250;
+const PAGE_TIME: Duration = Duration::from_secs(60);
+
+/// A kind as a cluster serves it.
+#[derive(Clone, PartialEq)]
+pub struct Resource {
+    /// With the version that is served.
+    pub kind: Kind,
+    pub plural: String,
+    pub is_namespaced: bool,
+}
+
+/// An object as it is kept: compact text of its own, with its type and without `managedFields`.
+pub struct Object {
+    pub namespace: String,
+    pub name: String,
+    pub version: String,
+    pub json: Json,
+}
+
+pub struct Page {
+    pub objects: Vec<Object>,
+    /// Where a watch can go on from.
+    pub version: String,
+    /// The token of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+impl Resource {
+    /// Asks discovery. `None` if the kind is not installed.
+    pub async fn find(api: &Api, kind: &Kind) -> Result<Option<Self>, Failure> {
+        let versions = match (kind.group.as_str(), kind.version.as_str()) {
+            ("", _) => vec!["v1".into()],
+            (group, "") => {
+                let group = api.get("/apis", group).await?.unwrap_or_default();
+                // The list starts with the preferred version, but that need not have every kind.
+                group.field("versions").items().iter().map(|entry| entry.str_at(&["version"]).to_owned()).collect()
+            }
+            (_, version) => vec![version.to_owned()],
+        };
+        for version in versions {
+            let served = api.get(&group_path(&kind.group), &version).await?.unwrap_or_default();
+            let is_it = |entry: &&Json| kind.name == entry.str_at(&["kind"]) && !entry.str_at(&["name"]).contains('/');
+            if let Some(entry) = served.field("resources").items().iter().find(is_it) {
+                return Ok(Some(Self {
+                    kind: Kind { version: version.into(), ..kind.clone() },
+                    plural: entry.str_at(&["name"]).to_owned(),
+                    is_namespaced: entry.field("namespaced").as_bool() == Some(true),
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn path(&self, namespace: &str) -> String {
+        let within = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+        format!("{}/{}{within}/{}", group_path(&self.kind.group), self.kind.version, self.plural)
+    }
+
+    /// Names come from reviewed objects. One that no object can have is absent, and never reaches a URL.
+    pub async fn get(&self, api: &Api, namespace: &str, name: &str) -> Result<Option<Json>, Failure> {
+        let is_placed = if self.is_namespaced { syntax::subdomain(namespace).is_ok() } else { namespace.is_empty() };
+        if !is_placed || matches!(name, "" | "." | "..") || name.contains(['/', '%']) || name.len() > 1_024 {
+            return Ok(None);
+        }
+        let text = api.get_text(&self.path(namespace), name).await.map_err(|failure| self.explain(failure, false))?;
+        text.map(|text| self.object(&text).map(|object| object.json)).transpose()
+    }
+
+    /// `namespace` is empty for all, and `token` for the first page.
+    pub async fn page(&self, api: &Api, namespace: &str, selector: &Selector, token: &str) -> Result<Page, Failure> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            metadata: kube::core::ListMeta,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        if !namespace.is_empty() && (!self.is_namespaced || syntax::subdomain(namespace).is_err()) {
+            return Ok(Page { objects: Vec::new(), version: String::new(), next: None });
+        }
+        let params = ListParams::default().limit(PAGE_OBJECTS).labels(&selector.to_string()).continue_token(token);
+        let request = kube::core::Request::new(self.path(namespace)).list(&params);
+        let text = api.call(request, PAGE_TIME).await.map_err(|failure| self.explain(failure, true))?;
+        let List { metadata, items } = serde_json::from_slice(&text).map_err(Failure::unreadable)?;
+        let objects = items.into_iter().flatten().map(|item| self.object(item.get().as_bytes()));
+        Ok(Page {
+            objects: objects.collect::<Result<_, _>>()?,
+            version: metadata.resource_version.unwrap_or_default(),
+            next: metadata.continue_.filter(|token| !token.is_empty()),
+        })
+    }
+
+    pub fn explain(&self, failure: Failure, is_watched: bool) -> Failure {
+        failure.with_permission_fix(|| lookup_fix(&self.kind.group, &self.plural, is_watched))
+    }
+
+    pub fn object(&self, text: &[u8]) -> Result<Object, Failure> {
+        self.compact(text).map_err(Failure::unreadable)
+    }
+
+    /// Works on two levels of raw text, so that the result has nothing opened and pins no page in memory.
+    fn compact(&self, text: &[u8]) -> serde_json::Result<Object> {
+        type Fields<'a> = BTreeMap<String, &'a RawValue>;
+        let mut fields: Fields = serde_json::from_slice(text)?;
+        let mut metadata: Fields = serde_json::from_str(fields.get("metadata").map_or("{}", |raw| raw.get()))?;
+        metadata.remove("managedFields");
+        let [namespace, name, version] = ["namespace", "name", "resourceVersion"]
+            .map(|key| metadata.get(key).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default());
+        let Kind { group, version: served, name: kind } = &self.kind;
+        let api_version = if group.is_empty() { served.to_string() } else { format!("{group}/{served}") };
+        let own = [to_raw_value(&api_version)?, to_raw_value(kind.as_str())?, to_raw_value(&metadata)?];
+        fields
+            .extend(["apiVersion", "kind", "metadata"].map(String::from).into_iter().zip(own.iter().map(Box::as_ref)));
+        let mut compact = serde_json::to_string(&fields)?;
+        compact.shrink_to_fit();
+        Ok(Object { namespace, name, version, json: Json::parse(compact)? })
+    }
+}
+
+fn group_path(group: &str) -> String {
+    if group.is_empty() { "/api".into() } else { format!("/apis/{group}") }
+}
+
+/// The resources of some kinds: as discovery has them where it was asked, else by convention.
+#[derive(Clone, Default, PartialEq)]
+pub struct Resources(HashMap<Kind, Resource>);
+
+impl Resources {
+    /// Asks about each custom kind that has not been found yet. Kubernetes' own keep to the convention.
+    pub async fn discover(&mut self, api: &Api, kinds: impl IntoIterator<Item = &Kind>) {
+        for kind in kinds {
+            let is_custom = kind.group.contains('.') && !(kind.group.ends_with(".k8s.io") && kind.known().is_some());
+            // A group that does not answer must not hold up the others; the convention stands in for it.
+            if is_custom
+                && kind.name != "*"
+                && !self.0.contains_key(kind)
+                && let Ok(Some(resource)) = Resource::find(api, kind).await
+            {
+                self.0.insert(kind.clone(), resource);
+            }
+        }
+    }
+
+    pub(super) fn plural(&self, kind: &Kind) -> String {
+        match self.0.get(kind) {
+            Some(resource) => resource.plural.clone(),
+            None if kind.name == "*" => "*".into(),
+            None => kind.conventional_resource(),
+        }
+    }
+
+    pub(super) fn is_namespaced(&self, kind: &Kind) -> Option<bool> {
+        self.0.get(kind).map(|resource| resource.is_namespaced).or_else(|| Some(kind.known()?.is_namespaced))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_item_gains_its_type_and_loses_only_its_managed_fields() {
+        let kind = Kind::parse("apps/v1/Deployment").unwrap();
+        let resource = Resource { kind, plural: "deployments".into(), is_namespaced: true };
+        let item = br#"{"metadata":{"name":"a","namespace":"b","managedFields":[{}]},"spec":{"n":9007199254740993}}"#;
+        let object = resource.object(item).unwrap();
+        assert_eq!((object.namespace.as_str(), object.name.as_str()), ("b", "a"));
+        assert_eq!(
+            object.json.to_string(),
+            r#"{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"a","namespace":"b"},"spec":{"n":9007199254740993}}"#
+        );
+    }
+}

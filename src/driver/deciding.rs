@@ -1,0 +1,110 @@
+//! Where and for how long a review is evaluated. Each wait and each evaluation gets at most half of the time that is
+//! left, so that whatever goes wrong, the answer that says so still arrives.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Semaphore;
+use tokio::time::{timeout, timeout_at};
+
+use super::Undecided;
+use super::revisions::{Data, Revision};
+use crate::cluster::Reading;
+use crate::engine::{ClusterView, Context, Decision, Phase, PolicySet};
+use crate::review::Review;
+
+/// Up to this size, a review without Rego takes less time than a hop to another thread and back is worth.
+const INLINE_BYTES: usize = 128 << 10;
+/// Far more than there are cores, so that some endless evaluations slow the others down without stopping them.
+const THREADS: usize = 32;
+
+pub struct Workers(Arc<Semaphore>);
+
+impl Workers {
+    pub fn new() -> Self {
+        Self(Arc::new(Semaphore::new(THREADS)))
+    }
+
+    /// Evaluates again for as long as the engine misses objects that can be fetched.
+    pub async fn decide(
+        &self,
+        revision: &Revision,
+        review: &Review,
+        phase: Phase,
+        bytes: usize,
+        deadline: Instant,
+    ) -> Result<Decision, Undecided> {
+        let policies = &revision.published.policies;
+        let (view, reading): (Arc<dyn ClusterView>, _) = match &revision.data {
+            Data::Given(objects) => (objects.clone(), None),
+            Data::Cached(cache) => {
+                let reading = Arc::new(Reading::new(cache.clone()));
+                (reading.clone(), Some(reading))
+            }
+        };
+        let is_quick = bytes <= INLINE_BYTES && !policies.may_be_slow(review, phase);
+        loop {
+            // The rare paths are boxed, which keeps the future of every other review small.
+            let decision = if is_quick {
+                evaluate(policies, review, phase, view.clone(), deadline)?
+            } else {
+                let (policies, review, view) = (policies.clone(), review.clone(), view.clone());
+                Box::pin(self.run(deadline, move || evaluate(&policies, &review, phase, view, deadline))).await?
+            };
+            match reading.as_ref().filter(|reading| reading.has_misses()) {
+                Some(reading) => Box::pin(reading.fetch_misses(half_of_the_time(deadline))).await,
+                None => return Ok(decision),
+            }
+        }
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        deadline: Instant,
+        work: impl FnOnce() -> Result<T, Undecided> + Send + 'static,
+    ) -> Result<T, Undecided> {
+        let permit = timeout(half_of_the_time(deadline), self.0.clone().acquire_owned()).await;
+        let permit = permit.ok().and_then(Result::ok).ok_or(Undecided::Overloaded)?;
+        // The thread keeps the permit: it runs on even if nobody waits for it any more.
+        let thread = tokio::task::spawn_blocking(move || (work(), drop(permit)).0);
+        timeout_at(deadline.into(), thread).await.map_err(|_| Undecided::Overloaded)?.map_err(|_| Undecided::Crashed)?
+    }
+}
+
+fn evaluate(
+    policies: &PolicySet,
+    review: &Review,
+    phase: Phase,
+    view: Arc<dyn ClusterView>,
+    deadline: Instant,
+) -> Result<Decision, Undecided> {
+    let time_limit = half_of_the_time(deadline);
+    if time_limit.is_zero() {
+        return Err(Undecided::Overloaded);
+    }
+    let context = Context { time_limit, ..Context::new(view, jiff::Timestamp::now()) };
+    catch_unwind(AssertUnwindSafe(|| policies.decide(review, phase, &context))).map_err(|_| Undecided::Crashed)
+}
+
+fn half_of_the_time(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now()) / 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn work_that_finds_no_thread_in_time_never_runs() {
+        let workers = Workers::new();
+        let busy = workers.0.clone().acquire_many_owned(THREADS as u32).await.unwrap();
+        let (ran, runs) = std::sync::mpsc::channel();
+        let refused = workers.run(Instant::now() + Duration::from_millis(20), move || Ok(ran.send(()))).await;
+        assert!(matches!(refused, Err(Undecided::Overloaded)));
+
+        drop(busy);
+        assert_eq!(workers.run(Instant::now() + Duration::from_secs(60), || Ok(7)).await.unwrap(), 7);
+        assert_eq!(runs.try_recv(), Err(std::sync::mpsc::TryRecvError::Disconnected));
+    }
+}
