@@ -135,7 +135,7 @@ impl<'a> Builder<'a> {
 
     fn check_depth(&self, span: &Span, height: usize) -> Result<(), Diagnostic> {
         if self.open.len() + height > usize::from(MAX_DEPTH) {
-            return Err(self.error(span.clone(), format!("values are nested more than {MAX_DEPTH} levels deep")));
+            return Err(too_deep(self.file, span.clone()));
         }
         Ok(())
     }
@@ -250,6 +250,10 @@ impl<'a> Builder<'a> {
         }
         fields
     }
+}
+
+pub fn too_deep(file: &Arc<SourceFile>, span: Span) -> Diagnostic {
+    Diagnostic::error(file, span, format!("values are nested more than {MAX_DEPTH} levels deep"))
 }
 
 fn to_key(file: &Arc<SourceFile>, dialect: Dialect, built: Built) -> Result<Key, Diagnostic> {

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use granit_parser::{Event, Parser, ScalarStyle, ScanError, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 use serde::de::IgnoredAny;
 
-use super::build::{Builder, ODD_SPACE};
+use super::build::{Builder, ODD_SPACE, too_deep};
 use super::scalar::Plain;
 use super::{Dialect, Node};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
@@ -95,6 +95,9 @@ impl Part {
 
     fn syntax_error(&self, error: &ScanError, file: &Arc<SourceFile>) -> Diagnostic {
         let at = self.offset + error.marker().byte_offset().unwrap_or_default();
+        if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
+            return too_deep(file, at..at);
+        }
         let problem = Diagnostic::error(file, at..at, format!("invalid YAML: {}", error.info()));
         let line = file.text.get(file.line_start(file.position(at).0)..).and_then(|rest| rest.lines().next());
         match likely_fix(&self.text, line.unwrap_or_default()) {
@@ -109,11 +112,12 @@ impl Part {
         self.text.trim_start().starts_with(['{', '[']).then(|| values.into_iter().try_for_each(|value| value.map(drop)))
     }
 
-    /// Of the two parsers' complaints, that of the one which came further, or JSON's about a `.json` file.
+    /// Of the two parsers' complaints, JSON's if the text has JSON's quoted keys and that parser came as far.
     fn likelier(&self, yaml: Diagnostic, json: &serde_json::Error, file: &Arc<SourceFile>) -> Diagnostic {
         let line = file.position(self.offset).0 + json.line().saturating_sub(1);
         let at = file.text.floor_char_boundary(file.line_start(line) + json.column().saturating_sub(1));
-        if Some(file.position(at)) < yaml.position() && !file.path.to_ascii_lowercase().ends_with(".json") {
+        let is_json = self.text.contains("\":") && Some(file.position(at)) >= yaml.position();
+        if !is_json && !file.path.to_ascii_lowercase().ends_with(".json") {
             return yaml;
         }
         let message = json.to_string();
