@@ -1,27 +1,53 @@
 //! Rego: compiling, limits and builtins. The only user of regorus.
-#![allow(unused_variables)]
+//!
+//! Source is parsed (`syntax`), its names are resolved (`symbols`), and it is written out again (`lower`) in a plain
+//! subset of Rego on which regorus and OPA agree. That pass also finds what the code can read and call. A `program`
+//! is the lowered text of one expression and of the rules that it needs.
 
-use std::sync::Arc;
-use std::time::Duration;
+mod builtins;
+mod code;
+mod library;
+mod limits;
+mod lower;
+mod program;
+mod reach;
+mod symbols;
+mod syntax;
+mod testing;
+mod value;
 
-use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+pub use code::Code;
+pub use library::Library;
+use program::Program;
+use regorus::Value;
+pub use testing::{TestOutcome, run_tests};
+
 use crate::json::Json;
 
 /// An object that outlives a review. It is converted for Rego at most once, when first read there.
 #[derive(Clone)]
-pub struct Document(Arc<Json>);
+pub struct Document(Arc<(Json, OnceLock<Result<Value, Error>>)>);
 
 impl Document {
     pub fn new(json: Json) -> Self {
-        Self(Arc::new(json))
+        Self(Arc::new((json, OnceLock::new())))
     }
 
     pub fn json(&self) -> &Json {
-        &self.0
+        &self.0.0
+    }
+
+    fn value(&self) -> Result<Value, Error> {
+        self.0.1.get_or_init(|| value::from_json(self.json())).clone()
     }
 }
 
 /// What `cluster.get` and `cluster.list` read. An error ends the evaluation; Rego cannot swallow it.
+///
+/// A template's `data.inventory` is built from `list`, with a kind's bare name, or `""` for every kind.
 pub trait Cluster: Send + Sync {
     fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Document>, Error>;
     fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Document>, Error>;
@@ -45,62 +71,98 @@ pub struct Error {
     pub cause: Cause,
 }
 
-/// The `.rego` files of a policy source.
-#[derive(Default)]
-pub struct Library;
-
-impl Library {
-    /// Compiles what it can, and reports the rest.
-    pub fn compile(files: &[Arc<SourceFile>], problems: &mut Vec<Diagnostic>) -> Self {
-        Self
+impl Error {
+    fn policy(message: impl Into<String>) -> Self {
+        Self { message: message.into(), cause: Cause::Policy }
     }
 
-    /// Compiles an expression from a policy. `span` is the YAML scalar that holds `text`, with any quotes.
-    pub fn expression(&self, text: &str, file: &Arc<SourceFile>, span: Span) -> Result<Expression, Vec<Diagnostic>> {
-        Ok(Expression)
+    fn limit(message: impl Into<String>) -> Self {
+        Self { message: message.into(), cause: Cause::Limit }
     }
 }
 
-pub struct Expression;
+/// A query: one expression, or several statements, of which the last gives the value.
+pub struct Expression(Arc<Program>);
 
 impl Expression {
-    /// `None` if it is undefined. A set becomes a sorted array. Only what it can read of `input` is converted.
+    /// The result as a condition or as messages; `None` if it is undefined. A set becomes a sorted array.
+    ///
+    /// Of several solutions, `false` counts only if all are false, and `true` only if none has another value. Several
+    /// other values become one array, into which arrays and sets are flattened.
     pub fn evaluate(
         &self,
         input: &Json,
         cluster: Option<Arc<dyn Cluster>>,
         session: &Session,
     ) -> Result<Option<Json>, Error> {
-        Ok(None)
+        let mut solutions = self.0.solutions(input, cluster, session)?;
+        for weaker in [false, true] {
+            if solutions.len() > 1 {
+                solutions.retain(|solution| solution.as_bool() != Some(weaker));
+            }
+        }
+        if solutions.len() <= 1 {
+            return Ok(solutions.pop());
+        }
+        let entries = |each: &Json| if each.is_array() { each.items().to_vec() } else { vec![each.clone()] };
+        Ok(Some(solutions.iter().flat_map(entries).collect()))
+    }
+
+    /// The result as a value, for which several different solutions are an error.
+    pub fn value(
+        &self,
+        input: &Json,
+        cluster: Option<Arc<dyn Cluster>>,
+        session: &Session,
+    ) -> Result<Option<Json>, Error> {
+        let mut solutions = self.0.solutions(input, cluster, session)?;
+        match solutions.len() {
+            0 | 1 => Ok(solutions.pop()),
+            count => Err(Error::policy(format!(
+                "the expression has {count} different values; for a list, write a comprehension: `[x | ...]`"
+            ))),
+        }
     }
 
     /// Whether it, or a rule that it uses, can read this path under `input`, a part of it or a parent as a whole.
     pub fn may_read(&self, path: &[&str]) -> bool {
-        true
+        self.0.uses.input.touches(path)
     }
 
     /// The name of a builtin that it can reach whose result differs between calls (`rand.intn`, `time.now_ns`).
     pub fn unrepeatable_builtin(&self) -> Option<&str> {
-        None
+        builtins::UNREPEATABLE.into_iter().find(|name| self.0.uses.builtins.contains(name))
     }
 
-    /// Whether it can reach `cluster.get` or `cluster.list`.
+    /// Whether it can reach `cluster.get`, `cluster.list` or `data.inventory`.
     pub fn reads_cluster(&self) -> bool {
-        false
+        builtins::CLUSTER_READS.iter().any(|name| self.0.uses.builtins.contains(name))
     }
 
-    /// The kinds that those calls name by a literal.
+    /// The kinds that those name by a literal.
     pub fn cluster_kinds(&self) -> &[String] {
-        &[]
+        &self.0.uses.cluster_kinds
     }
 }
 
 /// What the evaluations for one review share: the time limit, and input that is already converted.
-pub struct Session;
+pub struct Session {
+    started: Instant,
+    time_limit: Duration,
+    converted: value::Memo,
+}
 
 impl Session {
     /// Costs next to nothing, as most reviews run no Rego.
     pub fn new(time_limit: Duration) -> Self {
-        Self
+        Self { started: Instant::now(), time_limit, converted: value::Memo::default() }
+    }
+
+    /// Half of what is left, so that an endless policy leaves time for the others.
+    fn time_for_one(&self) -> Duration {
+        (self.time_limit.saturating_sub(self.started.elapsed()) / 2).min(limits::LONGEST_EVALUATION)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,52 @@
+//! JSON and hashes.
+
+use regorus::Value;
+use ring::{digest, hmac};
+
+use super::{Builtin, text};
+use crate::json::Json;
+use crate::rego::limits::{self, ENTRY_BYTES};
+use crate::rego::value;
+
+pub const ALL: &[Builtin] = &[
+    ("json.marshal", 1, marshal),
+    ("json.unmarshal", 1, |arguments| value::from_json(&parse(arguments)?).map_or_else(limits::stop, Some)),
+    ("json.is_valid", 1, |arguments| Some(parse(arguments).is_some().into())),
+    ("crypto.sha1", 1, |arguments| hash(&digest::SHA1_FOR_LEGACY_USE_ONLY, arguments)),
+    ("crypto.sha256", 1, |arguments| hash(&digest::SHA256, arguments)),
+    ("crypto.hmac.sha1", 2, |arguments| sign(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, arguments)),
+    ("crypto.hmac.sha256", 2, |arguments| sign(hmac::HMAC_SHA256, arguments)),
+    ("crypto.hmac.sha512", 2, |arguments| sign(hmac::HMAC_SHA512, arguments)),
+    ("crypto.hmac.equal", 2, |arguments| Some((text(arguments, 0)? == text(arguments, 1)?).into())),
+];
+
+/// With the escapes that Go adds for HTML's sake.
+fn marshal(arguments: &[Value]) -> Option<Value> {
+    let mut escaped = String::new();
+    for character in value::to_text(arguments.first()?)?.chars() {
+        match character {
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => escaped += &format!("\\u{:04x}", u32::from(character)),
+            _ => escaped.push(character),
+        }
+    }
+    Some(escaped.into())
+}
+
+fn parse(arguments: &[Value]) -> Option<Json> {
+    let text = text(arguments, 0)?;
+    limits::reserve(text.len() + text.matches([',', '[', '{']).count() * 4 * ENTRY_BYTES)?;
+    Json::parse(text).ok()
+}
+
+fn hash(algorithm: &'static digest::Algorithm, arguments: &[Value]) -> Option<Value> {
+    Some(hex(digest::digest(algorithm, text(arguments, 0)?.as_bytes()).as_ref()).into())
+}
+
+fn sign(algorithm: hmac::Algorithm, arguments: &[Value]) -> Option<Value> {
+    let key = hmac::Key::new(algorithm, text(arguments, 1)?.as_bytes());
+    Some(hex(hmac::sign(&key, text(arguments, 0)?.as_bytes()).as_ref()).into())
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,104 @@
+//! Calling regorus's builtins. No timer reaches into them, so one whose work can outgrow its arguments is asked first
+//! what it will cost.
+
+use std::sync::LazyLock;
+
+use regorus::unstable::{BuiltinFcn, Expr, ExprRef, Source, Span};
+use regorus::{LimitError, Value};
+
+use super::{integer, text};
+use crate::rego::limits::{self, ENTRY_BYTES};
+use crate::rego::syntax::has_long_exponent;
+use crate::rego::{Error, value};
+
+/// Byte comparisons that take about as long as an evaluation may.
+const MOST_STEPS: usize = 1 << 30;
+const LONGEST_NUMBER: usize = 1_000;
+const LONGEST_PATTERN: usize = 4_096;
+
+/// The syntax that regorus's builtins want for their error messages, which nobody reads.
+static NOWHERE: LazyLock<Option<(Span, Vec<ExprRef>)>> = LazyLock::new(|| {
+    let source = Source::from_contents(String::new(), " ".into()).ok()?;
+    let span = Span { source, line: 1, col: 1, start: 0, end: 0 };
+    let argument = ExprRef::new(Expr::Null { span: span.clone(), value: Value::Null, eidx: 0 });
+    Some((span, vec![argument; 4]))
+});
+
+pub fn call(name: &str, (function, _): BuiltinFcn, arguments: &[Value]) -> Option<Value> {
+    let bytes = cost(name, arguments)?;
+    if bytes > 0 {
+        limits::check_time()?;
+        limits::reserve(bytes)?;
+    }
+    let (span, syntax) = NOWHERE.as_ref()?;
+    match function(span, syntax.get(..arguments.len())?, arguments, false) {
+        Ok(value) => Some(value),
+        Err(error) if error.is::<LimitError>() || error.to_string().starts_with("operation exceeds") => too_large(name),
+        Err(_) => None,
+    }
+}
+
+pub fn too_large<T>(name: &str) -> Option<T> {
+    limits::stop(Error::limit(format!("an argument of `{name}` is too large")))
+}
+
+/// The bytes that a call may need. `None` if it is undefined, or has stopped the evaluation.
+fn cost(name: &str, arguments: &[Value]) -> Option<usize> {
+    let length = |index| text(arguments, index).map(str::len);
+    let size = |index| limits::size(arguments.get(index)?);
+    let count = |index| Some(value::entries(arguments.get(index)?).map_or(1, Iterator::count));
+    let within = |is_within: bool| if is_within { Some(0) } else { too_large(name) };
+    match name {
+        "concat" => Some(size(1)?.saturating_add(count(1)?.saturating_mul(length(0)?))),
+        "replace" => Some(length(0)? + occurrences(arguments)?.saturating_mul(length(2)?)),
+        "split" => Some(length(0)? + occurrences(arguments)?.saturating_mul(2 * ENTRY_BYTES)),
+        "array.concat" => Some((count(0)? + count(1)?) * ENTRY_BYTES),
+        "indexof" => within(length(0)?.saturating_mul(length(1)?) <= MOST_STEPS),
+        "indexof_n" => within(length(0)?.saturating_mul(length(1)?) <= MOST_STEPS).and(Some(length(0)? * ENTRY_BYTES)),
+        "trim" | "trim_left" | "trim_right" => within(length(0)?.saturating_mul(length(1)?) <= MOST_STEPS),
+        "strings.any_prefix_match" | "strings.any_suffix_match" => {
+            within(size(0)?.saturating_mul(count(1)?) <= MOST_STEPS)
+        }
+        "object.subset" => within(size(0)?.saturating_mul(count(1)?) <= MOST_STEPS),
+        "glob.match" | "regex.template_match" => within(length(0)? <= LONGEST_PATTERN),
+        "bits.lsh" | "bits.rsh" => within(integer(arguments, 1)? <= LONGEST_NUMBER as i64),
+        "product" => {
+            let factors = value::entries(arguments.first()?)?.filter_map(value::float);
+            within(factors.map(|factor| factor.abs().max(1.0)).product::<f64>().is_finite())
+        }
+        "units.parse" | "units.parse_bytes" => {
+            within(length(0)? <= LONGEST_NUMBER && !has_long_exponent(&text(arguments, 0)?.replace('_', "")))
+        }
+        "net.cidr_expand" => {
+            let network: ipnet::IpNet = text(arguments, 0)?.parse().ok()?;
+            Some((2 * ENTRY_BYTES) << (network.max_prefix_len() - network.prefix_len()).min(24))
+        }
+        "yaml.unmarshal" | "yaml.is_valid" => {
+            let (text, aliases) = (text(arguments, 0).unwrap_or_default(), |text: &str| text.matches('*').count());
+            Some(text.len().saturating_mul(ENTRY_BYTES).saturating_mul(if text.contains('&') {
+                1 + aliases(text)
+            } else {
+                1
+            }))
+        }
+        "urlquery.decode_object" => Some(length(0)? * ENTRY_BYTES),
+        "walk" | "yaml.marshal" | "json.marshal_with_options" | "urlquery.encode_object" => {
+            Some(size(0)?.saturating_mul(8).saturating_add(size(arguments.len() - 1)?))
+        }
+        "json.patch" => {
+            // Each `copy` can double the document.
+            let copies = value::entries(arguments.get(1)?)?.filter(|operation| is_copy(operation));
+            Some((size(0)? + size(1)?).saturating_mul(1 << copies.count().min(24)))
+        }
+        _ => Some(0),
+    }
+}
+
+fn is_copy(operation: &Value) -> bool {
+    operation.as_object().is_ok_and(|fields| fields.get(&"op".into()) == Some(&"copy".into()))
+}
+
+/// How often the second argument stands in the first.
+fn occurrences(arguments: &[Value]) -> Option<usize> {
+    Some(text(arguments, 0)?.matches(text(arguments, 1)?).count())
+}

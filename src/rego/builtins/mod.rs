@@ -1,0 +1,98 @@
+//! The builtins: our own where regorus's are missing, differ from OPA's or have no bound, and a guard around the rest.
+//!
+//! As in OPA, a builtin that is given a wrong argument is undefined.
+
+mod collections;
+mod encoding;
+mod format;
+mod guard;
+mod network;
+mod numbers;
+pub mod operators;
+mod patterns;
+
+use regorus::unstable::BUILTINS;
+use regorus::{Engine, LimitError, Value};
+
+use super::limits;
+
+/// Name, number of arguments, and the function.
+type Builtin = (&'static str, u8, fn(&[Value]) -> Option<Value>);
+
+pub const UNREPEATABLE: [&str; 3] = ["rand.intn", "time.now_ns", "uuid.rfc4122"];
+pub const CLUSTER_READS: [&str; 3] = ["cluster.get", "cluster.list", operators::INVENTORY];
+
+fn own() -> impl Iterator<Item = &'static Builtin> {
+    [collections::ALL, encoding::ALL, format::ALL, network::ALL, numbers::ALL, operators::ALL, patterns::ALL]
+        .into_iter()
+        .flatten()
+}
+
+/// The names that policies can call.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let all = own().map(|(name, ..)| *name).chain(BUILTINS.keys().copied());
+    all.filter(|name| !name.starts_with("__") && why_unsupported(name).is_none())
+}
+
+/// The name and the number of arguments of a builtin that policies can call.
+pub fn find(name: &str) -> Option<(&'static str, usize)> {
+    let own = own().find(|(own, ..)| *own == name).map(|(name, arity, _)| (*name, *arity));
+    let (name, arity) = own.or_else(|| BUILTINS.get_key_value(name).map(|(name, (_, arity))| (*name, *arity)))?;
+    (!name.starts_with("__") && why_unsupported(name).is_none()).then_some((name, arity.into()))
+}
+
+/// The reason, for a builtin that OPA or Gatekeeper has and usher does not.
+pub fn why_unsupported(name: &str) -> Option<&'static str> {
+    const ABSENT: [&str; 15] = [
+        "crypto.",
+        "graphql.",
+        "io.jwt.",
+        "json.match_schema",
+        "json.verify_schema",
+        "net.cidr_contains_matches",
+        "net.cidr_merge",
+        "opa.runtime",
+        "providers.",
+        "regex.globs_match",
+        "rego.",
+        "strings.render_template",
+        "uri.",
+        "graph.reachable_paths",
+        "internal.",
+    ];
+    match name {
+        "external_data" => Some("usher calls no external data providers"),
+        "http.send" | "net.lookup_ip_addr" => Some("policies cannot use the network"),
+        _ if ABSENT.iter().any(|start| name.starts_with(start)) && own().all(|(own, ..)| *own != name) => {
+            Some("OPA has this builtin, but usher does not")
+        }
+        _ => None,
+    }
+}
+
+/// Makes a builtin known to an engine, ahead of regorus's of the same name.
+pub fn install(name: &'static str, engine: &mut Engine) -> anyhow::Result<()> {
+    if let Some(&(_, arity, function)) = own().find(|(own, ..)| *own == name) {
+        return engine.add_extension(name.into(), arity, Box::new(move |values: Vec<Value>| finish(function(&values))));
+    }
+    // regorus keeps the unrepeatable ones constant during an evaluation, as OPA does.
+    let Some(&builtin) = BUILTINS.get(name).filter(|_| !UNREPEATABLE.contains(&name)) else { return Ok(()) };
+    let call = move |values: Vec<Value>| finish(guard::call(name, builtin, &values));
+    engine.add_extension(name.into(), builtin.1, Box::new(call))
+}
+
+/// A limit is the one kind of error that regorus never swallows. The true reason is kept in [`limits`].
+fn finish(result: Option<Value>) -> anyhow::Result<Value> {
+    limits::reserve(0).ok_or(LimitError::MemoryLimitExceeded { usage: 0, limit: 0 })?;
+    Ok(result.unwrap_or(Value::Undefined))
+}
+
+/// An argument that has to be a string.
+fn text(arguments: &[Value], index: usize) -> Option<&str> {
+    if let Value::String(text) = arguments.get(index)? { Some(text) } else { None }
+}
+
+/// An argument that has to be an integer.
+fn integer(arguments: &[Value], index: usize) -> Option<i64> {
+    if let Value::Number(number) = arguments.get(index)? { number.as_i64() } else { None }
+}

@@ -1,0 +1,142 @@
+//! What lowered code calls in place of operators and of `data`, and the reads from the cluster.
+
+use std::collections::BTreeMap;
+use std::ops::Index;
+
+use regorus::Value;
+
+use super::{Builtin, guard, text};
+use crate::rego::{Document, Error, limits, value};
+
+pub const MINUS: &str = "minus";
+pub const IN: &str = "__in";
+pub const IN_AT: &str = "__in_at";
+/// Its argument if that is a collection.
+pub const ITERABLE: &str = "__iterable";
+/// Its argument. Like every builtin, it ends an evaluation that has used up its memory.
+pub const COLLECTED: &str = "__collected";
+/// An object from pairs of a path and a list of no or one value.
+pub const PACKAGE: &str = "__package";
+/// Gatekeeper's `data.inventory` for a kind and a namespace, each `""` for all.
+pub const INVENTORY: &str = "__inventory";
+
+pub const ALL: &[Builtin] = &[
+    ("plus", 2, |operands| arithmetic("+", operands)),
+    ("mul", 2, |operands| arithmetic("*", operands)),
+    ("div", 2, |operands| arithmetic("/", operands)),
+    ("rem", 2, |operands| arithmetic("%", operands)),
+    (MINUS, 2, |operands| arithmetic("-", operands).or_else(|| sets("-", operands))),
+    ("set_diff", 2, |operands| sets("-", operands)),
+    ("or", 2, |operands| sets("|", operands)),
+    ("and", 2, |operands| sets("&", operands)),
+    ("equal", 2, |operands| Some((operands.first() == operands.last()).into())),
+    ("neq", 2, |operands| Some((operands.first() != operands.last()).into())),
+    ("lt", 2, |operands| Some((operands.first() < operands.last()).into())),
+    ("lte", 2, |operands| Some((operands.first() <= operands.last()).into())),
+    ("gt", 2, |operands| Some((operands.first() > operands.last()).into())),
+    ("gte", 2, |operands| Some((operands.first() >= operands.last()).into())),
+    (IN, 2, is_member),
+    (IN_AT, 3, |operands| Some((operands.last()?.index(operands.first()?) == operands.get(1)?).into())),
+    (ITERABLE, 1, |values| values.first().filter(|value| is_collection(value)).cloned()),
+    (COLLECTED, 1, |values| values.first().cloned()),
+    (PACKAGE, 1, package),
+    (INVENTORY, 2, inventory),
+    ("cluster.get", 3, |arguments| {
+        let (kind, namespace, name) = (text(arguments, 0)?, text(arguments, 1)?, text(arguments, 2)?);
+        limits::read_cluster(|cluster| cluster.get(kind, namespace, name)?.as_ref().map(Document::value).transpose())?
+    }),
+    ("cluster.list", 2, |arguments| {
+        Some(list(arguments)?.into_iter().map(|(_, value)| value).collect::<Vec<_>>().into())
+    }),
+];
+
+fn is_collection(value: &Value) -> bool {
+    matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_))
+}
+
+fn arithmetic(operator: &str, operands: &[Value]) -> Option<Value> {
+    let [Value::Number(left), Value::Number(right)] = operands else { return None };
+    let result = Value::from(match operator {
+        "+" => left.add(right).ok(),
+        "-" => left.sub(right).ok(),
+        "*" => left.mul(right).ok(),
+        "/" => left.clone().divide(right).ok(),
+        _ if left.is_integer() && right.is_integer() => left.clone().modulo(right).ok(),
+        _ => None,
+    }?);
+    // Integers have no bound of their own, and squaring doubles their length.
+    if value::float(&result).is_some_and(f64::is_finite) { Some(result) } else { guard::too_large(operator) }
+}
+
+fn sets(operator: &str, operands: &[Value]) -> Option<Value> {
+    let [Value::Set(left), Value::Set(right)] = operands else { return None };
+    Some(Value::from(match operator {
+        "|" => left.union(right),
+        "&" => left.intersection(right),
+        _ => left.difference(right),
+    }))
+}
+
+fn is_member(operands: &[Value]) -> Option<Value> {
+    let [wanted, collection] = operands else { return None };
+    Some(Value::from(match collection {
+        Value::Array(items) => items.contains(wanted),
+        Value::Set(items) => items.contains(wanted),
+        Value::Object(fields) => fields.values().any(|field| field == wanted),
+        _ => false,
+    }))
+}
+
+/// Nested objects under construction.
+#[derive(Default)]
+struct Tree<'a> {
+    branches: BTreeMap<&'a str, Tree<'a>>,
+    leaves: Vec<(Value, Value)>,
+}
+
+impl<'a> Tree<'a> {
+    fn branch(&mut self, path: impl IntoIterator<Item = &'a str>) -> &mut Self {
+        path.into_iter().fold(self, |tree, key| tree.branches.entry(key).or_default())
+    }
+
+    fn into_value(self) -> Value {
+        let branches = self.branches.into_iter().map(|(key, tree)| (key.into(), tree.into_value()));
+        branches.chain(self.leaves).collect::<BTreeMap<_, _>>().into()
+    }
+}
+
+fn package(arguments: &[Value]) -> Option<Value> {
+    let mut tree = Tree::default();
+    for entry in value::entries(arguments.first()?)? {
+        let [Value::Array(path), Value::Array(values)] = entry.as_array().ok()?.as_slice() else { return None };
+        let (name, parents) = path.as_slice().split_last()?;
+        let leaves = &mut tree.branch((0..parents.len()).filter_map(|index| text(parents, index))).leaves;
+        leaves.extend(values.first().map(|value| (name.clone(), value.clone())));
+    }
+    Some(tree.into_value())
+}
+
+fn list(arguments: &[Value]) -> Option<Vec<(Document, Value)>> {
+    let (kind, namespace) = (text(arguments, 0)?, text(arguments, 1)?);
+    let with_value = |document: Document| Ok::<_, Error>((document.clone(), document.value()?));
+    let documents = limits::read_cluster(|cluster| {
+        let documents = cluster.list(kind, namespace)?;
+        documents.iter().try_for_each(|document| document.value().map(drop)).map(|()| documents)
+    })?;
+    documents.into_iter().map(with_value).collect::<Result<_, _>>().ok()
+}
+
+fn inventory(arguments: &[Value]) -> Option<Value> {
+    let objects = list(arguments)?;
+    let mut tree = Tree::default();
+    for (document, value) in &objects {
+        let object = document.json();
+        let scope = match object.str_at(&["metadata", "namespace"]) {
+            "" => tree.branch(["cluster"]),
+            namespace => tree.branch(["namespace", namespace]),
+        };
+        let of_kind = scope.branch([object.str_at(&["apiVersion"]), object.str_at(&["kind"])]);
+        of_kind.leaves.push((object.str_at(&["metadata", "name"]).into(), value.clone()));
+    }
+    Some(tree.into_value())
+}

@@ -1,0 +1,146 @@
+//! Compiling modules, and expressions against them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::code::Problem;
+use super::lower::{self, Dialect, Lowered, Lowerer};
+use super::program::{self, Program};
+use super::symbols::{Path, Scope, Symbols};
+use super::{Code, Expression, syntax};
+use crate::diagnostic::{Diagnostic, SourceFile, Span};
+
+/// The `.rego` files of a policy source.
+#[derive(Default)]
+pub struct Library {
+    pub(super) rules: Arc<Rules>,
+    /// Whether a file had errors, so that a missing name may only follow from those.
+    is_broken: bool,
+    /// Generated policies repeat their expressions.
+    compiled: Mutex<HashMap<String, Arc<Program>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Rules {
+    pub codes: Vec<Code>,
+    /// Of each code that could be parsed.
+    pub packages: Vec<Option<Path>>,
+    pub symbols: Symbols,
+    /// By the ids of the symbols.
+    pub lowered: Vec<Lowered>,
+}
+
+impl Library {
+    /// Compiles what it can, and reports the rest.
+    pub fn compile(files: &[Arc<SourceFile>], problems: &mut Vec<Diagnostic>) -> Self {
+        Self::of(files.iter().map(Code::whole).collect(), Dialect::Module, problems)
+    }
+
+    /// The `violation` rule of a Gatekeeper template. Its libraries are its own.
+    pub fn template(main: Code, libraries: Vec<Code>) -> Result<Expression, Vec<Diagnostic>> {
+        let mut problems = Vec::new();
+        let library = Self::of([vec![main.clone()], libraries].concat(), Dialect::Template, &mut problems);
+        let Some(Some(package)) = library.rules.packages.first().filter(|_| problems.is_empty()) else {
+            return Err(problems);
+        };
+        match library.rules.symbols.containing(&[package.as_slice(), &["violation".into()]].concat()) {
+            Some((symbol, _)) if symbol.arity.is_none() => {
+                Ok(Expression(Arc::new(Program::new(lower::value_of(symbol), &library.rules))))
+            }
+            _ => Err(vec![main.diagnostic(Problem::new(0..0, "the template has no rule `violation`"))]),
+        }
+    }
+
+    pub(super) fn of(codes: Vec<Code>, dialect: Dialect, problems: &mut Vec<Diagnostic>) -> Self {
+        let known_problems = problems.len();
+        let parse =
+            |code: &Code| syntax::module(code.text()).map_err(|problem| problems.push(code.diagnostic(problem)));
+        let modules: Vec<_> = codes.iter().map(parse).map(Result::ok).collect();
+        let is_incomplete = problems.len() > known_problems;
+        let symbols = Symbols::of(modules.iter().flatten().map(|parsed| &parsed.module));
+        let mut lowered = vec![Lowered::default(); symbols.under(&[]).count()];
+        let mut packages = Vec::new();
+        for (index, (code, parsed)) in codes.iter().zip(&modules).enumerate() {
+            packages.push(parsed.as_ref().map(|parsed| syntax::static_path(&parsed.module.package.refr)));
+            let Some(parsed) = parsed else { continue };
+            let scope = Scope::of(&parsed.module);
+            let mut lowerer = Lowerer::new(&symbols, &scope, parsed, Some(index), dialect, is_incomplete);
+            lowerer.module(&mut lowered);
+            problems.extend(lowerer.problems.into_iter().map(|problem| code.diagnostic(problem)));
+        }
+        let rules = Rules { codes, packages, symbols, lowered };
+        if problems.len() == known_problems && !rules.lowered.is_empty() {
+            problems.extend(rules.recursion().or_else(|| rules.unschedulable()));
+        }
+        Self { rules: Arc::new(rules), is_broken: problems.len() > known_problems, compiled: Mutex::default() }
+    }
+
+    /// Compiles an expression from a policy. `span` is the YAML scalar that holds `text`, with any quotes.
+    pub fn expression(&self, text: &str, file: &Arc<SourceFile>, span: Span) -> Result<Expression, Vec<Diagnostic>> {
+        let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(program) = compiled.get(text) {
+            return Ok(Expression(program.clone()));
+        }
+        let program = self.query(text).map(Arc::new).map_err(|problems| {
+            let code = Code::in_yaml(text, file, span);
+            problems.into_iter().map(|problem| code.diagnostic(problem)).collect::<Vec<_>>()
+        })?;
+        compiled.insert(text.into(), program.clone());
+        Ok(Expression(program))
+    }
+
+    fn query(&self, text: &str) -> Result<Program, Vec<Problem>> {
+        let (parsed, scope) = (syntax::query(text).map_err(|problem| vec![problem])?, Scope::default());
+        let mut lowerer = Lowerer::new(&self.rules.symbols, &scope, &parsed, None, Dialect::Query, self.is_broken);
+        let query = lowerer.query();
+        if !lowerer.problems.is_empty() {
+            return Err(lowerer.problems);
+        }
+        if lowerer.has_free_variables && !self.is_broken {
+            // Only regorus's scheduler knows whether they can be bound. It need not see the rules' bodies for that.
+            let stubs: Vec<String> = query.uses.rules.iter().map(|id| lower::stub(*id)).collect();
+            let text = program::module(stubs.iter().map(String::as_str), &query.text);
+            program::prepare(text.clone(), &BTreeSet::new()).map_err(|error| vec![program::blame(&error, &text).1])?;
+        }
+        Ok(Program::new(query, &self.rules))
+    }
+}
+
+impl Rules {
+    /// The index of the code in which a symbol is first defined, and the offset there.
+    pub fn definition(&self, id: usize) -> Option<(usize, usize)> {
+        let text = &self.lowered.get(id)?.text;
+        lower::origin(text, text.find('\n')?)
+    }
+
+    fn recursion(&self) -> Option<Diagnostic> {
+        let mut users = vec![Vec::new(); self.lowered.len()];
+        let mut waiting: Vec<usize> = self.lowered.iter().map(|rule| rule.uses.rules.len()).collect();
+        for (id, rule) in self.lowered.iter().enumerate() {
+            rule.uses.rules.iter().try_for_each(|used| users.get_mut(*used).map(|users| users.push(id)))?;
+        }
+        let mut settled: Vec<usize> = (0..waiting.len()).filter(|id| waiting.get(*id) == Some(&0)).collect();
+        while let Some(id) = settled.pop() {
+            for &user in users.get(id)? {
+                let count = waiting.get_mut(user)?;
+                *count -= 1;
+                settled.extend((*count == 0).then_some(user));
+            }
+        }
+        // Whatever is still waiting waits for another such rule, so following those ends inside a cycle.
+        let is_waiting = |id: &usize| waiting.get(*id).is_some_and(|count| *count > 0);
+        let (mut id, mut seen) = ((0..waiting.len()).find(is_waiting)?, BTreeSet::new());
+        while seen.insert(id) {
+            id = self.lowered.get(id)?.uses.rules.iter().copied().find(is_waiting)?;
+        }
+        let (name, (code, start)) = (self.symbols.under(&[]).nth(id)?.0.join("."), self.definition(id)?);
+        let problem = Problem::new(start..start, format!("`data.{name}` depends on itself, which Rego does not allow"));
+        Some(self.codes.get(code)?.diagnostic(problem))
+    }
+
+    fn unschedulable(&self) -> Option<Diagnostic> {
+        let text = program::module(self.lowered.iter().map(|rule| rule.text.as_str()), "");
+        let (code, problem) = program::blame(&program::prepare(text.clone(), &BTreeSet::new()).err()?, &text);
+        Some(self.codes.get(code.unwrap_or_default())?.diagnostic(problem))
+    }
+}

@@ -1,0 +1,270 @@
+//! Writing Rego out again, in a subset on which regorus and OPA agree.
+//!
+//! All rules go into one package and every variable gets a name of its own, so regorus resolves nothing. What OPA's
+//! compiler moves into statements of its own (values in heads, operands under `not`, values of `with`) is moved here
+//! too. Operators become builtins of ours, for which a wrong type is undefined rather than an error. A comment before
+//! each statement says where it came from.
+
+mod names;
+mod statements;
+mod terms;
+
+use std::collections::{BTreeSet, HashMap};
+
+use regorus::unstable::{Expr, ExprRef, Rule, RuleBody, RuleHead};
+
+use super::code::Problem;
+use super::reach::Reach;
+use super::symbols::{self, Path, Scope, Symbol, Symbols};
+use super::syntax::{self, Parsed, Step};
+use crate::diagnostic::Span;
+
+const ORIGIN_MARK: &str = "#@";
+/// Between a variable's written name and its number.
+const SUFFIX_MARK: &str = "__v";
+const NO_CODE: usize = usize::MAX;
+
+/// Where code stands, which decides the names that it has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Query,
+    Module,
+    /// A Gatekeeper template: `data.inventory` instead of `cluster.*`.
+    Template,
+    /// `data.inventory` is whatever `with` says.
+    Test,
+}
+
+#[derive(Clone, Default)]
+pub struct Lowered {
+    pub text: String,
+    pub uses: Uses,
+}
+
+#[derive(Clone, Default)]
+pub struct Uses {
+    pub rules: BTreeSet<usize>,
+    pub builtins: BTreeSet<&'static str>,
+    pub input: Reach,
+    pub cluster_kinds: Vec<String>,
+}
+
+impl Uses {
+    pub fn merge(&mut self, other: &Uses) {
+        self.rules.extend(&other.rules);
+        self.builtins.extend(&other.builtins);
+        self.input.merge(&other.input);
+        other.cluster_kinds.iter().for_each(|kind| self.add_kind(kind));
+    }
+
+    fn add_kind(&mut self, kind: &str) {
+        if !self.cluster_kinds.iter().any(|known| known == kind) {
+            self.cluster_kinds.push(kind.into());
+        }
+    }
+}
+
+/// A declared variable.
+struct Local {
+    name: String,
+    /// False after a bare `some x`.
+    has_value: bool,
+    /// The path under `input` that it was assigned.
+    input_path: Option<Path>,
+}
+
+/// A variable that is used without a declaration.
+struct Free {
+    name: String,
+    can_be_bound: bool,
+    /// What to say if it never can.
+    unknown: Problem,
+}
+
+pub struct Lowerer<'a> {
+    symbols: &'a Symbols,
+    scope: &'a Scope,
+    parsed: &'a Parsed,
+    code: usize,
+    dialect: Dialect,
+    /// Whether a module could not be read, so that a name that is missing is no news.
+    is_incomplete: bool,
+    pub problems: Vec<Problem>,
+    /// Whether any variable is bound otherwise than by `:=`, `in` or a call.
+    pub has_free_variables: bool,
+    uses: Uses,
+    locals: Vec<HashMap<String, Local>>,
+    free: Vec<Free>,
+    variables: usize,
+    /// The statements of the innermost body so far.
+    body: Vec<String>,
+    /// The `with` clauses of the statement in hand, which the statements split off from it share.
+    modifiers: String,
+    /// Whether operands are being moved out of a negation.
+    is_negated: bool,
+    /// The offset of the statement in hand.
+    position: usize,
+}
+
+impl<'a> Lowerer<'a> {
+    pub fn new(
+        symbols: &'a Symbols,
+        scope: &'a Scope,
+        parsed: &'a Parsed,
+        code: Option<usize>,
+        dialect: Dialect,
+        is_incomplete: bool,
+    ) -> Self {
+        Self {
+            symbols,
+            scope,
+            parsed,
+            code: code.unwrap_or(NO_CODE),
+            dialect,
+            is_incomplete,
+            problems: Vec::new(),
+            has_free_variables: false,
+            uses: Uses::default(),
+            locals: Vec::new(),
+            free: Vec::new(),
+            variables: 0,
+            body: Vec::new(),
+            modifiers: String::new(),
+            is_negated: false,
+            position: 0,
+        }
+    }
+
+    /// Adds each rule of the module to its symbol's entry.
+    pub fn module(&mut self, lowered: &mut [Lowered]) {
+        let mut headed = None;
+        for rule in &self.parsed.module.policy {
+            let named: &Rule = if symbols::repeats_head(rule) { headed.unwrap_or(rule) } else { rule };
+            headed = Some(named);
+            let (name, arity) = symbols::head(named);
+            let path = symbols::path_of(&self.scope.package, named);
+            let Some((symbol, length)) = self.symbols.containing(&path) else { continue };
+            if symbol.arity != arity || arity.is_some() && length < path.len() {
+                self.report(name, "this name is also defined as another kind of rule, or with other arguments");
+            }
+            self.position = self.parsed.span(rule.span()).start;
+            let mark = self.mark();
+            let steps = syntax::reference(name).1;
+            let steps = steps.get(length.saturating_sub(self.scope.package.len() + 1)..).unwrap_or_default();
+            let text = match (named, &**rule) {
+                (Rule::Spec { head, .. }, Rule::Spec { bodies, .. }) => self.rule(symbol, steps, head, bodies),
+                (Rule::Default { args, value, .. }, _) => {
+                    let arguments =
+                        if args.is_empty() { String::new() } else { format!("({})", wildcards(args.len())) };
+                    format!("default {}{}{arguments} := {}", symbol.name(), self.steps(steps), self.term(value))
+                }
+                (Rule::Spec { .. }, Rule::Default { .. }) => continue,
+            };
+            self.report_unbound_variables();
+            if let Some(entry) = lowered.get_mut(symbol.id) {
+                entry.text.extend([&mark, &text, "\n"]);
+                entry.uses.merge(&std::mem::take(&mut self.uses));
+            }
+        }
+    }
+
+    fn rule(&mut self, symbol: Symbol, steps: &[Step], head: &RuleHead, bodies: &[RuleBody]) -> String {
+        self.locals = vec![HashMap::new()];
+        let (arguments, value): (&[ExprRef], _) = match head {
+            RuleHead::Func { args, assign, .. } => (args, assign.as_ref().map(|assign| &assign.value)),
+            RuleHead::Compr { assign, .. } => (&[], assign.as_ref().map(|assign| &assign.value)),
+            RuleHead::Set { key, .. } => (&[], key.as_ref()),
+        };
+        let arguments: Vec<String> = arguments.iter().map(|argument| self.declare(argument)).collect();
+        let arguments = if arguments.is_empty() { String::new() } else { format!("({})", arguments.join(", ")) };
+        let (first, others) = bodies.split_first().map_or((None, bodies), |(first, others)| (Some(first), others));
+        let statements = first.map_or(&[][..], |body| &body.query.stmts);
+        let (head, body) = self.body(statements, |this| {
+            let mut keys: Vec<String> = steps.iter().map(|step| this.head_key(*step)).collect();
+            let output = match (head, value) {
+                (RuleHead::Set { .. }, Some(entry)) => format!("contains {}", this.collected(entry)),
+                (RuleHead::Set { .. }, None) => format!("contains {}", keys.pop().unwrap_or_default()),
+                (_, Some(value)) if !keys.is_empty() => format!(":= {}", this.collected(value)),
+                (_, value) => format!(":= {}", this.output(value)),
+            };
+            let keys: String = keys.iter().map(|key| format!("[{key}]")).collect();
+            format!("{}{keys}{arguments} {output}", symbol.name())
+        });
+        let mut text = if body.is_empty() && others.is_empty() { head } else { format!("{head} if {}", braced(&body)) };
+        for other in others {
+            let value = other.assign.as_ref().map(|assign| &assign.value);
+            let (value, body) = self.body(&other.query.stmts, |this| this.output(value));
+            text += &format!(" else := {value} if {}", braced(&body));
+        }
+        text
+    }
+
+    fn head_key(&mut self, step: Step) -> String {
+        match step {
+            Step::Key(key) => terms::quoted(key),
+            Step::Index(index) => self.collected(index),
+        }
+    }
+
+    fn output(&mut self, value: Option<&ExprRef>) -> String {
+        value.map_or_else(|| "true".into(), |value| self.computed_first(value))
+    }
+
+    /// The rule `solutions` for what [`syntax::query`] has read.
+    pub fn query(&mut self) -> Lowered {
+        let bodies = self.parsed.module.policy.iter().filter_map(|rule| match &**rule {
+            Rule::Spec { bodies, .. } => bodies.first(),
+            Rule::Default { .. } => None,
+        });
+        let statements = bodies.flat_map(|body| body.query.stmts.get(1..)).next().unwrap_or_default();
+        let Some((last, others)) = statements.split_last() else { return Lowered::default() };
+        let (value, body) = self.body(others, |this| this.last_statement(last));
+        self.report_unbound_variables();
+        Lowered { text: format!("solutions := [{value} |\n{body}]\n"), uses: std::mem::take(&mut self.uses) }
+    }
+
+    fn mark(&self) -> String {
+        format!("{ORIGIN_MARK}{}:{}\n", self.code, self.position)
+    }
+
+    fn span(&self, expression: &Expr) -> Span {
+        self.parsed.span(expression.span())
+    }
+
+    fn report(&mut self, expression: &Expr, message: impl Into<String>) {
+        self.problems.push(Problem::new(self.span(expression), message));
+    }
+}
+
+fn braced(body: &str) -> String {
+    format!("{{\n{}}}", if body.is_empty() { "true" } else { body })
+}
+
+fn wildcards(count: usize) -> String {
+    vec!["_"; count].join(", ")
+}
+
+/// The query for a rule's value.
+pub fn value_of(symbol: Symbol) -> Lowered {
+    let text = format!("solutions := [value | value := {}]\n", symbol.name());
+    Lowered { text, uses: Uses { rules: [symbol.id].into(), ..Uses::default() } }
+}
+
+/// A definition that only makes a symbol's name known.
+pub fn stub(id: usize) -> String {
+    format!("{} := true\n", Symbol { id, arity: None }.name())
+}
+
+/// The index of the code that an offset in lowered text came from, and the offset there.
+pub fn origin(lowered: &str, offset: usize) -> Option<(usize, usize)> {
+    let mark = lowered.get(..offset)?.lines().rev().find_map(|line| line.strip_prefix(ORIGIN_MARK))?;
+    let (code, position) = mark.split_once(':')?;
+    Some((code.parse().ok()?, position.parse().ok()?))
+}
+
+/// A message about lowered code, with variables named as their author did.
+pub fn with_written_names(message: &str) -> String {
+    let mut parts = message.split(SUFFIX_MARK);
+    let first = parts.next();
+    first.into_iter().chain(parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()))).collect()
+}

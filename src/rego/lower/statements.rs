@@ -1,0 +1,154 @@
+//! Bodies and their statements.
+
+use std::collections::HashMap;
+use std::mem::take;
+
+use regorus::unstable::{AssignOp, BoolOp, Expr, Literal, LiteralStmt, WithModifier};
+
+use super::{Lowerer, braced};
+use crate::rego::builtins::operators;
+
+impl Lowerer<'_> {
+    /// Lowers statements in a scope of their own. `finish` runs in that scope, and may add more.
+    pub(super) fn body<T>(&mut self, statements: &[LiteralStmt], finish: impl FnOnce(&mut Self) -> T) -> (T, String) {
+        let outer = (take(&mut self.body), take(&mut self.modifiers), take(&mut self.is_negated), self.position);
+        self.locals.push(HashMap::new());
+        statements.iter().for_each(|statement| self.statement(statement));
+        let result = finish(self);
+        self.locals.pop();
+        let text = self.body.join(";\n");
+        (self.body, self.modifiers, self.is_negated, self.position) = outer;
+        (result, text)
+    }
+
+    fn emit(&mut self, statement: &str) {
+        self.body.push(format!("{}{statement}{}", self.mark(), self.modifiers));
+    }
+
+    /// A variable that a statement of its own has bound to a value.
+    pub(super) fn bound(&mut self, value: &str) -> String {
+        let name = self.fresh_name("value");
+        self.emit(&format!("{name} := {value}"));
+        name
+    }
+
+    /// A constant or a variable for an expression, so that the body fails first where it is undefined.
+    pub(super) fn computed_first(&mut self, expression: &Expr) -> String {
+        let was_negated = take(&mut self.is_negated);
+        let text = self.term(expression);
+        self.is_negated = was_negated;
+        if self.is_plain(expression) { text } else { self.bound(&text) }
+    }
+
+    /// Like [`Self::computed_first`], for what goes into a collection: there memory has to be watched.
+    pub(super) fn collected(&mut self, expression: &Expr) -> String {
+        let text = self.term(expression);
+        let watched = self.builtin_call(operators::COLLECTED, &[text]);
+        self.bound(&watched)
+    }
+
+    fn begin(&mut self, statement: &LiteralStmt) {
+        self.position = self.parsed.span(&statement.span).start;
+        self.modifiers = statement.with_mods.iter().map(|modifier| self.modifier(modifier)).collect();
+    }
+
+    fn modifier(&mut self, modifier: &WithModifier) -> String {
+        let (target, is_function) = self.replaced(&modifier.refr);
+        let function = if is_function { self.replacing_function(&modifier.r#as) } else { None };
+        format!(" with {target} as {}", function.unwrap_or_else(|| self.computed_first(&modifier.r#as)))
+    }
+
+    fn statement(&mut self, statement: &LiteralStmt) {
+        self.begin(statement);
+        match &statement.literal {
+            // Names are unique by now, so the declaration has done its work.
+            Literal::SomeVars { vars, .. } => vars.iter().for_each(|name| drop(self.declare_name(name, false))),
+            Literal::SomeIn { key, value, collection, .. } => {
+                let collection = self.term(collection);
+                let mut collection = self.builtin_call(operators::ITERABLE, &[collection]);
+                // regorus would keep a `with` in force for the rest of the body.
+                if !self.modifiers.is_empty() {
+                    collection = self.bound(&collection);
+                    self.modifiers.clear();
+                }
+                let patterns: Vec<String> = key.iter().chain([value]).map(|pattern| self.declare(pattern)).collect();
+                self.emit(&format!("some {} in {collection}", patterns.join(", ")));
+            }
+            Literal::Every { key, value, domain, query, .. } => {
+                let domain = self.computed_first(domain);
+                self.locals.push(HashMap::new());
+                let names: Vec<String> = key.iter().chain([value]).map(|name| self.declare_name(name, true)).collect();
+                let ((), body) = self.body(&query.stmts, |_| ());
+                self.locals.pop();
+                self.emit(&format!("every {} in {domain} {}", names.join(", "), braced(&body)));
+            }
+            Literal::Expr { expr, .. } => {
+                let text = self.condition(expr);
+                self.emit(&text);
+            }
+            Literal::NotExpr { expr, .. } => {
+                self.is_negated = true;
+                let text = self.condition(expr);
+                self.is_negated = false;
+                self.emit(&format!("not {text}"));
+            }
+        }
+        self.modifiers.clear();
+    }
+
+    /// An expression that stands as a statement.
+    fn condition(&mut self, expression: &Expr) -> String {
+        match expression {
+            Expr::AssignExpr { op: AssignOp::ColEq, lhs, rhs, .. } => self.assignment(lhs, rhs),
+            Expr::AssignExpr { op: AssignOp::Eq, lhs, rhs, .. } => {
+                self.note_bindable(lhs);
+                self.note_bindable(rhs);
+                format!("{} = {}", self.side(lhs), self.side(rhs))
+            }
+            Expr::BoolExpr { op: BoolOp::Eq, lhs, rhs, .. } => format!("{} == {}", self.side(lhs), self.side(rhs)),
+            Expr::Call { fcn, params, .. } => self.call(fcn, params, true),
+            _ => self.term(expression),
+        }
+    }
+
+    /// Of all operands under `not`, only a reference that is compared for equality may be undefined.
+    fn side(&mut self, expression: &Expr) -> String {
+        match expression {
+            Expr::Var { .. } | Expr::RefDot { .. } | Expr::RefBrack { .. } => self.term(expression),
+            _ => self.operand(expression),
+        }
+    }
+
+    fn assignment(&mut self, pattern: &Expr, value: &Expr) -> String {
+        let alias = self.input_path(value).filter(|_| matches!(pattern, Expr::Var { .. }) && self.modifiers.is_empty());
+        let value = if alias.is_some() { self.reference(value, false) } else { self.term(value) };
+        let text = format!("{} := {value}", self.declare(pattern));
+        if let Some(local) = self.locals.last_mut().and_then(|scope| scope.get_mut(pattern.span().text())) {
+            local.input_path = alias;
+        }
+        text
+    }
+
+    /// Lowers a query's last statement, and returns its value: for `x := ..`, that of `x`.
+    pub(super) fn last_statement(&mut self, statement: &LiteralStmt) -> String {
+        let value = match &statement.literal {
+            Literal::Expr { expr, .. } => match &**expr {
+                Expr::AssignExpr { op: AssignOp::ColEq, lhs, rhs, .. } if matches!(**lhs, Expr::Var { .. }) => {
+                    Some(rhs)
+                }
+                Expr::AssignExpr { .. } => None,
+                _ => Some(expr),
+            },
+            _ => None,
+        };
+        let Some(value) = value else {
+            self.statement(statement);
+            let watched = self.builtin_call(operators::COLLECTED, &["true".into()]);
+            return self.bound(&watched);
+        };
+        self.begin(statement);
+        let name = self.collected(value);
+        self.modifiers.clear();
+        name
+    }
+}

@@ -1,0 +1,190 @@
+//! Values, operators and calls.
+
+use regorus::unstable::{ArithOp, BinOp, BoolOp, Expr, ExprRef, Query};
+
+use super::{Dialect, Lowerer};
+use crate::rego::builtins::{self, operators};
+use crate::rego::code::Problem;
+use crate::rego::syntax::{self, Step};
+use crate::text::{closest, counted};
+
+pub fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// The value of an array, a set or an object literal, from its parts.
+pub fn composite(expression: &Expr, mut part: impl FnMut(&Expr, bool) -> String) -> Option<String> {
+    let mut list = |items: &[ExprRef]| items.iter().map(|item| part(item, false)).collect::<Vec<_>>().join(", ");
+    match expression {
+        Expr::Array { items, .. } => Some(format!("[{}]", list(items))),
+        Expr::Set { items, .. } if items.is_empty() => Some("set()".into()),
+        Expr::Set { items, .. } => Some(format!("{{{}}}", list(items))),
+        Expr::Object { fields, .. } => {
+            let fields = fields.iter().map(|(_, key, value)| format!("{}: {}", part(key, true), part(value, false)));
+            Some(format!("{{{}}}", fields.collect::<Vec<_>>().join(", ")))
+        }
+        _ => None,
+    }
+}
+
+impl Lowerer<'_> {
+    pub(super) fn term(&mut self, expression: &Expr) -> String {
+        match expression {
+            Expr::String { .. } | Expr::RawString { .. } => quoted(syntax::string(expression).unwrap_or_default()),
+            Expr::Number { span, .. } | Expr::Bool { span, .. } | Expr::Null { span, .. } => span.text().into(),
+            Expr::Var { .. } | Expr::RefDot { .. } | Expr::RefBrack { .. } => self.reference(expression, true),
+            Expr::Array { .. } | Expr::Set { .. } | Expr::Object { .. } => {
+                composite(expression, |part, _| self.operand(part)).unwrap_or_default()
+            }
+            Expr::ArrayCompr { term, query, .. } => format!("[{}]", self.comprehension(&[term], query)),
+            Expr::SetCompr { term, query, .. } => format!("{{{}}}", self.comprehension(&[term], query)),
+            Expr::ObjectCompr { key, value, query, .. } => format!("{{{}}}", self.comprehension(&[key, value], query)),
+            Expr::Call { fcn, params, .. } => self.call(fcn, params, false),
+            Expr::UnaryExpr { expr, .. } if matches!(**expr, Expr::Number { .. }) => {
+                self.builtin_call(operators::MINUS, &["0".into(), expr.span().text().into()])
+            }
+            Expr::BoolExpr { op, lhs, rhs, .. } => {
+                let symbol = match op {
+                    BoolOp::Lt => "<",
+                    BoolOp::Le => "<=",
+                    BoolOp::Eq => "==",
+                    BoolOp::Ge => ">=",
+                    BoolOp::Gt => ">",
+                    BoolOp::Ne => "!=",
+                };
+                format!("({} {symbol} {})", self.operand(lhs), self.operand(rhs))
+            }
+            Expr::ArithExpr { op, lhs, rhs, .. } => {
+                let name = match op {
+                    ArithOp::Add => "plus",
+                    ArithOp::Sub => operators::MINUS,
+                    ArithOp::Mul => "mul",
+                    ArithOp::Div => "div",
+                    ArithOp::Mod => "rem",
+                };
+                self.operator(name, &[lhs, rhs])
+            }
+            Expr::BinExpr { op: BinOp::Union, lhs, rhs, .. } => self.operator("or", &[lhs, rhs]),
+            Expr::BinExpr { op: BinOp::Intersection, lhs, rhs, .. } => self.operator("and", &[lhs, rhs]),
+            Expr::Membership { key: None, value, collection, .. } => self.operator(operators::IN, &[value, collection]),
+            Expr::Membership { key: Some(key), value, collection, .. } => {
+                self.operator(operators::IN_AT, &[key, value, collection])
+            }
+            Expr::UnaryExpr { .. } | Expr::AssignExpr { .. } => {
+                let problem = Problem::new(self.span(expression), "invalid Rego: only a number can have a sign");
+                self.problems.push(problem.with_help("write `0 - x`"));
+                String::new()
+            }
+        }
+    }
+
+    /// A part of a larger term. Under `not` it is computed beforehand, so that the statement fails if it is undefined.
+    pub(super) fn operand(&mut self, expression: &Expr) -> String {
+        let is_literal = matches!(expression, Expr::Array { .. } | Expr::Set { .. } | Expr::Object { .. });
+        if self.is_negated && !is_literal { self.computed_first(expression) } else { self.term(expression) }
+    }
+
+    pub(super) fn steps(&mut self, steps: &[Step]) -> String {
+        let step = |step: &Step| match step {
+            Step::Key(key) => format!("[{}]", quoted(key)),
+            Step::Index(index) => {
+                self.note_bindable(index);
+                format!("[{}]", self.operand(index))
+            }
+        };
+        steps.iter().map(step).collect()
+    }
+
+    fn comprehension(&mut self, outputs: &[&ExprRef], query: &Query) -> String {
+        let (outputs, body) =
+            self.body(&query.stmts, |this| outputs.iter().map(|output| this.collected(output)).collect::<Vec<_>>());
+        format!("{} |\n{body}", outputs.join(": "))
+    }
+
+    fn operator(&mut self, name: &'static str, operands: &[&ExprRef]) -> String {
+        let operands: Vec<String> = operands.iter().map(|operand| self.operand(operand)).collect();
+        self.builtin_call(name, &operands)
+    }
+
+    pub(super) fn builtin_call(&mut self, name: &'static str, arguments: &[String]) -> String {
+        self.uses.builtins.insert(name);
+        format!("{name}({})", arguments.join(", "))
+    }
+
+    /// As a statement, a call may have one more argument, which takes its result.
+    pub(super) fn call(&mut self, function: &Expr, arguments: &[ExprRef], is_statement: bool) -> String {
+        let written = syntax::static_path(function).join(".");
+        let Some((name, arity)) = self.function(function) else {
+            if written != "print" {
+                self.report_unknown_function(function, &written);
+                // Whatever the arguments were meant to bind, it is not worth a second error.
+                arguments.iter().for_each(|argument| self.note_bindable(argument));
+            }
+            return "true".into();
+        };
+        let (inputs, output) = arguments.split_at(arity.min(arguments.len()));
+        if inputs.len() < arity || output.len() > usize::from(is_statement) {
+            let expected = counted(arity, "argument", "arguments");
+            self.report(function, format!("`{written}` takes {expected}, not {}", arguments.len()));
+        }
+        output.iter().for_each(|output| self.note_bindable(output));
+        if let Some(kind) =
+            inputs.first().and_then(|kind| syntax::string(kind)).filter(|_| name.starts_with("cluster."))
+        {
+            self.uses.add_kind(kind);
+        }
+        let narrowed = if name == "object.get" { self.looked_up(inputs) } else { None };
+        let rest = inputs.iter().skip(usize::from(narrowed.is_some())).map(|input| self.operand(input));
+        let inputs = narrowed.into_iter().chain(rest).collect::<Vec<_>>().join(", ");
+        match output.first() {
+            Some(output) if name == "walk" => format!("walk({inputs}, {})", self.term(output)),
+            Some(output) => format!("{} = {name}({inputs})", self.operand(output)),
+            None if arity == 0 && name.starts_with("rule") => name,
+            None => format!("{name}({inputs})"),
+        }
+    }
+
+    /// The first argument of an `object.get` that reads no more of `input` than its literal keys say.
+    fn looked_up(&mut self, arguments: &[ExprRef]) -> Option<String> {
+        let [object, keys, _] = arguments else { return None };
+        let keys = if let Expr::Array { items, .. } = &**keys { items.as_slice() } else { std::slice::from_ref(keys) };
+        let keys: Vec<String> = keys.iter().map(|key| syntax::string(key).map(String::from)).collect::<Option<_>>()?;
+        self.read_input(object, &[self.input_path(object)?, keys].concat(), true);
+        let text = self.reference(object, false);
+        Some(if self.is_negated { self.bound(&text) } else { text })
+    }
+
+    /// The lowered name and the arity of a function or a builtin.
+    pub(super) fn function(&mut self, function: &Expr) -> Option<(String, usize)> {
+        let written = syntax::static_path(function);
+        let path = self.data_path(&written).unwrap_or_default();
+        let own = self.symbols.containing(&path).filter(|(_, length)| *length == path.len()).map(|(symbol, _)| symbol);
+        let builtin = builtins::find(&written.join("."))
+            .filter(|(name, _)| self.dialect != Dialect::Template || !name.starts_with("cluster."));
+        if let Some(symbol) = own.filter(|symbol| symbol.arity.is_some() || builtin.is_none()) {
+            self.uses.rules.insert(symbol.id);
+            return Some((symbol.name(), symbol.arity.unwrap_or(0)));
+        }
+        let (name, arity) = builtin?;
+        self.uses.builtins.insert(name);
+        Some((name.into(), arity))
+    }
+
+    fn report_unknown_function(&mut self, function: &Expr, written: &str) {
+        if let Some(reason) = builtins::why_unsupported(written) {
+            let problem = Problem::new(self.span(function), format!("`{written}` is not supported"));
+            return self.problems.push(problem.with_help(reason));
+        }
+        match self.data_path(&syntax::static_path(function)) {
+            Some(path) => self.report_unknown_path(function, &path, "function"),
+            None if self.is_incomplete && self.dialect != Dialect::Query => {}
+            None => {
+                let own = self.symbols.children(&self.scope.package);
+                let meant = closest(written, builtins::names().map(|name| -> &str { name }).chain(own));
+                let meant = self.full_name(written).or(meant.map(String::from));
+                let problem = Problem::new(self.span(function), format!("there is no function `{written}`"));
+                self.problems.push(problem.suggesting(meant.as_deref()));
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Lowered code, and running it.
+
+use std::collections::{BTreeSet, HashSet};
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+
+use regorus::utils::limits::ExecutionTimerConfig;
+use regorus::{Engine, LimitError, PolicyLengthConfig, Value};
+
+use super::code::Problem;
+use super::library::Rules;
+use super::lower::{self, Lowered, Uses};
+use super::{Cluster, Error, Session, builtins, limits, syntax, value};
+use crate::json::Json;
+
+const ENTRY: &str = "data.lowered.solutions";
+const STEPS_BETWEEN_CLOCK_READS: NonZeroU32 = NonZeroU32::MIN.saturating_add(31);
+
+pub struct Program {
+    /// The rule `solutions`: an array of the query's values.
+    query: String,
+    rules: Arc<Rules>,
+    /// Of the query and of all rules that it needs.
+    pub uses: Uses,
+    /// Built when first needed: most policies never see a request that they match.
+    engine: OnceLock<Result<Engine, Error>>,
+}
+
+impl Program {
+    pub fn new(query: Lowered, rules: &Arc<Rules>) -> Self {
+        let Lowered { text, mut uses } = query;
+        let mut pending: Vec<usize> = uses.rules.iter().copied().collect();
+        while let Some(id) = pending.pop() {
+            if let Some(rule) = rules.lowered.get(id) {
+                pending.extend(rule.uses.rules.difference(&uses.rules));
+                uses.merge(&rule.uses);
+            }
+        }
+        Self { query: text, rules: rules.clone(), uses, engine: OnceLock::new() }
+    }
+
+    /// The query's different values, in the order in which they were found.
+    pub fn solutions(
+        &self,
+        input: &Json,
+        cluster: Option<Arc<dyn Cluster>>,
+        session: &Session,
+    ) -> Result<Vec<Json>, Error> {
+        let mut engine = self.engine.get_or_init(|| self.build()).clone()?;
+        engine.set_input(session.converted.convert(input, &self.uses.input)?);
+        let limit = session.time_for_one();
+        if limit.is_zero() {
+            return Err(limits::out_of_time());
+        }
+        engine.set_execution_timer_config(ExecutionTimerConfig { limit, check_interval: STEPS_BETWEEN_CLOCK_READS });
+        limits::run(limit, cluster, || {
+            let result = catch_unwind(AssertUnwindSafe(|| engine.eval_rule(ENTRY.into())));
+            let found = result.map_err(|_| Error::policy("the Rego interpreter failed"))?;
+            let found = found.map_err(|error| self.explain(&error))?;
+            Ok(limits::size(&found).map(|_| distinct(&found)).unwrap_or_default())
+        })
+    }
+
+    fn text(&self) -> String {
+        let rules = self.uses.rules.iter().filter_map(|id| self.rules.lowered.get(*id));
+        module(rules.map(|rule| rule.text.as_str()), &self.query)
+    }
+
+    fn build(&self) -> Result<Engine, Error> {
+        prepare(self.text(), &self.uses.builtins).map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &anyhow::Error) -> Error {
+        if let Some(LimitError::TimeLimitExceeded { .. }) = error.downcast_ref() {
+            return limits::out_of_time();
+        }
+        let (code, problem) = blame(error, &self.text());
+        let place = code.and_then(|code| self.rules.codes.get(code)).map(|code| code.place(problem.span.start));
+        let place = place.map(|(file, line)| format!("{file}:{line}: ")).unwrap_or_default();
+        Error::policy(place + &problem.message)
+    }
+}
+
+fn distinct(found: &Value) -> Vec<Json> {
+    let mut solutions: Vec<Json> = value::entries(found).into_iter().flatten().map(value::to_json).collect();
+    if solutions.len() > 1 {
+        let mut seen = HashSet::new();
+        solutions.retain(|solution| seen.insert(solution.to_string()));
+    }
+    solutions
+}
+
+pub fn module<'a>(rules: impl Iterator<Item = &'a str>, query: &'a str) -> String {
+    ["package lowered\nready := true\n", query].into_iter().chain(rules).collect()
+}
+
+/// Has regorus parse and schedule a lowered module, so that clones of the engine need not.
+pub fn prepare(text: String, builtins: &BTreeSet<&'static str>) -> anyhow::Result<Engine> {
+    let mut engine = Engine::new();
+    let unlimited = NonZeroUsize::MAX;
+    let lengths = PolicyLengthConfig { max_col: NonZeroU32::MAX, max_file_bytes: unlimited, max_lines: unlimited };
+    engine.set_policy_length_config(lengths);
+    builtins.iter().try_for_each(|name| builtins::install(name, &mut engine))?;
+    engine.add_policy(String::new(), text)?;
+    engine.eval_rule("data.lowered.ready".into())?;
+    Ok(engine)
+}
+
+/// An error in a lowered module, in terms of the source: the index of the code, and the problem there.
+pub fn blame(error: &anyhow::Error, text: &str) -> (Option<usize>, Problem) {
+    let (offset, message) = syntax::locate(error, text);
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    // regorus's own words would quote values, which may be secret, and the names that lowering made up.
+    let message = if says(&["multiple outputs", "rule conflicts", "generated multiple times"]) {
+        "a rule, a function or a key has several different values".into()
+    } else if says(&["evaluation nesting"]) {
+        "rules and functions call each other too deeply".into()
+    } else {
+        lower::with_written_names(message.split(" (path ").next().unwrap_or_default())
+    };
+    let (code, start) = lower::origin(text, offset).unzip();
+    let start = start.unwrap_or_default();
+    (code, Problem::new(start..start, message))
+}

@@ -1,0 +1,115 @@
+//! The rules and functions of a set of modules, by their paths under `data`.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
+
+use regorus::unstable::{Expr, Module, Rule, RuleHead};
+
+use super::syntax::{SAME_HEAD, static_path};
+
+pub type Path = Vec<String>;
+
+/// All definitions of one rule or function.
+#[derive(Clone, Copy)]
+pub struct Symbol {
+    pub id: usize,
+    /// `None` for a rule.
+    pub arity: Option<usize>,
+}
+
+impl Symbol {
+    /// Its name in lowered code, where everything is in one package.
+    pub fn name(self) -> String {
+        format!("rule{}", self.id)
+    }
+}
+
+#[derive(Default)]
+pub struct Symbols {
+    by_path: BTreeMap<Path, Symbol>,
+    pub packages: BTreeSet<Path>,
+}
+
+/// What a name can mean in one module.
+#[derive(Default)]
+pub struct Scope {
+    pub package: Path,
+    /// Each with its root, `data` or `input`.
+    pub imports: HashMap<String, Path>,
+}
+
+impl Scope {
+    pub fn of(module: &Module) -> Self {
+        let imports = module.imports.iter().filter_map(|import| {
+            let path = static_path(&import.refr);
+            let name = import.r#as.as_ref().map(|alias| alias.text().to_owned()).or_else(|| path.last().cloned())?;
+            matches!(path.first()?.as_str(), "data" | "input").then_some((name, path))
+        });
+        Self { package: static_path(&module.package.refr), imports: imports.collect() }
+    }
+}
+
+/// The name in a rule's head, and the number of arguments if it is a function.
+pub fn head(rule: &Rule) -> (&Expr, Option<usize>) {
+    let (name, arguments) = match rule {
+        Rule::Spec { head: RuleHead::Func { refr, args, .. }, .. } | Rule::Default { refr, args, .. } => {
+            (refr, args.len())
+        }
+        Rule::Spec { head: RuleHead::Compr { refr, .. } | RuleHead::Set { refr, .. }, .. } => (refr, 0),
+    };
+    (name, Some(arguments).filter(|count| *count > 0))
+}
+
+pub fn repeats_head(rule: &Rule) -> bool {
+    head(rule).0.span().text() == SAME_HEAD
+}
+
+/// The part of a rule's name that is the same whatever the input. In v0, `a.b { .. }` adds `"b"` to the set `a`.
+pub fn path_of(package: &[String], rule: &Rule) -> Path {
+    let mut path = [package, &static_path(head(rule).0)].concat();
+    if matches!(rule, Rule::Spec { head: RuleHead::Set { key: None, .. }, .. }) {
+        path.pop();
+    }
+    path
+}
+
+impl Symbols {
+    pub fn of<'a>(modules: impl Iterator<Item = &'a Module>) -> Self {
+        let (mut symbols, mut arities) = (Self::default(), BTreeMap::new());
+        for module in modules {
+            let package = static_path(&module.package.refr);
+            for rule in module.policy.iter().filter(|rule| !repeats_head(rule)) {
+                arities.entry(path_of(&package, rule)).or_insert(head(rule).1);
+            }
+            symbols.packages.insert(package);
+        }
+        // In this order `a[key]` comes before `a.b`, which is then a part of it.
+        for (path, arity) in arities {
+            if symbols.containing(&path).is_none() {
+                symbols.by_path.insert(path, Symbol { id: symbols.by_path.len(), arity });
+            }
+        }
+        symbols
+    }
+
+    /// The symbol at or above a path, and how much of the path names it.
+    pub fn containing(&self, path: &[String]) -> Option<(Symbol, usize)> {
+        (1..=path.len()).find_map(|length| Some((*self.by_path.get(path.get(..length)?)?, length)))
+    }
+
+    /// The symbols at or below a path, in the order of their ids.
+    pub fn under<'a>(&'a self, prefix: &'a [String]) -> impl Iterator<Item = (&'a Path, Symbol)> {
+        let from_prefix = self.by_path.range::<[String], _>((Bound::Included(prefix), Bound::Unbounded));
+        from_prefix.take_while(|(path, _)| path.starts_with(prefix)).map(|(path, symbol)| (path, *symbol))
+    }
+
+    /// Whether anything is defined at or below a path.
+    pub fn has(&self, prefix: &[String]) -> bool {
+        self.under(prefix).next().is_some() || self.packages.iter().any(|package| package.starts_with(prefix))
+    }
+
+    /// The names that can follow a path.
+    pub fn children<'a>(&'a self, prefix: &'a [String]) -> impl Iterator<Item = &'a str> {
+        self.under(prefix).filter_map(|(path, _)| path.get(prefix.len())).map(String::as_str)
+    }
+}

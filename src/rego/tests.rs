@@ -1,0 +1,209 @@
+use super::*;
+use crate::diagnostic::{Diagnostic, SourceFile};
+
+const INPUT: &str = r#"{"object": {"metadata": {"name": "web"}, "spec": {"big": 9007199254740993, "nothing": null,
+    "containers": [{"name": "a", "ok": true}, {"name": "b", "ok": false}]}}, "oldObject": null}"#;
+
+fn compile(module: &str, expression: &str) -> Result<Expression, Vec<Diagnostic>> {
+    let mut problems = Vec::new();
+    let library = Library::compile(&[SourceFile::new("lib.rego", format!("package lib\n{module}"))], &mut problems);
+    if !problems.is_empty() {
+        return Err(problems);
+    }
+    let file = SourceFile::new("p.yaml", format!("when: |\n  {}\n", expression.replace('\n', "\n  ")));
+    library.expression(expression, &file, 6..file.text.len())
+}
+
+fn session() -> Session {
+    Session::new(Duration::from_secs(600))
+}
+
+fn evaluate(module: &str, expression: &str) -> Result<String, Error> {
+    let result = compile(module, expression).unwrap().evaluate(&Json::parse(INPUT).unwrap(), None, &session())?;
+    Ok(result.map_or("undefined".into(), |value| value.to_string()))
+}
+
+fn refusal(module: &str, expression: &str) -> String {
+    compile(module, expression).err().expect("it compiled").iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn a_query_has_the_value_of_its_last_statement() {
+    let each = "some c in input.object.spec.containers";
+    for (query, expected) in [
+        ("input.object.metadata.name", r#""web""#),
+        ("input.object.missing", "undefined"),
+        ("1 == 2", "false"),
+        ("not input.object.missing", "true"),
+        ("input.object.spec.big + 1", "9007199254740994"),
+        ("{3, 1} | {2} # sorted", "[1,2,3]"),
+        ("count(input.object.spec.nothing) > 2", "undefined"),
+        (r#"{"k": input.object.missing}"#, "undefined"),
+        ("every c in input.object.spec.containers { c.name }", "true"),
+        ("input.object.spec.containers[_].ok", "true"),
+        ("input.object.spec.containers[i].ok == false; i", "1"),
+        (&format!("{each}; c.ok"), "true"),
+        (&format!("{each}; c.name == \"z\""), "false"),
+        (&format!("{each}\nnot c.ok\n\"not ok\""), r#""not ok""#),
+        (&format!("{each}; message := c.name"), r#"["a","b"]"#),
+        (&format!("{each}; {{c.name}}"), r#"["a","b"]"#),
+    ] {
+        assert_eq!(evaluate("", query).unwrap(), expected, "{query}");
+    }
+}
+
+#[test]
+fn a_value_cannot_have_several_solutions() {
+    let expression = compile("", "input.object.spec.containers[_].name").unwrap();
+    let error = expression.value(&Json::parse(INPUT).unwrap(), None, &session()).unwrap_err();
+    assert!(error.message.contains("2 different values"), "{error}");
+}
+
+#[test]
+fn both_versions_of_the_language_load() {
+    assert_eq!(evaluate("deny[x] { x := 1 } { x := 2 }", "data.lib.deny").unwrap(), "[1,2]");
+    assert_eq!(evaluate("deny contains x if x := 1", "data.lib.deny").unwrap(), "[1]");
+    assert!(refusal("a if { false }\nb { true }", "true").starts_with("lib.rego:3:3: invalid Rego: `if` keyword"));
+}
+
+#[test]
+fn mistakes_are_reported_where_they_stand() {
+    let module = "allowed := true\nis_web(x) if x == \"web\"";
+    for (query, expected) in [
+        ("true\ndata.lib.alowed", "3:3: there is no rule `data.lib.alowed` (did you mean `data.lib.allowed`?)"),
+        ("data.lbi.allowed", "2:3: there is no package `data.lbi` (did you mean `data.lib`?)"),
+        ("data.lib.is_wbe(1)", "there is no function `data.lib.is_wbe` (did you mean `data.lib.is_web`?)"),
+        ("is_web(1)", "there is no function `is_web` (did you mean `data.lib.is_web`?)"),
+        ("1 < cuont([])", "2:7: there is no function `cuont` (did you mean `count`?)"),
+        ("count([], 1, 2)", "`count` takes 1 argument, not 3"),
+        ("input.objcet.spec", "there is no `input.objcet` (did you mean `input.object`?)"),
+        ("input.spec", "(did you mean `input.object.spec`?)"),
+        ("object.spec", "`object` is not defined (did you mean `input.object`?)"),
+        ("true\nx = y", "3:3: "),
+        ("true && false", "2:8: Rego has no `&&`"),
+        ("count([1)", "2:11: invalid Rego: expecting `]`"),
+        ("deny[msg] { msg := 1 }", "whole rules go in a .rego file"),
+        ("http.send({})", "policies cannot use the network"),
+        ("1e999999999", "out of range"),
+    ] {
+        let said = refusal(module, query);
+        assert!(said.contains(expected), "{query}: {said}");
+    }
+    assert!(refusal("a := b\nb := c\nc := b", "true").contains("lib.rego:3:1: `data.lib.b` depends on itself"));
+}
+
+#[test]
+fn an_error_names_the_line_and_no_value() {
+    let error = evaluate("\nname := input.object.spec.containers[_].name", "data.lib.name").unwrap_err();
+    assert_eq!(error.message, "lib.rego:3: a rule, a function or a key has several different values");
+}
+
+#[test]
+fn what_an_expression_reads_is_followed_through_rules() {
+    let module = "import input.object as o\nname := o.metadata.name\nstamp := time.now_ns()\nnodes := cluster.list(\"Node\", \"\")";
+    let name = ["object", "metadata", "name"];
+    for (query, reads_name) in [
+        ("input.object.spec", false),
+        ("o := input.object; o.metadata.labels.a", false),
+        (r#"object.get(input.object, ["metadata", "labels"], {})"#, false),
+        ("o := input.object; count(o)", true),
+        ("input.object.metadata[_]", true),
+        ("data.lib.name", true),
+    ] {
+        let expression = compile(module, query).unwrap();
+        assert_eq!(expression.may_read(&name), reads_name, "{query}");
+        assert!(!expression.may_read(&["namespace"]) && !expression.reads_cluster(), "{query}");
+    }
+    let whole = compile(module, "data.lib").unwrap();
+    assert_eq!((whole.unrepeatable_builtin(), whole.cluster_kinds()), (Some("time.now_ns"), &["Node".to_owned()][..]));
+}
+
+#[test]
+fn deep_input_is_an_error_only_where_it_can_be_reached() {
+    let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+    let input = Json::parse(format!(r#"{{"object": {{"a": {}, "b": {}}}}}"#, nested(100), nested(9_990))).unwrap();
+    let evaluate = |query| compile("", query).unwrap().evaluate(&input, None, &session());
+    assert_eq!(evaluate("count(object.union(input.object.a[0][0], {}))").unwrap(), None);
+    assert_eq!(evaluate("count(json.marshal(input.object.a))").unwrap(), Some(200.into()));
+    assert!(evaluate("not input.object.b").unwrap_err().message.contains("nested over 128"));
+}
+
+#[test]
+fn a_session_sees_changes_to_the_input() {
+    let (expression, session) = (compile("", "input.object.metadata").unwrap(), session());
+    let mut input = Json::parse(INPUT).unwrap();
+    for name in ["a", "b"] {
+        input.set_at(&["object", "metadata", "name"], name.into());
+        assert_eq!(expression.evaluate(&input, None, &session).unwrap().unwrap().str_at(&["name"]), name);
+    }
+}
+
+#[test]
+fn runaway_code_ends_as_a_limit() {
+    let doubling = |first: &str, next: &str| {
+        let steps = (1..60).map(|n| format!("v{n} := {}", next.replace('$', &format!("v{}", n - 1))));
+        format!("v0 := {first}; {}; v59", steps.collect::<Vec<_>>().join("; "))
+    };
+    for (query, reason) in [
+        (
+            "r := numbers.range(1, 999); some a in r; some b in r; some c in r; some d in r; a + b + c + d < 0; true",
+            "time",
+        ),
+        (&doubling(r#""x""#, r#"concat("", [$, $])"#), "memory"),
+        (&doubling(r#""x""#, r#"sprintf("%s%s", [$, $])"#), "memory"),
+        (&doubling(r#""xx""#, r#"replace($, "x", $)"#), "memory"),
+        (&doubling("[1]", "array.concat($, $)"), "memory"),
+        (&doubling("1", "[$, $]"), "memory"),
+        (&doubling("3", "$ * $"), "too large"),
+        ("count(numbers.range(1, 5e7))", "memory"),
+        ("count(numbers.range_step(0, 9e18, 3))", "memory"),
+        (r#"not units.parse_bytes("1e999999999")"#, "`units.parse_bytes` is too large"),
+        (r#"units.parse("1E+999999999m")"#, "`units.parse` is too large"),
+        (r#"net.cidr_expand("::/0")"#, "memory"),
+        ("bits.lsh(1, 9999999999)", "too large"),
+    ] {
+        let error = evaluate("", query).unwrap_err();
+        // On a slow machine, time can run out first.
+        assert!(
+            error.cause == Cause::Limit && (error.message.contains(reason) || error.message.contains("time")),
+            "{query}: {error}"
+        );
+    }
+}
+
+#[test]
+fn memory_that_the_process_holds_does_not_count() {
+    let cache = std::hint::black_box(vec![0_u8; 200 << 20]);
+    assert_eq!(evaluate("", "count(numbers.range(1, 10000))").unwrap(), "10000");
+    drop(cache);
+}
+
+struct Unreachable;
+
+impl Cluster for Unreachable {
+    fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Document>, Error> {
+        Err(Error { message: "no connection".into(), cause: Cause::Cluster })
+    }
+
+    fn list(&self, kind: &str, _: &str) -> Result<Vec<Document>, Error> {
+        Ok(vec![Document::new(Json::object([("kind", kind.into())]))])
+    }
+}
+
+#[test]
+fn rego_cannot_swallow_a_failed_read() {
+    let expression = compile("f(_) if cluster.get(\"Node\", \"\", \"a\")\nf(_) := true", "data.lib.f(1)").unwrap();
+    let error = expression.evaluate(&Json::NULL, Some(Arc::new(Unreachable)), &session()).unwrap_err();
+    assert_eq!((error.cause, error.message.as_str()), (Cause::Cluster, "no connection"));
+}
+
+#[test]
+fn test_rules_pass_fail_or_are_skipped() {
+    let library = SourceFile::new("a.rego", "package a\nbig if input.n > 1\ntest_not_here := false".into());
+    let tests = "package a\ntest_big if big with input.n as 2\ntest_small if big with input.n as 1\ntodo_test_x if false\n\
+        test_cluster if cluster.list(\"Node\", \"\")[0].kind == \"Node\"";
+    let tests = SourceFile::new("a_test.rego", tests.into());
+    let outcomes = run_tests(&[library], &[tests], Some(Arc::new(Unreachable))).unwrap();
+    let seen: Vec<_> = outcomes.iter().map(|test| (test.line, test.failure.as_deref(), test.skipped)).collect();
+    assert_eq!(seen, [(2, None, false), (3, Some("it does not hold"), false), (4, None, true), (5, None, false)]);
+}
