@@ -10,12 +10,11 @@ use tokio::runtime::Runtime;
 
 use super::api::{Api, Failure, connect};
 use super::reading::unreadable;
-use super::resource::{Resource, Resources};
+use super::resource::{Query, Resource, Resources};
 use crate::engine::{ClusterView, Unavailable};
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::rego::Document;
-use crate::scheduling::Selector;
 
 pub struct Live {
     api: Api,
@@ -38,19 +37,36 @@ impl Live {
         self.api.0.default_namespace()
     }
 
-    /// Visits the objects of a kind a page at a time; `namespace` is empty for all. `visit` may use this view.
-    /// A kind that is not installed has none, and a cluster-scoped one has none in a namespace.
+    /// Visits the objects of a kind a page at a time, with their `managedFields`; `namespace` is empty for all.
+    /// `visit` may use this view. A kind that is not installed has none, nor has a cluster-scoped one in a namespace.
     pub fn for_each(
         &self,
         kind: &Kind,
         namespace: &str,
+        visit: impl FnMut(Json) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.visit(kind, &Query { keeps_managed_fields: true, ..Query::all_in(namespace) }, visit)
+    }
+
+    /// About how many objects `for_each` will visit, if the API server says.
+    pub fn count(&self, kind: &Kind, namespace: &str) -> Option<u64> {
+        let Some(resource) = self.resource(kind).ok()? else { return Some(0) };
+        let query = Query { page_objects: 1, ..Query::all_in(namespace) };
+        let page = self.runtime.block_on(resource.page(&self.api, &query, "")).ok()?;
+        Some(page.objects.len() as u64 + if page.next.is_some() { page.remaining? } else { 0 })
+    }
+
+    fn visit(
+        &self,
+        kind: &Kind,
+        query: &Query,
         mut visit: impl FnMut(Json) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let cannot_list = || format!("cannot list {kind}");
         let Some(resource) = self.resource(kind).with_context(cannot_list)? else { return Ok(()) };
-        let (everything, mut next) = (Selector::default(), Some(String::new()));
+        let mut next = Some(String::new());
         while let Some(token) = next {
-            let page = self.runtime.block_on(resource.page(&self.api, namespace, &everything, &token));
+            let page = self.runtime.block_on(resource.page(&self.api, query, &token));
             let page = page.with_context(cannot_list)?;
             page.objects.into_iter().try_for_each(|object| visit(object.json))?;
             next = page.next;
@@ -88,7 +104,7 @@ impl ClusterView for Live {
                 objects.push(Document::new(object));
                 Ok(())
             };
-            self.for_each(kind, namespace, collect).map_err(|error| Unavailable(format!("{error:#}")))?;
+            self.visit(kind, &Query::all_in(namespace), collect).map_err(|error| Unavailable(format!("{error:#}")))?;
             // The API server's order is that of its storage keys, in which `a-b/x` precedes `a/x`.
             let key = |object: &Document| {
                 ["namespace", "name"].map(|key| object.json().at(&["metadata", key]).as_text().cloned())

@@ -25,7 +25,7 @@ pub struct Resource {
     pub is_namespaced: bool,
 }
 
-/// An object as it is kept: compact text of its own, with its type and without `managedFields`.
+/// An object as it is kept: compact text of its own, with its type.
 pub struct Object {
     pub namespace: String,
     pub name: String,
@@ -33,12 +33,29 @@ pub struct Object {
     pub json: Json,
 }
 
+pub struct Query<'a> {
+    /// Empty for all.
+    pub namespace: &'a str,
+    pub selector: Selector,
+    pub page_objects: u32,
+    pub keeps_managed_fields: bool,
+}
+
+impl<'a> Query<'a> {
+    pub fn all_in(namespace: &'a str) -> Self {
+        Self { namespace, selector: Selector::default(), page_objects: PAGE_OBJECTS, keeps_managed_fields: false }
+    }
+}
+
+#[derive(Default)]
 pub struct Page {
     pub objects: Vec<Object>,
     /// Where a watch can go on from.
     pub version: String,
     /// The token of the next page, if there is one.
     pub next: Option<String>,
+    /// How many objects the later pages hold, if the API server says.
+    pub remaining: Option<u64>,
 }
 
 impl Resource {
@@ -82,26 +99,29 @@ impl Resource {
         text.map(|text| self.object(&text).map(|object| object.json)).transpose()
     }
 
-    /// `namespace` is empty for all, and `token` for the first page.
-    pub async fn page(&self, api: &Api, namespace: &str, selector: &Selector, token: &str) -> Result<Page, Failure> {
+    /// `token` is empty for the first page.
+    pub async fn page(&self, api: &Api, query: &Query<'_>, token: &str) -> Result<Page, Failure> {
         #[derive(Deserialize)]
         struct List<'a> {
             metadata: kube::core::ListMeta,
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
+        let Query { namespace, selector, page_objects, keeps_managed_fields } = query;
         if !namespace.is_empty() && (!self.is_namespaced || syntax::subdomain(namespace).is_err()) {
-            return Ok(Page { objects: Vec::new(), version: String::new(), next: None });
+            return Ok(Page::default());
         }
-        let params = ListParams::default().limit(PAGE_OBJECTS).labels(&selector.to_string()).continue_token(token);
+        let params = ListParams::default().limit(*page_objects).labels(&selector.to_string()).continue_token(token);
         let request = kube::core::Request::new(self.path(namespace)).list(&params);
         let text = api.call(request, PAGE_TIME).await.map_err(|failure| self.explain(failure, true))?;
         let List { metadata, items } = serde_json::from_slice(&text).map_err(Failure::unreadable)?;
-        let objects = items.into_iter().flatten().map(|item| self.object(item.get().as_bytes()));
+        let objects =
+            items.into_iter().flatten().map(|item| self.compact(item.get().as_bytes(), *keeps_managed_fields));
         Ok(Page {
-            objects: objects.collect::<Result<_, _>>()?,
+            objects: objects.collect::<Result<_, _>>().map_err(Failure::unreadable)?,
             version: metadata.resource_version.unwrap_or_default(),
             next: metadata.continue_.filter(|token| !token.is_empty()),
+            remaining: metadata.remaining_item_count.and_then(|count| count.try_into().ok()),
         })
     }
 
@@ -110,15 +130,17 @@ impl Resource {
     }
 
     pub fn object(&self, text: &[u8]) -> Result<Object, Failure> {
-        self.compact(text).map_err(Failure::unreadable)
+        self.compact(text, false).map_err(Failure::unreadable)
     }
 
     /// Works on two levels of raw text, so that the result has nothing opened and pins no page in memory.
-    fn compact(&self, text: &[u8]) -> serde_json::Result<Object> {
+    fn compact(&self, text: &[u8], keeps_managed_fields: bool) -> serde_json::Result<Object> {
         type Fields<'a> = BTreeMap<String, &'a RawValue>;
         let mut fields: Fields = serde_json::from_slice(text)?;
         let mut metadata: Fields = serde_json::from_str(fields.get("metadata").map_or("{}", |raw| raw.get()))?;
-        metadata.remove("managedFields");
+        if !keeps_managed_fields {
+            metadata.remove("managedFields");
+        }
         let [namespace, name, version] = ["namespace", "name", "resourceVersion"]
             .map(|key| metadata.get(key).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default());
         let Kind { group, version: served, name: kind } = &self.kind;

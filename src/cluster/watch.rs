@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::api::{Api, Failure};
-use super::resource::Resource;
+use super::resource::{Query, Resource};
 use super::store::{Objects, Store};
 
 /// The API server ends each watch after this long, so that one that goes on shows a dead connection.
@@ -46,9 +46,10 @@ async fn list_and_watch(api: &Api, store: &Store) -> Result<(), Failure> {
         store.replace(None, Objects::default());
         return Ok(());
     };
+    let query = Query { selector: store.lookup.selector.clone(), ..Query::all_in("") };
     let (mut objects, mut token) = (Objects::default(), String::new());
     let version = loop {
-        let page = resource.page(api, "", &store.lookup.selector, &token).await?;
+        let page = resource.page(api, &query, &token).await?;
         page.objects.into_iter().for_each(|object| objects.insert(object));
         match page.next {
             Some(next) => token = next,

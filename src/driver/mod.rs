@@ -116,11 +116,6 @@ impl Driver {
         self.revisions.active().is_some()
     }
 
-    /// Waits for the first revision.
-    pub async fn ready(&self) {
-        let _ = self.revisions.subscribe().wait_for(Option::is_some).await;
-    }
-
     pub fn status(&self) -> Status {
         Status { registration: self.registrar.get().map(Registrar::status), ..self.revisions.status() }
     }

@@ -176,7 +176,6 @@ impl Revisions {
         let data = match self.active().map_or_else(|| self.initial_data.clone(), |active| active.data.clone()) {
             Data::Cached(earlier) => {
                 let cache = earlier.for_lookups(published.policies.lookups());
-                drop(earlier);
                 cache.synced(on_error).await;
                 Data::Cached(Arc::new(cache))
             }
