@@ -54,6 +54,11 @@ impl Glob {
         }
     }
 
+    /// The part before the first wildcard.
+    pub fn fixed_start(&self) -> &str {
+        self.fixed_ends().0
+    }
+
     fn fixed_ends(&self) -> (&str, &str) {
         let mut parts = self.0.split(['*', '?']);
         (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default())

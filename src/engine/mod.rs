@@ -1,11 +1,23 @@
 //! `(PolicySet, Review, ClusterView) → Decision`. Synchronous, with no I/O and no clock.
-#![allow(unused_variables)]
 
 mod decision;
+mod editor;
 mod extension;
+mod immutable;
+mod index;
+mod matching;
+mod mutation;
+mod phases;
+mod placement_rules;
+mod preview;
+mod repair;
+mod run;
 mod scope;
+mod validation;
+mod verbs;
 mod view;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +26,9 @@ pub use extension::{Extension, Report};
 pub use scope::Scope;
 pub use view::{ClusterView, GivenObjects, Unavailable};
 
-use crate::policy::{Lookup, Origin};
+use self::index::{Index, Known};
+use crate::kind::Kind;
+use crate::policy::{Documents, Exception, Origin, Policy, Target};
 use crate::review::Review;
 
 /// The label by which the API server lets selectors see a namespace's name.
@@ -48,42 +62,83 @@ impl Context {
 
 /// One revision's policies, compiled and indexed.
 #[derive(Default)]
-pub struct PolicySet;
+pub struct PolicySet {
+    /// In the order in which they run.
+    policies: Vec<Policy>,
+    positions: HashMap<Arc<str>, usize>,
+    exceptions: Vec<Exception>,
+    extension: Option<Box<dyn Extension>>,
+    mutating: Index,
+    validating: Index,
+    /// The policies that run Rego or scan cluster data.
+    slow: Index,
+    /// Whether some policy is in `warn` or `shadow` mode.
+    has_rehearsals: bool,
+    governs_pods: bool,
+    may_write_labels: bool,
+}
+
+fn takes_part(policy: &Policy, phase: Phase) -> bool {
+    match phase {
+        Phase::Mutate => !policy.steps.is_empty(),
+        Phase::Validate => !policy.rules.is_empty() || policy.verifies,
+    }
+}
 
 impl PolicySet {
-    /// Decides one phase, as the server does.
-    pub fn decide(&self, review: &Review, phase: Phase, context: &Context) -> Decision {
-        Decision::default()
+    pub fn new(Documents { mut policies, exceptions }: Documents, extension: Option<Box<dyn Extension>>) -> Self {
+        policies.sort_by(|left, right| (right.priority, left.heading.name()).cmp(&(left.priority, right.heading.name())));
+        let index = |wanted: &dyn Fn(&Policy) -> bool| {
+            let chosen = policies.iter().enumerate().filter(|(_, policy)| wanted(policy));
+            Index::new(chosen.map(|(position, policy)| (position, &policy.matches)))
+        };
+        let has_slow_exception = exceptions.iter().any(|exception| exception.matches.when.is_some());
+        let (mutating, validating) =
+            (index(&|policy| takes_part(policy, Phase::Mutate)), index(&|policy| takes_part(policy, Phase::Validate)));
+        let extension_scopes = extension.iter().flat_map(|extension| extension.scopes());
+        let mut steps = policies.iter().flat_map(|policy| &policy.steps);
+        Self {
+            slow: index(&|policy| has_slow_exception || !policy.lookups.is_empty() || policy.expressions().next().is_some()),
+            has_rehearsals: policies.iter().any(|policy| policy.mode != crate::policy::Mode::Enforce),
+            governs_pods: mutating.has(&Kind::POD) || validating.has(&Kind::POD) || { extension_scopes }.any(|scope| scope.covers_new_pods()),
+            may_write_labels: steps.any(|step| matches!(step.target, Target::Metadata | Target::AnyField)),
+            positions: policies.iter().enumerate().map(|(position, policy)| (policy.heading.origin.policy.clone(), position)).collect(),
+            mutating,
+            validating,
+            policies,
+            exceptions,
+            extension,
+        }
     }
 
-    /// Decides both phases in turn, as the API server would have them decided.
-    pub fn admit(&self, review: &Review, context: &Context) -> Decision {
-        Decision::default()
+    fn index(&self, phase: Phase) -> &Index {
+        match phase {
+            Phase::Mutate => &self.mutating,
+            Phase::Validate => &self.validating,
+        }
+    }
+
+    fn policy(&self, name: &str) -> Option<&Policy> {
+        self.policies.get(*self.positions.get(name)?)
     }
 
     /// Whether deciding may run Rego or scan many objects. If not, its cost is linear in the review's size.
     pub fn may_be_slow(&self, review: &Review, phase: Phase) -> bool {
-        true
+        let has_own_labels = !self.may_write_labels && review.subresource.is_empty() && !review.kind.matches(&Kind::BINDING);
+        let known = Known { object: has_own_labels.then_some(&review.object), namespace: &|| None };
+        self.extension.is_some()
+            || (phase == Phase::Validate && preview::is_workload(&review.kind) && self.slow.has(&Kind::POD))
+            || !self.slow.candidates(review, &known).is_empty()
     }
 
-    /// One origin for each policy.
+    /// One origin for each policy, in the order in which they run.
     pub fn policies(&self) -> Vec<Origin> {
-        Vec::new()
+        let own = self.policies.iter().map(|policy| policy.heading.origin.clone());
+        own.chain(self.extension.iter().flat_map(|extension| extension.origins())).collect()
     }
 
     /// One origin for each step and rule.
     pub fn steps_and_rules(&self) -> Vec<Origin> {
-        Vec::new()
-    }
-
-    /// What the policies read from the cluster, declared or implied: one entry for each kind.
-    pub fn lookups(&self) -> Vec<Lookup> {
-        Vec::new()
-    }
-
-    /// What has to be registered, without repeats. Includes the updates that the engine repairs and the workloads
-    /// whose pods it previews.
-    pub fn scopes(&self) -> Vec<Scope> {
-        Vec::new()
+        self.policies.iter().flat_map(Policy::clauses).map(|clause| clause.origin.clone()).collect()
     }
 }

@@ -1,10 +1,15 @@
-//! Which requests the API server has to send.
+//! What the policies need of the API server: which requests it has to send, and which objects they read.
 
-use super::Phase;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::immutable::has_immutable_parts;
+use super::matching::{POD_SUBRESOURCES_WITH_RULES, needs_namespace};
+use super::preview::WORKLOADS;
+use super::{Phase, PolicySet, takes_part};
 use crate::glob::Glob;
 use crate::json::Text;
 use crate::kind::Kind;
-use crate::policy::FailurePolicy;
+use crate::policy::{FailurePolicy, Lookup, Mode, Policy};
 use crate::review::Operation;
 use crate::scheduling::Selector;
 
@@ -22,4 +27,122 @@ pub struct Scope {
     pub namespaces: Vec<Glob>,
     pub namespace_selector: Selector,
     pub object_selector: Selector,
+}
+
+impl Scope {
+    fn is_for(&self, kind: &Kind) -> bool {
+        [("*", "*"), (&kind.group, "*"), ("*", &kind.name), (&kind.group, &kind.name)].iter().any(|(group, name)| self.kind.is(group, name))
+    }
+
+    pub(super) fn covers_new_pods(&self) -> bool {
+        self.is_for(&Kind::POD) && self.subresource.is_empty() && self.operations.contains(&Operation::Create)
+    }
+
+    /// The workloads whose pods it covers. Their preview only warns, so it never stands in a workload's way.
+    fn previews(&self) -> impl Iterator<Item = Scope> {
+        WORKLOADS.into_iter().filter(|_| self.covers_new_pods()).map(|kind| Scope {
+            phase: Phase::Validate,
+            failure_policy: FailurePolicy::Ignore,
+            kind,
+            operations: vec![Operation::Create, Operation::Update],
+            object_selector: Selector::default(),
+            ..self.clone()
+        })
+    }
+
+    /// A mutating scope, with the updates that are only ever repaired in an entry of their own that fails open.
+    fn with_repairs(mut self, is_enforced: bool) -> Vec<Scope> {
+        if self.phase != Phase::Mutate || !self.subresource.is_empty() {
+            return vec![self];
+        }
+        let repairs = Scope { failure_policy: FailurePolicy::Ignore, operations: vec![Operation::Update], ..self.clone() };
+        let is_pod = self.kind.matches(&Kind::POD);
+        self.operations.retain(|operation| *operation == Operation::Create || (*operation == Operation::Update && !is_pod));
+        let needs_repairs = is_enforced && has_immutable_parts(&self.kind) && !self.operations.contains(&Operation::Update);
+        [self].into_iter().chain(needs_repairs.then_some(repairs)).filter(|scope| !scope.operations.is_empty()).collect()
+    }
+}
+
+impl PolicySet {
+    /// What has to be registered, without repeats. Includes the updates that the engine repairs and the workloads
+    /// whose pods it previews.
+    pub fn scopes(&self) -> Vec<Scope> {
+        let own = self.policies.iter().flat_map(|policy| scopes_of(policy).into_iter().map(|scope| (scope, policy.mode)));
+        let of_extension = self.extension.iter().flat_map(|extension| extension.scopes()).map(|scope| (scope, Mode::Enforce));
+        let mut scopes = BTreeSet::new();
+        for (scope, mode) in own.chain(of_extension) {
+            scopes.extend(scope.previews().filter(|_| mode != Mode::Shadow));
+            scopes.extend(scope.with_repairs(mode == Mode::Enforce));
+        }
+        scopes.into_iter().collect()
+    }
+
+    /// What the policies read from the cluster, declared or implied: one entry for each kind.
+    pub fn lookups(&self) -> Vec<Lookup> {
+        let declared = self.policies.iter().flat_map(|policy| policy.lookups.iter().cloned());
+        let of_extension = self.extension.iter().flat_map(|extension| extension.lookups());
+        let namespaces = self.reads_namespaces().then(|| Lookup::of_all(Kind::NAMESPACE));
+        let pods = self.reads_absent_pods().then(|| Lookup { is_watched: false, ..Lookup::of_all(Kind::POD) });
+        let mut by_kind: BTreeMap<Kind, Lookup> = BTreeMap::new();
+        for lookup in declared.chain(of_extension).chain(namespaces).chain(pods) {
+            let merged = by_kind.entry(lookup.kind.unversioned()).or_insert_with(|| lookup.clone());
+            merged.selector.0.retain(|requirement| lookup.selector.0.contains(requirement));
+            merged.is_watched |= lookup.is_watched;
+        }
+        by_kind.into_values().collect()
+    }
+
+    fn reads_namespaces(&self) -> bool {
+        let of_exceptions = || self.exceptions.iter().map(|exception| &exception.matches);
+        let mut matches = self.policies.iter().flat_map(Policy::all_matches).chain(of_exceptions());
+        let mut expressions = self.policies.iter().flat_map(Policy::expressions).chain(of_exceptions().filter_map(|given| given.when.as_ref()));
+        let is_namespace = |name: &String| Kind::parse(name).is_ok_and(|kind| kind.matches(&Kind::NAMESPACE));
+        matches.any(|given| needs_namespace(&given.namespace_selector))
+            || expressions.any(|code| code.expression.may_read(&["namespace"]) || code.expression.cluster_kinds().iter().any(is_namespace))
+    }
+
+    fn reads_absent_pods(&self) -> bool {
+        self.policies.iter().any(|policy| {
+            let exceptions = self.exceptions.iter().filter(|exception| exception.names(policy.heading.name()));
+            let mut matches = policy.all_matches().chain(exceptions.map(|exception| &exception.matches));
+            matches.any(|given| !given.object_selector.is_empty() || !given.owners.is_empty())
+                && scopes_of(policy).iter().any(|scope| lacks_the_pod(&scope.kind, &scope.subresource))
+        })
+    }
+}
+
+/// Whether such a request is about a pod but does not carry it, so that the API server cannot see its labels.
+fn lacks_the_pod(kind: &Kind, subresource: &str) -> bool {
+    let carries_it = subresource.is_empty() || subresource == "status" || POD_SUBRESOURCES_WITH_RULES.contains(&subresource);
+    kind.matches(&Kind::BINDING) || (kind.matches(&Kind::POD) && !carries_it)
+}
+
+fn scopes_of(policy: &Policy) -> Vec<Scope> {
+    let given = &policy.matches;
+    let resource_itself = [Text::new()];
+    let subresources = if given.subresources.is_empty() { &resource_itself[..] } else { &given.subresources };
+    let mut scopes = Vec::new();
+    for phase in [Phase::Mutate, Phase::Validate].into_iter().filter(|&phase| takes_part(policy, phase)) {
+        for kind in given.kinds.iter().filter(|kind| phase == Phase::Validate || policy.has_steps_for(kind)) {
+            let scope = |subresource: &Text, operations: &[Operation]| Scope {
+                phase,
+                failure_policy: policy.failure_policy,
+                kind: kind.clone(),
+                subresource: subresource.clone(),
+                operations: operations.iter().copied().collect::<BTreeSet<_>>().into_iter().collect(),
+                namespaces: given.namespaces.clone(),
+                namespace_selector: given.namespace_selector.clone(),
+                object_selector: if lacks_the_pod(kind, subresource) { Selector::default() } else { given.object_selector.clone() },
+            };
+            // `verify` alone looks at new objects only.
+            let is_wanted = |operation: &Operation| phase == Phase::Mutate || !policy.rules.is_empty() || *operation == Operation::Create;
+            let operations: Vec<Operation> = given.operations.iter().copied().filter(is_wanted).collect();
+            scopes.extend(subresources.iter().map(|subresource| scope(subresource, &operations)));
+            if phase == Phase::Validate && kind.matches(&Kind::POD) && operations.contains(&Operation::Update) && subresources.contains(&Text::new()) {
+                scopes.extend(POD_SUBRESOURCES_WITH_RULES.map(|name| scope(&Text::from_static(name), &[Operation::Update])));
+            }
+        }
+    }
+    scopes.retain(|scope| !scope.operations.is_empty());
+    scopes
 }

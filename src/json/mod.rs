@@ -64,6 +64,10 @@ impl Json {
         Self(Repr::Object(Arc::new(fields.into_iter().map(|(key, value)| (key.into(), value)).collect())))
     }
 
+    pub fn null() -> &'static Self {
+        &NULL
+    }
+
     pub fn empty_object() -> Self {
         Self(Repr::Object(Arc::default()))
     }

@@ -4,13 +4,14 @@ use std::fmt::{self, Write};
 
 use super::{Json, Text};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Token {
     Key(Text),
     Index(usize),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+/// Sorts each value directly before its parts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Pointer(Vec<Token>);
 
 impl Pointer {
@@ -37,6 +38,10 @@ impl Pointer {
 
     pub fn index(&self, index: usize) -> Self {
         self.0.iter().cloned().chain([Token::Index(index)]).collect()
+    }
+
+    pub fn join(&self, rest: &Pointer) -> Self {
+        self.0.iter().chain(&rest.0).cloned().collect()
     }
 
     /// Whether `other` is this value or a part of it.
@@ -112,6 +117,12 @@ fn slot<'a>(tokens: &[Token], root: &'a mut Json) -> Option<&'a mut Json> {
         Token::Index(index) if *index < value.items().len() => value.items_mut()?.get_mut(*index),
         Token::Index(_) => None,
     })
+}
+
+impl std::borrow::Borrow<[Token]> for Pointer {
+    fn borrow(&self) -> &[Token] {
+        &self.0
+    }
 }
 
 impl FromIterator<Token> for Pointer {

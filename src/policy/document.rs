@@ -65,12 +65,22 @@ pub struct Exception {
 }
 
 impl Exception {
+    pub fn names(&self, policy: &str) -> bool {
+        self.policies.iter().any(|(glob, _)| glob.matches(policy))
+    }
+
     pub fn has_expired(&self, now: jiff::Timestamp) -> bool {
         self.expires.as_ref().is_some_and(|(last_day, _)| jiff::tz::Offset::UTC.to_datetime(now).date() > *last_day)
     }
 }
 
 impl Policy {
+    /// Not for a subresource's own kind, nor for a Binding that is matched only for the sake of the rules.
+    pub fn has_steps_for(&self, kind: &Kind) -> bool {
+        let kinds = &self.matches.kinds;
+        kinds.iter().any(|own| own.matches(kind)) && (kinds.len() == 1 || !kind.matches(&Kind::BINDING))
+    }
+
     pub fn clauses(&self) -> impl Iterator<Item = &Clause> {
         self.steps.iter().map(|step| &step.clause).chain(self.rules.iter().map(|rule| &rule.clause))
     }

@@ -44,6 +44,12 @@ impl Documents {
         }
     }
 
+    pub fn override_params(&mut self, name: &str, params: &Json) {
+        for policy in self.policies.iter_mut().filter(|policy| policy.heading.name() == name) {
+            policy.params = overlaid(&policy.params, params);
+        }
+    }
+
     /// Checks and resolves names. `other_policies` are those in other formats, which exceptions may name too.
     pub fn link(&mut self, other_policies: &[&str], problems: &mut Vec<Diagnostic>) {
         report_duplicates("policy", self.policies.iter().map(|policy| &policy.heading), problems);

@@ -74,8 +74,19 @@ pub struct Step {
     pub verb: Computed<Verb>,
     pub on_conflict: OnConflict,
     pub at: Vec<At>,
-    /// For the verbs that take paths: the fields at or under which they write. `None` if a path is computed.
-    pub reach: Option<Vec<Pointer>>,
+    /// For the verbs that take paths: the fields at or under which they write. Empty if a path is computed.
+    reach: Vec<Pointer>,
+}
+
+impl Step {
+    /// The fields of such an object at or under which a verb with paths writes; none if that is not known.
+    pub fn reach_in(&self, kind: &Kind) -> Vec<Pointer> {
+        match &self.clause.for_each {
+            None => self.reach.clone(),
+            Some(ForEach::Containers) => pod_spec_of(kind).into_iter().collect(),
+            Some(ForEach::List(path)) => vec![path.fixed_start()],
+        }
+    }
 }
 
 pub const STEP_OPTIONS: &[&str] = &["when", "onConflict", "message", "at", "forEach"];
@@ -130,8 +141,9 @@ impl Reader<'_> {
             let sources = [("selector", LVM_VOLUME_GROUP), ("pool", REPLICATED_STORAGE_POOL)].into_iter();
             clause.implied_lookups = sources.filter(|(key, _)| is_computed || value.get(key).is_some()).map(|(_, kind)| kind).collect();
         }
-        let reach = (target == Target::AnyField).then(|| reach_of(&key.text, value)).flatten();
-        Some(Step { clause, target, verb, on_conflict: on_conflict.unwrap_or(OnConflict::Keep), at, reach })
+        let reach = (target == Target::AnyField).then(|| reach_of(&key.text, value)).flatten().unwrap_or_default();
+        let default = if key.text == "jsonPatch" { OnConflict::Overwrite } else { OnConflict::Keep };
+        Some(Step { clause, target, verb, on_conflict: on_conflict.unwrap_or(default), at, reach })
     }
 
     fn at(&mut self, node: &Node) -> Option<At> {

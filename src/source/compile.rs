@@ -5,6 +5,10 @@ use std::sync::Arc;
 use super::Snapshot;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::engine::PolicySet;
+use crate::json::Json;
+use crate::policy::Documents;
+use crate::rego::Library;
+use crate::{gatekeeper, yaml};
 
 pub struct Compiled {
     pub policies: Arc<PolicySet>,
@@ -12,6 +16,42 @@ pub struct Compiled {
 }
 
 /// Compiles a snapshot whole, or reports all that is wrong with it.
-pub fn compile(_snapshot: &Snapshot) -> Result<Compiled, Diagnostics> {
-    Ok(Compiled { policies: Arc::default(), warnings: Vec::new() })
+pub fn compile(snapshot: &Snapshot) -> Result<Compiled, Diagnostics> {
+    compile_with_params(snapshot, &[])
+}
+
+/// Like [`compile`], with the keys of each map in place of those in the named policy's `params`.
+pub fn compile_with_params(snapshot: &Snapshot, overrides: &[(String, Json)]) -> Result<Compiled, Diagnostics> {
+    let mut problems = Vec::new();
+    let (rego, others): (Vec<_>, Vec<_>) =
+        snapshot.files.iter().cloned().partition(|file| file.path.to_ascii_lowercase().ends_with(".rego"));
+    let library = Library::compile(&rego, &mut problems);
+
+    let (mut documents, mut of_gatekeeper) = (Documents::default(), Vec::new());
+    for file in &others {
+        for node in yaml::parse(file, &mut problems) {
+            if node.get("apiVersion").and_then(yaml::Node::text).is_some_and(|version| gatekeeper::owns(version)) {
+                of_gatekeeper.push((file.clone(), node));
+            } else {
+                documents.read(file, &node, &library, &mut problems);
+            }
+        }
+    }
+    let extension = gatekeeper::load(&of_gatekeeper, &mut problems);
+    let other_policies: Vec<_> = extension.iter().flat_map(|extension| extension.origins()).collect();
+    for (policy, params) in overrides {
+        documents.override_params(policy, params);
+    }
+    documents.link(&other_policies.iter().map(|origin| &*origin.policy).collect::<Vec<_>>(), &mut problems);
+
+    if documents.policies.is_empty() && other_policies.is_empty() && !problems.iter().any(Diagnostic::is_error) {
+        let path = snapshot.files.first().map_or("the policy source", |file| &file.path);
+        problems.push(Diagnostic::about_path(path, "no policy was found").with_help("`usher init` writes a first one"));
+    }
+    problems.sort_by_cached_key(|problem| (problem.path.clone(), problem.position()));
+    problems.dedup_by_key(|problem| problem.to_string());
+    if problems.iter().any(Diagnostic::is_error) {
+        return Err(Diagnostics(problems));
+    }
+    Ok(Compiled { policies: Arc::new(PolicySet::new(documents, extension)), warnings: problems })
 }

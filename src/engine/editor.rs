@@ -1,0 +1,275 @@
+//! The one way in which steps write to the object. It settles who wins a field: the object as received
+//! (`onConflict`), a higher priority (claims), or the API server (fields that an update may not change).
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use super::run::{Failure, failure};
+use super::{Finding, FindingKind};
+use crate::json::{Json, Pointer, Token};
+use crate::policy::{Mode, OnConflict, Origin, Policy, Step};
+use crate::scheduling::Toleration;
+
+/// The step that writes.
+#[derive(Clone, Copy)]
+pub struct Author<'a> {
+    pub policy: &'a Policy,
+    pub step: &'a Step,
+    /// The positions of the policy and the step. Lower runs first and wins.
+    pub rank: (usize, usize),
+    pub mode: Mode,
+}
+
+impl Author<'_> {
+    fn origin(&self) -> &Origin {
+        &self.step.clause.origin
+    }
+
+    fn finding(&self, kind: FindingKind, message: String) -> Finding {
+        Finding { kind, mode: self.mode, origin: self.origin().clone(), message }
+    }
+}
+
+/// What a step wants of one field.
+pub struct Wish {
+    pub field: Pointer,
+    /// Null to have the field gone.
+    pub value: Json,
+    /// What the request had there, if that counts as a value.
+    pub received: Option<Json>,
+    pub on_conflict: OnConflict,
+}
+
+pub struct Claim<'a> {
+    pub by: Author<'a>,
+    pub value: Json,
+    pub on_conflict: OnConflict,
+}
+
+impl Claim<'_> {
+    /// Whether the step would replace or refuse another value.
+    fn insists(&self) -> bool {
+        self.on_conflict != OnConflict::Keep
+    }
+}
+
+struct Write {
+    rank: (usize, usize),
+    value: Json,
+    /// Its position in `changes`.
+    change: usize,
+}
+
+pub struct Editor<'a> {
+    pub object: Json,
+    pub received: Json,
+    frozen: &'a [Pointer],
+    /// Of this pass. They start anew each time, so that the last pass is what a second review would do.
+    pub claims: BTreeMap<Pointer, Claim<'a>>,
+    /// Violations and warnings of this pass.
+    pub notes: Vec<Finding>,
+    /// Of all passes. A change that a later write undid is `None`.
+    pub changes: Vec<Option<Finding>>,
+    writes: BTreeMap<Pointer, Write>,
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(received: &Json, frozen: &'a [Pointer]) -> Self {
+        let (claims, writes) = (BTreeMap::new(), BTreeMap::new());
+        Self { object: received.clone(), received: received.clone(), frozen, claims, notes: Vec::new(), changes: Vec::new(), writes }
+    }
+
+    pub fn start_pass(&mut self) {
+        self.claims.clear();
+        self.notes.clear();
+    }
+
+    pub fn has_frozen_parts(&self) -> bool {
+        !self.frozen.is_empty()
+    }
+
+    pub fn is_frozen(&self, field: &Pointer) -> bool {
+        self.frozen.iter().any(|frozen| frozen.contains(field))
+    }
+
+    pub fn warn(&mut self, by: Author<'a>, message: String) {
+        self.notes.push(by.finding(FindingKind::Warning, message));
+    }
+
+    /// What the request had at the field, following list entries that have moved since.
+    pub fn as_received(&self, field: &Pointer) -> Option<&Json> {
+        counterpart(field, &self.object, &self.received)?.get(&self.received).filter(|value| !value.is_unset())
+    }
+
+    /// Claims the field, and gives it the value as far as the step's `onConflict` allows.
+    pub fn assign(&mut self, by: Author<'a>, field: Pointer, value: Json) -> Result<(), Failure> {
+        let received = self.as_received(&field).cloned();
+        self.settle(by, Wish { field, value, received, on_conflict: by.step.on_conflict })
+    }
+
+    pub fn settle(&mut self, by: Author<'a>, Wish { field, value, received, on_conflict }: Wish) -> Result<(), Failure> {
+        if let Some(claim) = self.claims.get(&field) {
+            let (first, this) = (claim.by.policy, by.policy);
+            if claim.value != value && first.priority == this.priority && claim.by.rank.0 != by.rank.0 {
+                let (winner, theirs, ours) = (claim.by.origin().clone(), describe(&claim.value), describe(&value));
+                self.warn(by, format!("wants {ours} for {field}, but {winner} has the same priority, wants {theirs} and comes first"));
+            }
+            return Ok(());
+        }
+        let Some(wanted) = self.with_protected_parts(&field, value.clone()).filter(|_| !self.is_barred(&field)) else {
+            return Ok(());
+        };
+        let target = match (received.as_ref().filter(|received| **received != wanted), on_conflict) {
+            (Some(other), OnConflict::Deny) => {
+                let message = format!("{field} is {}, but must be {}", describe(other), describe(&value));
+                self.notes.push(by.finding(FindingKind::Violation, message));
+                other.clone()
+            }
+            (Some(other), OnConflict::Keep) => other.clone(),
+            _ => wanted,
+        };
+        let current = field.read(&self.object);
+        if *current != target && (on_conflict != OnConflict::Keep || current.is_null() || self.is_due(by, &field, &target, received.is_none())) {
+            let is_restored = received.as_ref() == Some(&target);
+            let message = if target.is_null() { format!("removed {field}") } else { format!("set {field} to {}", target.brief()) };
+            self.put(&field, target.clone())?;
+            let write = Write { rank: by.rank, value: target, change: self.changes.len() };
+            self.changes.push((!is_restored).then(|| by.finding(FindingKind::Change, message)));
+            if let Some(undone) = self.writes.insert(field.clone(), write).and_then(|earlier| self.changes.get_mut(earlier.change)) {
+                *undone = None;
+            }
+        }
+        self.claims.insert(field, Claim { by, value, on_conflict });
+        Ok(())
+    }
+
+    /// Keeps lower priorities from a field, unless a higher one has it already.
+    pub fn claim_as_it_is(&mut self, by: Author<'a>, field: Pointer) {
+        let value = field.read(&self.object).clone();
+        self.claims.entry(field).or_insert(Claim { by, value, on_conflict: by.step.on_conflict });
+    }
+
+    /// Changes a list that many steps may add to. It claims nothing, and says whether it was let through.
+    pub fn amend(&mut self, by: Author<'a>, list: &Pointer, entries: Vec<Json>, message: Option<String>) -> Result<bool, Failure> {
+        let is_claimed = self.claims.get(list).is_some_and(|claim| claim.insists() || claim.by.rank.0 != by.rank.0);
+        if is_claimed || self.is_barred(list) || self.entries(list)? == entries {
+            return Ok(false);
+        }
+        self.put(list, entries.into())?;
+        self.changes.push(message.map(|message| by.finding(FindingKind::Change, message)));
+        Ok(true)
+    }
+
+    pub fn append(&mut self, by: Author<'a>, list: &Pointer, entry: Json, message: Option<String>) -> Result<bool, Failure> {
+        let entries = self.entries(list)?.iter().cloned().chain([entry]).collect();
+        self.amend(by, list, entries, message)
+    }
+
+    /// The entries of a list, which may be missing but nothing else.
+    pub fn entries(&self, list: &Pointer) -> Result<&[Json], Failure> {
+        let value = list.read(&self.object);
+        if value.is_array() || value.is_null() { Ok(value.items()) } else { Err(failure(format!("{list} is {}, not a list", value.type_name()))) }
+    }
+
+    /// Whether a higher priority or the API server has a say in some part of the field.
+    pub fn has_protected_parts(&self, field: &Pointer) -> bool {
+        self.protected_parts(field).next().is_some()
+    }
+
+    /// Replaces the whole object, but for its frozen parts.
+    pub fn replace_object(&mut self, mut object: Json) {
+        for frozen in self.frozen {
+            match frozen.get(&self.object) {
+                _ if frozen.tokens().is_empty() => return,
+                value if value != frozen.get(&object) => drop(frozen.put(&mut object, value.cloned())),
+                _ => {}
+            }
+        }
+        self.object = object;
+    }
+
+    fn put(&mut self, field: &Pointer, value: Json) -> Result<(), Failure> {
+        if field.put(&mut self.object, Some(value).filter(|value| !value.is_null())) {
+            return Ok(());
+        }
+        Err(failure(format!("cannot write {field}: something on the way to it is not a map")))
+    }
+
+    /// Whether the field lies within something frozen, or within a claimed value that has a say in it.
+    fn is_barred(&self, field: &Pointer) -> bool {
+        self.is_frozen(field)
+            || ancestors(&self.claims, field).any(|(parent, claim)| {
+                let is_specified = || field.below(parent).is_some_and(|rest| rest.get(&claim.value).is_some());
+                parent != field && (claim.insists() || is_specified())
+            })
+    }
+
+    /// Under `keep`, whether the value that the field has now may be replaced. A value that came with the request
+    /// or from a higher priority stays. So does this step's own, which later steps may have added to.
+    fn is_due(&self, by: Author<'a>, field: &Pointer, target: &Json, was_unset: bool) -> bool {
+        match ancestors(&self.writes, field).max_by_key(|(_, write)| write.change) {
+            None => was_unset,
+            Some((parent, write)) if parent == field => write.rank >= by.rank && write.value != *target,
+            Some((parent, write)) => write.rank >= by.rank || field.below(parent).is_none_or(|rest| rest.get(&write.value).is_none()),
+        }
+    }
+
+    fn protected_parts<'b>(&'b self, field: &'b Pointer) -> impl Iterator<Item = &'b Pointer> {
+        let after = self.claims.range::<Pointer, _>((Bound::Excluded(field), Bound::Unbounded)).map(|(claimed, _)| claimed);
+        after.take_while(|claimed| field.contains(claimed)).chain(self.frozen.iter().filter(|frozen| field.contains(frozen)))
+    }
+
+    /// The value, with those parts of the field that are claimed or frozen as they are now. `None` if they have no
+    /// place in it.
+    fn with_protected_parts(&self, field: &Pointer, mut value: Json) -> Option<Json> {
+        for part in self.protected_parts(field) {
+            let present = part.get(&self.object).cloned();
+            let rest = counterpart(&part.below(field)?, field.read(&self.object), &value);
+            let is_placed = !value.is_null() && rest.is_some_and(|rest| rest.put(&mut value, present.clone()));
+            if !is_placed && present.is_some() {
+                return None;
+            }
+        }
+        Some(value)
+    }
+}
+
+fn describe(value: &Json) -> String {
+    if value.is_null() { "unset".into() } else { value.brief() }
+}
+
+/// The entries for the field and its parents.
+fn ancestors<'m, T>(map: &'m BTreeMap<Pointer, T>, field: &'m Pointer) -> impl Iterator<Item = (&'m Pointer, &'m T)> {
+    (1..=field.tokens().len()).filter_map(|length| map.get_key_value(field.tokens().get(..length)?))
+}
+
+/// Whether two entries of the list under this key are the same one, perhaps edited.
+pub fn is_same_entry(list_key: &str, left: &Json, right: &Json) -> bool {
+    let identity = match list_key {
+        "tolerations" => return Toleration::of(left).is_same(&Toleration::of(right)),
+        "volumeMounts" => "mountPath",
+        _ => "name",
+    };
+    left.get(identity).is_some_and(|value| right.get(identity) == Some(value))
+}
+
+/// Where the field of `from` is in `to`: list entries are followed by their names, or else by position.
+pub fn counterpart(field: &Pointer, mut from: &Json, mut to: &Json) -> Option<Pointer> {
+    let mut list_key = "";
+    let follow = |token| match token {
+        &Token::Key(ref key) => {
+            (from, to, list_key) = (from.field(key), to.field(key), key);
+            Some(token.clone())
+        }
+        &Token::Index(index) => {
+            let (entry, others) = (from.items().get(index)?, to.items());
+            let has_identity = is_same_entry(list_key, entry, entry);
+            let mut nearest_first = (0..=index).rev().chain(index + 1..others.len());
+            let is_it = |other: &Json| !has_identity || is_same_entry(list_key, entry, other);
+            let position = if has_identity { nearest_first.find(|&at| others.get(at).is_some_and(is_it))? } else { index };
+            (from, to) = (entry, others.get(position)?);
+            Some(Token::Index(position))
+        }
+    };
+    field.tokens().iter().map(follow).collect()
+}

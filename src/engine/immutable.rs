@@ -1,0 +1,146 @@
+//! What an update may not change, and what it has left out of that.
+
+use super::editor::is_same_entry;
+use crate::json::{FieldFinder, Json, Pointer, View};
+use crate::kind::{DECKHOUSE, Kind};
+use crate::policy::{Path, places};
+use crate::review::Review;
+use crate::scheduling::affinity::Term;
+
+/// The parts of a kind that the API server, or its CRD, keeps from changing.
+fn immutable_paths(kind: &Kind) -> &'static [&'static str] {
+    match (kind.group.as_str(), kind.name.as_str()) {
+        ("", "Pod") => &["spec"],
+        ("batch", "Job") => &[
+            "spec.template",
+            "spec.selector",
+            "spec.completionMode",
+            "spec.podFailurePolicy",
+            "spec.successPolicy",
+            "spec.backoffLimitPerIndex",
+            "spec.managedBy",
+        ],
+        ("apps", "Deployment" | "DaemonSet" | "ReplicaSet") => &["spec.selector"],
+        ("apps", "StatefulSet") => &["spec.selector", "spec.serviceName", "spec.podManagementPolicy", "spec.volumeClaimTemplates"],
+        ("storage.k8s.io", "StorageClass") => &["parameters", "provisioner", "reclaimPolicy", "volumeBindingMode"],
+        ("storage.k8s.io", "VolumeAttributesClass") => &["parameters", "driverName"],
+        ("", "PersistentVolumeClaim") => {
+            &["spec.accessModes", "spec.storageClassName", "spec.volumeMode", "spec.selector", "spec.dataSource", "spec.dataSourceRef"]
+        }
+        ("", "PersistentVolume") => &["spec.nodeAffinity", "spec.volumeMode", "spec.csi", "spec.local", "spec.hostPath", "spec.nfs"],
+        ("", "Secret") => &["type"],
+        ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => &["roleRef"],
+        ("scheduling.k8s.io", "PriorityClass") => &["value", "preemptionPolicy"],
+        ("node.k8s.io", "RuntimeClass") => &["handler"],
+        (DECKHOUSE, "ReplicatedStoragePool") => &["spec.type", "spec.lvmVolumeGroups"],
+        (DECKHOUSE, "LocalStorageClass") => &["spec.reclaimPolicy", "spec.volumeBindingMode", "spec.lvm.type", "spec.fsType"],
+        (DECKHOUSE, "ReplicatedStorageClass") => &["spec.topology", "spec.volumeAccess", "spec.zones"],
+        _ => &[],
+    }
+}
+
+pub fn has_immutable_parts(kind: &Kind) -> bool {
+    !immutable_paths(kind).is_empty() || kind.is("", "ConfigMap")
+}
+
+fn locate(paths: &[&str], object: &Json) -> Vec<Pointer> {
+    paths.iter().filter_map(|path| Path::parse(path).ok()).flat_map(|path| path.locate(object, &Pointer::default())).collect()
+}
+
+pub fn immutable_parts(kind: &Kind, stored: &Json) -> Vec<Pointer> {
+    let is_sealed = (kind.is("", "Secret") || kind.is("", "ConfigMap")) && stored.field("immutable").as_bool() == Some(true);
+    let sealed: &[&str] = if is_sealed { &["data", "binaryData", "immutable"] } else { &[] };
+    locate(&[immutable_paths(kind), sealed].concat(), stored)
+}
+
+/// The fields within the immutable parts that an update may change after all.
+pub fn changeable_parts(kind: &Kind, stored: &Json, update: &Json) -> Vec<Pointer> {
+    let spec = stored.field("spec");
+    let mut paths = Vec::new();
+    if kind.matches(&Kind::POD) {
+        paths.extend(["spec.containers[*].image", "spec.initContainers[*].image", "spec.schedulingGates"]);
+        paths.extend(update.field("spec").get("activeDeadlineSeconds").map(|_| "spec.activeDeadlineSeconds"));
+        let is_gated = !spec.field("schedulingGates").is_unset();
+        paths.extend(is_gated.then_some("spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution"));
+    } else if kind.is("batch", "Job") && spec.field("suspend").as_bool() == Some(true) && stored.at(&["status", "startTime"]).is_null() {
+        // Job queues move a suspended Job by editing these.
+        paths.extend([
+            "spec.template.spec.tolerations",
+            "spec.template.spec.nodeSelector",
+            "spec.template.spec.affinity.nodeAffinity",
+            "spec.template.spec.schedulingGates",
+            "spec.template.metadata.annotations",
+        ]);
+    }
+    locate(&paths, update)
+}
+
+/// Where an update gets nothing new. The root stands for the whole object.
+pub fn frozen_parts(review: &Review, update: &Json) -> Vec<Pointer> {
+    let (kind, stored) = (&review.kind, &review.old_object);
+    if kind.matches(&Kind::POD) || !stored.at(&["metadata", "deletionTimestamp"]).is_null() {
+        return vec![Pointer::default()];
+    }
+    // A patch to a template that the update leaves alone would start a rollout that nobody asked for.
+    let untouched_template = places::template_of(kind).filter(|template| update.at(template) == stored.at(template));
+    let mut frozen = immutable_parts(kind, stored);
+    frozen.extend(untouched_template.map(Pointer::fixed));
+    frozen.push(Pointer::fixed(&["metadata", "name"]));
+    frozen
+}
+
+/// The update's value for the field under `key`, with what it omits taken from the stored one. What differs stays.
+pub fn with_omitted(key: &str, update: &Json, stored: &Json) -> Json {
+    match (update.view(), stored.view()) {
+        _ if update == stored => update.clone(),
+        (View::Null, _) => stored.clone(),
+        (View::Object(own), View::Object(all)) => {
+            let (mut own_fields, mut stored_fields) = (FieldFinder::new(own), FieldFinder::new(all));
+            let merged = own.iter().enumerate().map(|(hint, (key, value))| {
+                (key.clone(), stored_fields.find(hint, key).map_or_else(|| value.clone(), |stored| with_omitted(key, value, stored)))
+            });
+            let omitted = all.iter().enumerate().filter(|(hint, (key, _))| own_fields.find(*hint, key).is_none());
+            Json::object(merged.chain(omitted.map(|(_, field)| field.clone())))
+        }
+        (View::Array(own), View::Array(all)) => match key {
+            "tolerations" => with_omitted_tolerations(own, all),
+            "nodeSelectorTerms" => if is_narrowing(own, all) { stored } else { update }.clone(),
+            _ => with_omitted_entries(key, own, all).unwrap_or_else(|| update.clone()),
+        },
+        _ => update.clone(),
+    }
+}
+
+/// In the stored order, with the update's own additions last. Seconds may change, so they are the update's.
+fn with_omitted_tolerations(own: &[Json], stored: &[Json]) -> Json {
+    let mut unpaired: Vec<&Json> = own.iter().collect();
+    let mut omits_any = false;
+    let mut merged: Vec<Json> = Vec::new();
+    for entry in stored {
+        let position = unpaired.iter().position(|each| is_same_entry("tolerations", each, entry));
+        omits_any |= position.is_none();
+        merged.push(position.map_or(entry, |position| unpaired.remove(position)).clone());
+    }
+    if omits_any { merged.into_iter().chain(unpaired.into_iter().cloned()).collect() } else { own.iter().cloned().collect() }
+}
+
+/// Whether pins and requirements could have made the stored terms out of the update's.
+fn is_narrowing(own: &[Json], stored: &[Json]) -> bool {
+    let (own, stored): (Vec<_>, Vec<_>) = (own.iter().filter_map(Term::of).collect(), stored.iter().filter_map(Term::of).collect());
+    stored.iter().all(|term| own.iter().any(|origin| term.includes(origin)))
+        && own.iter().all(|origin| origin.named_node().is_some() || stored.iter().any(|term| term.includes(origin)))
+}
+
+/// `None` unless the update's entries are among the stored ones, in their order.
+fn with_omitted_entries(key: &str, own: &[Json], stored: &[Json]) -> Option<Json> {
+    let mut unpaired = own.iter().peekable();
+    let merge = |entry: &Json| {
+        let merged = unpaired.peek().map(|next| (is_same_entry(key, next, entry), with_omitted("", next, entry)));
+        match merged {
+            Some((is_same, merged)) if is_same || merged == *entry => unpaired.next().map_or(Json::NULL, |_| merged),
+            _ => entry.clone(),
+        }
+    };
+    let merged = stored.iter().map(merge).collect();
+    unpaired.next().is_none().then_some(merged)
+}

@@ -1,0 +1,238 @@
+//! Whether a policy applies to a request, and if not, why.
+
+use super::run::{Failure, Run, Viewpoint};
+use super::{Event, NAMESPACE_NAME_LABEL, Phase};
+use crate::glob::Glob;
+use crate::json::{Json, Text};
+use crate::kind::Kind;
+use crate::policy::{Exception, Match, Policy};
+use crate::review::Review;
+use crate::scheduling::Selector;
+
+/// A Pod policy's rules run on these too, since they change what a pod runs.
+pub const POD_SUBRESOURCES_WITH_RULES: [&str; 2] = ["ephemeralcontainers", "resize"];
+
+#[derive(Clone, Copy)]
+enum Condition {
+    Kinds,
+    Subresources,
+    Operations,
+    Namespaces,
+    Names,
+    Users,
+    Groups,
+    ObjectSelector,
+    Owners,
+    NamespaceSelector,
+    When,
+}
+
+/// Cheapest first.
+const CONDITIONS: [Condition; 11] = {
+    use Condition::*;
+    [Kinds, Subresources, Operations, Namespaces, Names, Users, Groups, ObjectSelector, Owners, NamespaceSelector, When]
+};
+
+/// Whether the request is for this kind, or for a subresource of it.
+pub fn is_about(kind: &Kind, review: &Review) -> bool {
+    let is_parent = || {
+        let resource = review.request.field("resource");
+        kind.group == resource.str_at(&["group"]) && kind.conventional_resource() == resource.str_at(&["resource"])
+    };
+    kind.matches(&review.kind) || (!review.subresource.is_empty() && is_parent())
+}
+
+/// A selector on the name label alone can be decided without reading the Namespace.
+pub fn needs_namespace(selector: &Selector) -> bool {
+    selector.0.iter().any(|requirement| requirement.key != NAMESPACE_NAME_LABEL)
+}
+
+/// The name that `namespaces` is matched against; empty for a cluster-scoped object other than a Namespace.
+pub fn namespace_name(review: &Review) -> &str {
+    if review.kind.matches(&Kind::NAMESPACE) { review.name() } else { &review.namespace }
+}
+
+impl Run<'_> {
+    /// Whether the policy applies to the object as it now is. A condition that cannot be evaluated is an error
+    /// only if the answer depends on it.
+    pub fn matches(&self, policy: &Policy, object: &Json, phase: Phase) -> Result<bool, Failure> {
+        let view = Viewpoint { run: self, policy: Some(policy), object, item: None };
+        let skip = |reason: &dyn Fn() -> String| {
+            self.trace(&policy.heading.origin, || Event::Skipped(reason()));
+            Ok(false)
+        };
+        let own = Conditions { view, given: &policy.matches, phase: Some(phase) };
+        let mut undecided = match own.first_failed() {
+            Ok(Some(condition)) => return skip(&|| own.describe(condition)),
+            outcome => outcome.err(),
+        };
+        for (given, span) in &policy.exclusions {
+            match (Conditions { view, given, phase: None }).first_failed() {
+                Ok(None) => return skip(&|| format!("exclude: the entry on line {} holds", policy.heading.file.position(span.start).0)),
+                outcome => undecided = undecided.or(outcome.err()),
+            }
+        }
+        match self.exception(policy.heading.name(), view) {
+            Ok(Some(exception)) => return skip(&|| describe_exception(exception)),
+            outcome => undecided = undecided.or(outcome.err()),
+        }
+        self.trace(&policy.heading.origin, || Event::Reached);
+        undecided.map_or(Ok(true), Err)
+    }
+
+    /// Why a policy in another format is skipped, if it is. An exception that cannot be evaluated excuses nothing.
+    pub fn exception_for(&self, policy: &str) -> Option<String> {
+        let view = Viewpoint { run: self, policy: None, object: &self.review.object, item: None };
+        self.exception(policy, view).ok()?.map(describe_exception)
+    }
+
+    fn exception(&self, policy: &str, view: Viewpoint<'_>) -> Result<Option<&Exception>, Failure> {
+        let mut undecided = None;
+        for exception in self.set.exceptions.iter().filter(|_| !self.is_retrospect) {
+            if exception.names(policy) && !exception.has_expired(self.context.now) {
+                match (Conditions { view, given: &exception.matches, phase: None }).first_failed() {
+                    Ok(None) => return Ok(Some(exception)),
+                    outcome => undecided = undecided.or(outcome.err()),
+                }
+            }
+        }
+        undecided.map_or(Ok(None), Err)
+    }
+}
+
+fn describe_exception(exception: &Exception) -> String {
+    format!("exception {}: {}", exception.heading.origin, exception.reason)
+}
+
+struct Conditions<'a> {
+    view: Viewpoint<'a>,
+    given: &'a Match,
+    /// `None` for a match that takes requests out.
+    phase: Option<Phase>,
+}
+
+impl Conditions<'_> {
+    fn first_failed(&self) -> Result<Option<Condition>, Failure> {
+        let mut undecided = None;
+        for condition in CONDITIONS {
+            match self.holds(condition) {
+                Ok(false) => return Ok(Some(condition)),
+                outcome => undecided = undecided.or(outcome.err()),
+            }
+        }
+        undecided.map_or(Ok(None), Err)
+    }
+
+    fn holds(&self, condition: Condition) -> Result<bool, Failure> {
+        let (given, run) = (self.given, self.view.run);
+        let review = run.review;
+        let any = |globs: &[Glob], name: &str| globs.iter().any(|glob| glob.matches(name));
+        Ok(match condition {
+            Condition::Operations if run.is_retrospect => self.phase.is_some() || given.operations.is_empty(),
+            Condition::Users if run.is_retrospect => self.phase.is_some() || given.users.is_empty(),
+            Condition::Groups if run.is_retrospect => self.phase.is_some() || given.groups.is_empty(),
+            Condition::Kinds => given.kinds.is_empty() || given.kinds.iter().any(|kind| is_about(kind, review)),
+            Condition::Subresources => self.subresource_holds(),
+            Condition::Operations => given.operations.is_empty() || given.operations.contains(&review.operation),
+            Condition::Namespaces => {
+                given.namespaces.is_empty() || (!namespace_name(review).is_empty() && any(&given.namespaces, namespace_name(review)))
+            }
+            Condition::Names => given.names.is_empty() || any(&given.names, review.name()),
+            Condition::Users => given.users.is_empty() || any(&given.users, review.user()),
+            Condition::Groups => given.groups.is_empty() || review.groups().any(|group| any(&given.groups, group)),
+            Condition::ObjectSelector => given.object_selector.is_empty() || self.selects(&given.object_selector)?,
+            Condition::Owners => {
+                given.owners.is_empty() || self.owners()?.iter().any(|owner| given.owners.iter().any(|wanted| wanted.matches(owner)))
+            }
+            Condition::NamespaceSelector => given.namespace_selector.is_empty() || self.namespace_is_selected()?,
+            Condition::When => given.when.as_ref().map_or(Ok(true), |when| self.view.holds(when))?,
+        })
+    }
+
+    fn subresource_holds(&self) -> bool {
+        let (named, review) = (&self.given.subresources, self.view.run.review);
+        let subresource = &review.subresource;
+        let counts_as_resource = || {
+            subresource.is_empty()
+                || (review.kind.matches(&Kind::BINDING) && self.given.kinds.iter().any(|kind| kind.matches(&Kind::BINDING)))
+                || (self.phase != Some(Phase::Mutate) && POD_SUBRESOURCES_WITH_RULES.contains(&subresource.as_str()) && review.kind.matches(&Kind::POD))
+        };
+        if named.is_empty() {
+            return self.phase.is_none() || counts_as_resource();
+        }
+        named.iter().any(|name| if name.is_empty() { counts_as_resource() } else { name == subresource || (name == "*" && !subresource.is_empty()) })
+    }
+
+    fn current(&self) -> Result<&Json, Failure> {
+        let object = if self.view.object.is_null() { self.view.run.review.subject() } else { self.view.object };
+        self.view.run.selected(object)
+    }
+
+    fn owners(&self) -> Result<&[Json], Failure> {
+        Ok(self.current()?.at(&["metadata", "ownerReferences"]).items())
+    }
+
+    /// By the new or the old labels, so that one update cannot both drop a label and escape its policy.
+    fn selects(&self, selector: &Selector) -> Result<bool, Failure> {
+        let old = &self.view.run.review.old_object;
+        Ok(selector.matches(labels(self.current()?)) || (!old.is_null() && selector.matches(labels(old))))
+    }
+
+    fn namespace_is_selected(&self) -> Result<bool, Failure> {
+        let (selector, run) = (&self.given.namespace_selector, self.view.run);
+        let name = namespace_name(run.review);
+        let (by_name, by_others): (Vec<_>, Vec<_>) = selector.0.iter().partition(|requirement| requirement.key == NAMESPACE_NAME_LABEL);
+        if name.is_empty() || !by_name.iter().all(|requirement| requirement.accepts(Some(name))) {
+            return Ok(false);
+        }
+        let holds_for = |namespace: &Json| by_others.iter().all(|requirement| requirement.matches(labels(namespace)));
+        if run.review.kind.matches(&Kind::NAMESPACE) {
+            return Ok([self.view.object, &run.review.old_object].into_iter().any(|each| !each.is_null() && holds_for(each)));
+        }
+        Ok(by_others.is_empty() || run.namespace()?.is_some_and(holds_for))
+    }
+
+    fn describe(&self, condition: Condition) -> String {
+        fn list<T: ToString>(entries: impl IntoIterator<Item = T>) -> String {
+            format!("[{}]", entries.into_iter().map(|entry| entry.to_string()).collect::<Vec<_>>().join(", "))
+        }
+        let (given, run) = (self.given, self.view.run);
+        let review = run.review;
+        let not_in = |field: &str, seen: &str, wanted: String| format!("{field}: {} is not in {wanted}", Json::from(seen).brief());
+        let unselected = |field: &str, selector: &Selector, whose: &str, object: Option<&Json>| {
+            let seen = object.map(labels).unwrap_or(Json::null()).fields();
+            let wanted = |(key, _): &&(Text, Json)| selector.0.iter().any(|requirement| requirement.key == *key);
+            let relevant = Json::object(seen.iter().filter(wanted).cloned());
+            let seen = if relevant.is_unset() { "no such label".into() } else { relevant.brief() };
+            format!("{field}: wants {selector}, and {whose} has {seen}")
+        };
+        match condition {
+            Condition::Kinds => not_in("kinds", &review.kind.unversioned().to_string(), list(&given.kinds)),
+            Condition::Subresources => not_in("subresources", &review.subresource, list(&given.subresources)),
+            Condition::Operations => not_in("operations", review.operation.name(), list(given.operations.iter().map(|each| each.name()))),
+            Condition::Namespaces => not_in("namespaces", namespace_name(review), list(&given.namespaces)),
+            Condition::Names => not_in("names", review.name(), list(&given.names)),
+            Condition::Users => not_in("users", review.user(), list(&given.users)),
+            Condition::Groups => format!("groups: none of {} is in {}", list(review.groups()), list(&given.groups)),
+            Condition::ObjectSelector => unselected("objectSelector", &given.object_selector, "the object", self.current().ok()),
+            Condition::Owners => {
+                let owner = |owner: &Json| format!("{} {}", Kind::of(owner).unversioned(), owner.str_at(&["name"]));
+                format!("owners: none fits, and the object's are {}", list(self.owners().unwrap_or_default().iter().map(owner)))
+            }
+            Condition::NamespaceSelector if namespace_name(review).is_empty() => "namespaceSelector: the object is in no namespace".into(),
+            Condition::NamespaceSelector => {
+                let whose = format!("namespace {}", namespace_name(review));
+                unselected("namespaceSelector", &given.namespace_selector, &whose, run.namespace().ok().flatten())
+            }
+            Condition::When => {
+                let value = given.when.as_ref().map(|when| (when.brief(), self.view.evaluate(when).ok().flatten()));
+                let (code, value) = value.unwrap_or_default();
+                format!("when: {code} is {}", value.map_or("undefined".into(), |value| value.brief()))
+            }
+        }
+    }
+}
+
+pub fn labels(object: &Json) -> &Json {
+    object.at(&["metadata", "labels"])
+}

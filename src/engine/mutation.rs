@@ -1,0 +1,205 @@
+//! Runs all steps, again and again, until the object stops changing.
+
+use std::collections::BTreeMap;
+
+use super::editor::{Author, Claim, Editor};
+use super::run::{Failure, Run, Viewpoint, failure};
+use super::verbs::{Work, reach_of};
+use super::{Event, Finding, FindingKind, Phase, Report};
+use crate::json::{Json, Pointer, diff};
+use crate::kind::Kind;
+use crate::policy::{Mode, Origin, Policy, Step};
+use crate::rego::Cause;
+
+const MAX_PASSES: usize = 8;
+
+pub struct Mutated<'a> {
+    pub object: Json,
+    pub findings: Vec<Finding>,
+    /// Those of the last pass.
+    pub claims: BTreeMap<Pointer, Claim<'a>>,
+    /// The fields that the extension's mutators changed.
+    pub changed_by_extension: Vec<Pointer>,
+    pub is_selected_by_extension: bool,
+}
+
+/// A policy that could not be evaluated, by its position.
+type Failed = (usize, Finding);
+
+impl<'a> Run<'a> {
+    /// The object after the enforcing policies' steps, and those of the policies in `mode` among them.
+    pub fn mutate(&self, received: &Json, frozen: &'a [Pointer], mode: Mode) -> Mutated<'a> {
+        // A policy that fails changes nothing, so the others start again without it.
+        let mut failed: BTreeMap<usize, Finding> = BTreeMap::new();
+        loop {
+            let mut attempt = Attempt { run: self, mode, editor: Editor::new(received, frozen), left_out: &failed, extension: Default::default() };
+            let newly_failed = attempt.settle();
+            if newly_failed.is_empty() {
+                let Attempt { editor, extension: (changed_by_extension, is_selected_by_extension), .. } = attempt;
+                let findings = editor.changes.into_iter().flatten().chain(editor.notes).chain(failed.into_values()).collect();
+                return Mutated { object: editor.object, findings, claims: editor.claims, changed_by_extension, is_selected_by_extension };
+            }
+            failed.extend(newly_failed);
+        }
+    }
+
+    /// Whether the DaemonSet controller makes this pod. Anyone can write an owner reference, so the user counts.
+    pub fn is_daemon_set_pod(&self) -> bool {
+        const CONTROLLERS: [&str; 2] = ["system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager"];
+        self.review.kind.matches(&Kind::POD) && CONTROLLERS.contains(&self.review.user()) && is_owned_by(self.review.subject(), "apps", "DaemonSet")
+    }
+}
+
+pub fn is_owned_by(object: &Json, group: &str, kind: &str) -> bool {
+    object.at(&["metadata", "ownerReferences"]).items().iter().any(|owner| Kind::of(owner).is(group, kind))
+}
+
+struct Attempt<'a, 'r> {
+    run: &'r Run<'a>,
+    mode: Mode,
+    editor: Editor<'a>,
+    left_out: &'r BTreeMap<usize, Finding>,
+    extension: (Vec<Pointer>, bool),
+}
+
+impl<'a> Attempt<'a, '_> {
+    /// Returns the policies that failed. A failure counts only once the object has settled, since a later policy
+    /// may yet add what an earlier one misses.
+    fn settle(&mut self) -> Vec<Failed> {
+        let mut changes_before = 0;
+        for _ in 0..=MAX_PASSES {
+            let before = self.editor.object.clone();
+            changes_before = self.editor.changes.len();
+            let (failed, must_stop) = self.pass();
+            if must_stop || self.editor.object == before {
+                self.editor.changes.truncate(changes_before);
+                return failed;
+            }
+        }
+        self.unsettled(changes_before)
+    }
+
+    fn pass(&mut self) -> (Vec<Failed>, bool) {
+        self.editor.start_pass();
+        let run = self.run;
+        let mut failed = Vec::new();
+        for (position, policy) in run.candidates(&self.editor.object, Phase::Mutate) {
+            let mode = run.mode_of(policy);
+            if (mode != Mode::Enforce && mode != self.mode) || self.left_out.contains_key(&position) {
+                continue;
+            }
+            if let Err((origin, failure)) = self.run_policy(position, policy) {
+                // Another pass would only run into the limit again.
+                let is_final = failure.cause == Cause::Limit;
+                let error = (position, run.error(policy, origin, failure));
+                if is_final {
+                    return (vec![error], true);
+                }
+                failed.push(error);
+            }
+        }
+        self.run_extension();
+        (failed, false)
+    }
+
+    fn run_policy(&mut self, position: usize, policy: &'a Policy) -> Result<(), (&'a Origin, Failure)> {
+        let run = self.run;
+        let is_moot = |editor: &Editor<'_>| policy.steps.iter().all(|step| is_frozen(run, editor, step));
+        match run.matches(policy, &self.editor.object, Phase::Mutate) {
+            Ok(true) if policy.has_steps_for(&run.review.kind) => {}
+            Err(failure) if !is_moot(&self.editor) => return Err((&policy.heading.origin, failure)),
+            _ => return Ok(()),
+        }
+        for (index, step) in policy.steps.iter().enumerate() {
+            let origin = &step.clause.origin;
+            if is_frozen(run, &self.editor, step) {
+                run.trace(origin, || Event::Skipped("an update does not change this part of a stored object".into()));
+            } else if step.target.narrows_the_node() && !policy.narrows_daemon_sets && run.is_daemon_set_pod() {
+                run.trace(origin, || Event::Skipped("a DaemonSet's pod stays on its node (see `narrowDaemonSets`)".into()));
+            } else if let Err(failure) = self.run_step(Author { policy, step, rank: (position, index), mode: run.mode_of(policy) })
+                && !run.is_retrospect
+            {
+                return Err((origin, failure));
+            }
+        }
+        Ok(())
+    }
+
+    fn run_step(&mut self, by: Author<'a>) -> Result<(), Failure> {
+        let (run, clause) = (self.run, &by.step.clause);
+        // Expressions see the object as the step found it. Were it the one being written, each write would copy it.
+        let object = self.editor.object.clone();
+        for item in run.items(clause, &object, &["initContainers", "containers"]) {
+            let view = Viewpoint { run, policy: Some(by.policy), object: &object, item: item.as_ref() };
+            let notes_before = self.editor.notes.len();
+            let outcome = view.enters(clause).and_then(|enters| {
+                if !enters {
+                    return Ok(());
+                }
+                let verb = view.resolve(&by.step.verb)?;
+                Work { run, by, base: item.clone().unwrap_or_default(), editor: &mut self.editor }.apply(&verb)
+            });
+            for note in self.editor.notes.iter_mut().skip(notes_before).filter(|note| note.kind == FindingKind::Violation) {
+                note.message = view.message(clause).unwrap_or_else(|| note.message.clone());
+            }
+            outcome.map_err(|failure| match view.message(clause) {
+                Some(message) if failure.cause == Cause::Policy => Failure { message, ..failure },
+                Some(message) => Failure { message: format!("{message}: {failure}"), ..failure },
+                None => failure,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn run_extension(&mut self) {
+        let run = self.run;
+        let Some(extension) = &run.set.extension else { return };
+        let (before, mut object) = (self.editor.object.clone(), self.editor.object.clone());
+        let findings = run.report(|report: &mut Report<'_>| self.extension.1 |= extension.mutate(run.review, &mut object, report));
+        self.editor.replace_object(object);
+        let changed = diff(&before, &self.editor.object);
+        let is_all_frozen = self.editor.is_frozen(&Pointer::default());
+        for finding in findings {
+            match finding.kind {
+                FindingKind::Change if !changed.is_empty() => self.editor.changes.push(Some(finding)),
+                FindingKind::Change => {}
+                _ if is_all_frozen => {}
+                _ => self.editor.notes.push(finding),
+            }
+        }
+        self.extension.0.extend(changed.iter().map(|operation| operation.path().clone()));
+    }
+
+    /// Fails the policies whose steps still changed something in the last pass.
+    fn unsettled(&mut self, changes_before: usize) -> Vec<Failed> {
+        let run = self.run;
+        let mut restless: Vec<_> = self.editor.changes.iter().skip(changes_before).flatten().map(|change| change.origin.clone()).collect();
+        restless.sort();
+        restless.dedup();
+        let names = restless.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let message = format!("the object has not settled after {MAX_PASSES} passes; these steps keep changing it: {names}");
+        let failed: Vec<Failed> = (run.set.policies.iter().enumerate())
+            .filter_map(|(position, policy)| {
+                let origin = restless.iter().find(|origin| origin.policy == policy.heading.origin.policy)?;
+                Some((position, run.error(policy, origin, failure(&message))))
+            })
+            .collect();
+        if failed.is_empty() {
+            // Only the extension's mutators are restless, and they cannot be left out one by one.
+            self.editor.object = self.editor.received.clone();
+            self.editor.changes.clear();
+            let error = |origin| Finding { kind: FindingKind::Error, mode: Mode::Enforce, origin, message: message.clone() };
+            self.editor.notes.extend(restless.into_iter().map(error));
+        }
+        failed
+    }
+}
+
+/// Whether all that the step could write is closed to this update. Such a step is not evaluated, so it cannot fail.
+fn is_frozen(run: &Run<'_>, editor: &Editor<'_>, step: &Step) -> bool {
+    if !editor.has_frozen_parts() {
+        return false;
+    }
+    let reach = reach_of(step, &run.review.kind, &editor.object);
+    editor.is_frozen(&Pointer::default()) || (!reach.is_empty() && reach.iter().all(|field| editor.is_frozen(field)))
+}

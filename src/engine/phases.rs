@@ -1,0 +1,177 @@
+//! The two phases of admission, each with its rehearsals for the modes that do not enforce.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+
+use super::immutable::frozen_parts;
+use super::index::Known;
+use super::mutation::is_owned_by;
+use super::preview::pod_of;
+use super::run::Run;
+use super::{Context, Decision, Event, Finding, Phase, PodPreview, PolicySet, Report, Trace};
+use crate::json::{Json, Pointer, diff};
+use crate::kind::Kind;
+use crate::policy::{Mode, Policy};
+use crate::rego::Session;
+use crate::review::{Operation, Review};
+
+impl PolicySet {
+    /// Decides one phase, as the server does.
+    pub fn decide(&self, review: &Review, phase: Phase, context: &Context) -> Decision {
+        self.decide_in(&Session::new(context.time_limit), review, phase, context)
+    }
+
+    /// Decides both phases in turn, as the API server would have them decided.
+    pub fn admit(&self, review: &Review, context: &Context) -> Decision {
+        self.admit_in(&Session::new(context.time_limit), review, context)
+    }
+
+    fn admit_in(&self, session: &Session, review: &Review, context: &Context) -> Decision {
+        let mut decision = self.decide_in(session, review, Phase::Mutate, context);
+        if decision.is_allowed() {
+            let changed = (!decision.patch.is_empty()).then(|| review.with_object(decision.object.clone()));
+            let validated = self.decide_in(session, changed.as_ref().unwrap_or(review), Phase::Validate, context);
+            decision.findings = distinct([decision.findings, validated.findings].concat());
+            decision.traces = summarised([decision.traces, validated.traces].concat());
+            decision.pod = validated.pod;
+        }
+        decision
+    }
+
+    fn decide_in(&self, session: &Session, review: &Review, phase: Phase, context: &Context) -> Decision {
+        let traces = RefCell::default();
+        let run = Run::new(self, review, context, session, context.explain.then_some(&traces));
+        let (object, mut findings) = run.phase(phase);
+        run.excuse_old_faults(&mut findings, |unchanged| unchanged.phase(phase).1);
+        let mut decision = Decision { object, findings: distinct(findings), traces: summarised(traces.take()), ..Decision::default() };
+        if phase == Phase::Mutate && !decision.is_allowed() {
+            decision.object = review.object.clone();
+            decision.findings.retain(|finding| !finding.is_applied_change());
+        }
+        decision.patch = diff(&review.object, &decision.object);
+        if phase == Phase::Validate && self.governs_pods {
+            decision.pod = pod_of(review).map(|review| Box::new(PodPreview { decision: self.admit_in(session, &review, context), review }));
+        }
+        decision
+    }
+}
+
+impl<'a> Run<'a> {
+    fn phase(&self, phase: Phase) -> (Json, Vec<Finding>) {
+        match phase {
+            Phase::Mutate => self.mutation_phase(),
+            Phase::Validate => (self.review.object.clone(), self.validation_phase()),
+        }
+    }
+
+    fn mutation_phase(&self) -> (Json, Vec<Finding>) {
+        let review = self.review;
+        if self.is_left_alone() {
+            for (_, policy) in self.candidates(&review.object, Phase::Mutate) {
+                self.trace(&policy.heading.origin, || {
+                    Event::Skipped("usher never changes a mirror pod, a Deployment's ReplicaSet, a DELETE or a CONNECT".into())
+                });
+            }
+            return (review.object.clone(), Vec::new());
+        }
+        let is_repairable = review.operation == Operation::Update && review.subresource.is_empty() && !review.old_object.is_null();
+        let (received, mut findings) = if is_repairable { self.repair() } else { (review.object.clone(), Vec::new()) };
+        let frozen = self.frozen(&received);
+        let enforced = self.mutate(&received, &frozen, Mode::Enforce);
+        findings.extend(enforced.findings);
+        for mode in self.rehearsals(&enforced.object, Phase::Mutate) {
+            let is_own = |finding: &Finding| self.set.policy(&finding.origin.policy).is_some_and(|policy| policy.mode == mode);
+            findings.extend(self.mutate(&received, &frozen, mode).findings.into_iter().filter(is_own));
+        }
+        (enforced.object, findings)
+    }
+
+    fn validation_phase(&self) -> Vec<Finding> {
+        let object = &self.review.object;
+        let mut findings = self.validate(object, Mode::Enforce);
+        if let Some(extension) = &self.set.extension {
+            findings.extend(self.report(|report| extension.validate(self.review, report)));
+        }
+        let with_steps = self.rehearsals(object, Phase::Mutate);
+        for mode in [Mode::Warn, Mode::Shadow].into_iter().filter(|_| self.set.has_rehearsals && !self.context.enforce) {
+            // These rules judge the object as their policies' steps would have left it.
+            let would_change = with_steps.contains(&mode) && !self.is_left_alone();
+            let copy = would_change.then(|| self.aside(self.review).mutate(object, &self.frozen(object), mode).object);
+            findings.extend(self.validate(copy.as_ref().unwrap_or(object), mode));
+        }
+        findings
+    }
+
+    /// Whether the request is one that usher never patches.
+    pub fn is_left_alone(&self) -> bool {
+        let (review, object) = (self.review, &self.review.object);
+        // Anyone can write the annotation; only a node makes a mirror pod.
+        let is_mirror_pod = || {
+            review.user().starts_with("system:node:") && object.at(&["metadata", "annotations"]).get("kubernetes.io/config.mirror").is_some()
+        };
+        // A ReplicaSet that differs from its Deployment's template makes the Deployment create another, for ever.
+        let is_deployments = || review.kind.is("apps", "ReplicaSet") && is_owned_by(object, "apps", "Deployment");
+        !matches!(review.operation, Operation::Create | Operation::Update)
+            || !object.is_object()
+            || (review.kind.matches(&Kind::POD) && is_mirror_pod())
+            || is_deployments()
+    }
+
+    fn frozen(&self, update: &Json) -> Vec<Pointer> {
+        if self.review.operation == Operation::Update { frozen_parts(self.review, update) } else { Vec::new() }
+    }
+
+    /// The modes besides `enforce` that have a policy which may match.
+    fn rehearsals(&self, object: &Json, phase: Phase) -> Vec<Mode> {
+        let modes = [Mode::Warn, Mode::Shadow].into_iter().filter(|_| self.set.has_rehearsals);
+        modes.filter(|&mode| self.candidates(object, phase).any(|(_, policy)| self.mode_of(policy) == mode)).collect()
+    }
+
+    /// The policies that may match, with their positions, in order. When traces are wanted, all of the phase.
+    pub fn candidates(&self, object: &Json, phase: Phase) -> impl Iterator<Item = (usize, &'a Policy)> + use<'a> {
+        let set = self.set;
+        let positions = if self.is_traced() {
+            set.policies.iter().enumerate().filter(|(_, policy)| super::takes_part(policy, phase)).map(|(position, _)| position).collect()
+        } else {
+            let object = Some(object).filter(|_| !self.is_about_absent_pod());
+            set.index(phase).candidates(self.review, &Known { object, namespace: &|| self.namespace().ok().flatten() })
+        };
+        positions.into_iter().filter_map(move |position| Some((position, set.policies.get(position)?)))
+    }
+
+    /// Lets the extension work, and returns its findings.
+    pub fn report(&self, work: impl FnOnce(&mut Report<'_>)) -> Vec<Finding> {
+        let exception = |policy: &str| self.exception_for(policy);
+        let mut report = Report { findings: Vec::new(), traces: Vec::new(), context: self.context, session: self.session, exception: &exception };
+        work(&mut report);
+        for Trace { origin, event } in report.traces {
+            self.trace(&origin, || event);
+        }
+        report.findings
+    }
+}
+
+fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
+    if findings.len() > 1 {
+        let mut seen = HashSet::new();
+        let is_first: Vec<bool> = findings.iter().map(|finding| seen.insert(finding)).collect();
+        let mut is_first = is_first.into_iter();
+        findings.retain(|_| is_first.next().unwrap_or(true));
+    }
+    findings
+}
+
+/// One trace for each origin: reached if it ever was, or else the last reason why not.
+fn summarised(traces: Vec<Trace>) -> Vec<Trace> {
+    let mut positions = HashMap::new();
+    let mut summary: Vec<Trace> = Vec::new();
+    for trace in traces {
+        let position = *positions.entry(trace.origin.clone()).or_insert(summary.len());
+        match summary.get_mut(position) {
+            Some(earlier) if earlier.event == Event::Reached => {}
+            Some(earlier) => *earlier = trace,
+            None => summary.push(trace),
+        }
+    }
+    summary
+}

@@ -1,0 +1,111 @@
+//! The rules about placement: allow-lists, and whether any node fits.
+
+use super::matching::labels;
+use super::run::{Failure, Run};
+use crate::glob::Glob;
+use crate::json::{Json, Text};
+use crate::kind::Kind;
+use crate::policy::places::{Place, places_in};
+use crate::policy::{Mode, PlacementRule};
+use crate::review::Operation;
+use crate::scheduling::fit::Demands;
+use crate::scheduling::{Selector, Toleration};
+
+pub struct Judge<'a> {
+    pub run: &'a Run<'a>,
+    pub mode: Mode,
+    pub object: &'a Json,
+}
+
+impl Judge<'_> {
+    pub fn violations(&self, rule: &PlacementRule) -> Result<Vec<String>, Failure> {
+        let review = self.run.review;
+        // A stored pod has its node from the scheduler, and cannot be moved.
+        let is_placed = review.kind.matches(&Kind::POD) && review.operation != Operation::Create;
+        let places = if self.object.is_null() { Vec::new() } else { places_in(&review.kind, self.object) };
+        let mut violations = Vec::new();
+        if let (PlacementRule::Nodes { names, selector }, true) = (rule, review.kind.matches(&Kind::BINDING)) {
+            violations.extend(self.forbidden_node(self.object.str_at(&["target", "name"]), names, selector.as_ref())?);
+        }
+        for place in &places {
+            match rule {
+                PlacementRule::Tolerations(allowed) => violations.extend(self.forbidden_tolerations(place, allowed)),
+                PlacementRule::NodeSelector(allowed) => violations.extend(self.forbidden_selectors(place, allowed)),
+                PlacementRule::Nodes { .. } | PlacementRule::Schedulable(_) if is_placed => {}
+                PlacementRule::Nodes { names, selector } => {
+                    violations.extend(self.forbidden_node(place.root.read(self.object).str_at(&["nodeName"]), names, selector.as_ref())?);
+                }
+                PlacementRule::Schedulable(true) => violations.extend(self.why_unschedulable(place)?),
+                PlacementRule::Schedulable(false) => {}
+            }
+        }
+        Ok(violations)
+    }
+
+    /// What the policies would make of the object. An entry that they put back after it was taken out is theirs.
+    fn reinjected(&self, stripped: Json) -> Json {
+        let creation = self.run.review.as_creation_of(stripped);
+        let is_new = self.run.review.operation == Operation::Create;
+        let run = if is_new { self.run.aside(&creation) } else { self.run.retrospect(&creation) };
+        run.mutate(&creation.object, &[], self.mode).object
+    }
+
+    fn forbidden_tolerations(&self, place: &Place, allowed: &[Json]) -> Vec<String> {
+        let list = place.tolerations();
+        let of_daemon_set: Vec<Json> = if self.run.is_daemon_set_pod() { Toleration::of_daemon_sets(true).collect() } else { Vec::new() };
+        let is_in = |permitted: &[Json], entry: &Json| permitted.iter().any(|each| Toleration::of(each).permits(&Toleration::of(entry)));
+        let is_allowed = |entry: &Json| [allowed, Toleration::defaults(), &of_daemon_set].iter().any(|permitted| is_in(permitted, entry));
+        let (kept, suspects): (Vec<Json>, Vec<Json>) = list.read(self.object).items().iter().cloned().partition(is_allowed);
+        if suspects.is_empty() {
+            return Vec::new();
+        }
+        let mut stripped = self.object.clone();
+        list.put(&mut stripped, Some(kept.into()));
+        let reinjected = self.reinjected(stripped);
+        let forbidden = suspects.iter().filter(|entry| !is_in(list.read(&reinjected).items(), entry));
+        forbidden.map(|entry| format!("toleration {} is not allowed", entry.brief())).collect()
+    }
+
+    fn forbidden_selectors(&self, place: &Place, allowed: &[(Text, Vec<Text>)]) -> Vec<String> {
+        let map = place.node_selector();
+        let is_allowed = |(key, value): &(Text, Json)| {
+            allowed.iter().any(|(allowed_key, values)| allowed_key == key && value.as_text().is_some_and(|value| values.contains(value)))
+        };
+        let (kept, suspects): (Vec<_>, Vec<_>) = map.read(self.object).fields().iter().cloned().partition(is_allowed);
+        if suspects.is_empty() {
+            return Vec::new();
+        }
+        let mut stripped = self.object.clone();
+        map.put(&mut stripped, Some(Json::object(kept)));
+        let reinjected = self.reinjected(stripped);
+        let forbidden = suspects.into_iter().filter(|(key, value)| map.read(&reinjected).get(key) != Some(value));
+        forbidden.map(|entry| format!("node selector {} is not allowed", Json::object([entry]).brief())).collect()
+    }
+
+    fn forbidden_node(&self, name: &str, names: &[Glob], selector: Option<&Selector>) -> Result<Option<String>, Failure> {
+        if name.is_empty() || names.iter().any(|glob| glob.matches(name)) {
+            return Ok(None);
+        }
+        let Some(selector) = selector else { return Ok(Some(format!("node {name} is not allowed"))) };
+        Ok(match self.run.context.cluster.get(&Kind::NODE, "", name)? {
+            Some(node) if selector.matches(labels(node.json())) => None,
+            Some(_) => Some(format!("node {name} is not allowed: it does not match {selector}")),
+            None => Some(format!("node {name} is not allowed: it does not exist")),
+        })
+    }
+
+    fn why_unschedulable(&self, place: &Place) -> Result<Option<String>, Failure> {
+        let mut spec = place.root.read(self.object).clone();
+        spec.set_at(&["tolerations"], place.tolerations().read(self.object).clone());
+        let (demands, cluster) = (Demands::of(&spec), &self.run.context.cluster);
+        let name = spec.str_at(&["nodeName"]);
+        if name.is_empty() {
+            return Ok(demands.why_no_node_fits(cluster.list(&Kind::NODE, "")?.iter().map(|node| node.json())));
+        }
+        // Read singly, so that a node which has only just joined is found.
+        Ok(match cluster.get(&Kind::NODE, "", name)? {
+            Some(node) => demands.misfit(node.json()).map(|misfit| format!("node {name} does not fit: {misfit}")),
+            None => Some(format!("node {name} does not exist")),
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! One review in progress: what matching, steps and rules all need.
+
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
+
+use super::{ClusterView, Context, Event, Finding, FindingKind, PolicySet, Trace, Unavailable};
+use crate::json::{Json, Pointer, Text};
+use crate::kind::Kind;
+use crate::policy::{Clause, Code, Computed, ForEach, Lookup, Mode, Origin, Policy, places};
+use crate::rego::{self, Cause, Document, Session};
+use crate::review::Review;
+
+/// Why a policy could not be evaluated.
+pub type Failure = rego::Error;
+
+pub fn failure(message: impl Into<String>) -> Failure {
+    Failure { message: message.into(), cause: Cause::Policy }
+}
+
+impl From<Unavailable> for Failure {
+    fn from(Unavailable(message): Unavailable) -> Self {
+        Self { message, cause: Cause::Cluster }
+    }
+}
+
+pub struct Run<'a> {
+    pub set: &'a PolicySet,
+    pub review: &'a Review,
+    pub context: &'a Context,
+    pub session: &'a Session,
+    /// Asks what the policies might once have done to the object: operations, users and exceptions do not count.
+    pub is_retrospect: bool,
+    /// `None` if nobody wants them.
+    traces: Option<&'a RefCell<Vec<Trace>>>,
+    namespace: OnceCell<Result<Option<Json>, Failure>>,
+    pod: OnceCell<Result<Json, Failure>>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        set: &'a PolicySet,
+        review: &'a Review,
+        context: &'a Context,
+        session: &'a Session,
+        traces: Option<&'a RefCell<Vec<Trace>>>,
+    ) -> Self {
+        Self { set, review, context, session, is_retrospect: false, traces, namespace: OnceCell::new(), pod: OnceCell::new() }
+    }
+
+    /// A run that only answers a question for this one, and leaves no traces.
+    pub fn aside<'b>(&'b self, review: &'b Review) -> Run<'b> {
+        Run::new(self.set, review, self.context, self.session, None)
+    }
+
+    pub fn retrospect<'b>(&'b self, review: &'b Review) -> Run<'b> {
+        Run { is_retrospect: true, ..self.aside(review) }
+    }
+
+    pub fn is_traced(&self) -> bool {
+        self.traces.is_some()
+    }
+
+    pub fn trace(&self, origin: &Origin, event: impl FnOnce() -> Event) {
+        if let Some(traces) = self.traces {
+            traces.borrow_mut().push(Trace { origin: origin.clone(), event: event() });
+        }
+    }
+
+    pub fn mode_of(&self, policy: &Policy) -> Mode {
+        if self.context.enforce { Mode::Enforce } else { policy.mode }
+    }
+
+    pub fn finding(&self, kind: FindingKind, policy: &Policy, origin: &Origin, message: String) -> Finding {
+        Finding { kind, mode: self.mode_of(policy), origin: origin.clone(), message }
+    }
+
+    pub fn error(&self, policy: &Policy, origin: &Origin, failure: Failure) -> Finding {
+        let kind = if failure.cause == Cause::Cluster { FindingKind::MissingContext } else { FindingKind::Error };
+        let mode = self.mode_of(policy).max(if policy.allows_on_error { Mode::Warn } else { Mode::Enforce });
+        Finding { kind, mode, origin: origin.clone(), message: failure.message }
+    }
+
+    /// The request's Namespace, which for a Namespace is the object itself. `None` for other cluster-scoped objects.
+    pub fn namespace(&self) -> Result<Option<&Json>, Failure> {
+        let read = || {
+            let name = &self.review.namespace;
+            if name.is_empty() {
+                return Ok(self.review.kind.matches(&Kind::NAMESPACE).then(|| self.review.subject().clone()));
+            }
+            self.existing(&Kind::NAMESPACE, "", name).map(Some)
+        };
+        self.namespace.get_or_init(read).as_ref().map(Option::as_ref).map_err(Failure::clone)
+    }
+
+    /// Whether the request is about a pod that it does not carry: a Binding, an eviction, an `exec`.
+    pub fn is_about_absent_pod(&self) -> bool {
+        let is_pod_subresource = || self.review.request.str_at(&["resource", "resource"]) == "pods";
+        self.review.kind.matches(&Kind::BINDING)
+            || (!self.review.subresource.is_empty() && !self.review.kind.matches(&Kind::POD) && is_pod_subresource())
+    }
+
+    /// The object whose labels and owners count.
+    pub fn selected<'b>(&'b self, object: &'b Json) -> Result<&'b Json, Failure> {
+        if !self.is_about_absent_pod() {
+            return Ok(object);
+        }
+        let read = || self.existing(&Kind::POD, &self.review.namespace, self.review.name());
+        self.pod.get_or_init(read).as_ref().map_err(Failure::clone)
+    }
+
+    fn existing(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Json, Failure> {
+        let found = self.context.cluster.get(kind, namespace, name)?;
+        Ok(found.ok_or_else(|| Unavailable(format!("{kind} {name} was not found")))?.json().clone())
+    }
+
+    /// The entries that a step or rule runs for; the whole object once if it has no `forEach`.
+    pub fn items(&self, clause: &Clause, object: &Json, container_lists: &[&'static str]) -> Vec<Option<Pointer>> {
+        let lists = match &clause.for_each {
+            None => return vec![None],
+            Some(ForEach::List(path)) => path.locate(object, &Pointer::default()),
+            Some(ForEach::Containers) => {
+                let spec = places::pod_spec_of(&self.review.kind);
+                spec.iter().flat_map(|spec| container_lists.iter().map(|list| spec.then(&[list]))).collect()
+            }
+        };
+        lists.iter().flat_map(|list| (0..list.read(object).items().len()).map(|index| Some(list.index(index)))).collect()
+    }
+}
+
+/// What one policy's expressions see at one moment.
+#[derive(Clone, Copy)]
+pub struct Viewpoint<'a> {
+    pub run: &'a Run<'a>,
+    /// `None` for an exception that is asked about a policy in another format.
+    pub policy: Option<&'a Policy>,
+    pub object: &'a Json,
+    pub item: Option<&'a Pointer>,
+}
+
+impl Viewpoint<'_> {
+    /// All of the expression's solutions, merged.
+    pub fn evaluate(&self, code: &Code) -> Result<Option<Json>, Failure> {
+        code.expression.evaluate(&self.input(code)?, self.cluster(code), self.run.session)
+    }
+
+    pub fn holds(&self, code: &Code) -> Result<bool, Failure> {
+        Ok(self.evaluate(code)?.is_some_and(|value| value.as_bool() != Some(false)))
+    }
+
+    pub fn resolve<'c, T: Clone>(&self, value: &'c Computed<T>) -> Result<Cow<'c, T>, Failure> {
+        value.resolve(|code| code.expression.value(&self.input(code)?, self.cluster(code), self.run.session))
+    }
+
+    /// Whether the clause's `when` lets it run; traced either way.
+    pub fn enters(&self, clause: &Clause) -> Result<bool, Failure> {
+        if let Some(when) = &clause.when
+            && !self.holds(when)?
+        {
+            self.run.trace(&clause.origin, || Event::Skipped(format!("when: {} does not hold", when.brief())));
+            return Ok(false);
+        }
+        self.run.trace(&clause.origin, || Event::Reached);
+        Ok(true)
+    }
+
+    /// The author's own words. If they cannot be computed, the caller's default must do: the verdict stands.
+    pub fn message(&self, clause: &Clause) -> Option<String> {
+        Some(self.resolve(clause.message.as_ref()?).ok()?.to_string())
+    }
+
+    fn input(&self, code: &Code) -> Result<Json, Failure> {
+        let review = self.run.review;
+        let namespace = if code.expression.may_read(&["namespace"]) { self.run.namespace()? } else { None };
+        let fields = [
+            ("object", Some(self.object)),
+            ("oldObject", Some(&review.old_object)),
+            ("request", Some(&review.request)),
+            ("params", self.policy.map(|policy| &policy.params)),
+            ("namespace", namespace),
+            ("item", self.item.map(|item| item.read(self.object))),
+        ];
+        Ok(Json::object(fields.into_iter().filter_map(|(key, value)| Some((Text::from_static(key), value?.clone())))))
+    }
+
+    fn cluster(&self, code: &Code) -> Option<Arc<dyn rego::Cluster>> {
+        let policy = self.policy.filter(|_| code.expression.reads_cluster())?;
+        Some(Arc::new(Declared { view: self.run.context.cluster.clone(), lookups: policy.lookups.clone() }))
+    }
+}
+
+/// The cluster, as far as one policy has declared it. What other policies have cached makes no difference.
+struct Declared {
+    view: Arc<dyn ClusterView>,
+    lookups: Arc<[Lookup]>,
+}
+
+impl Declared {
+    fn kind(&self, name: &str) -> Result<Kind, Failure> {
+        let kind = Kind::parse(name).map_err(|help| failure(format!("unknown kind `{name}` ({help})")))?;
+        if !kind.matches(&Kind::NAMESPACE) && !self.lookups.iter().any(|lookup| lookup.kind.matches(&kind)) {
+            return Err(failure(format!("{name} is not among the policy's `lookups`")));
+        }
+        Ok(kind)
+    }
+
+    fn shows(&self, kind: &Kind, object: &Document) -> bool {
+        let mut selectors = self.lookups.iter().filter(|lookup| lookup.kind.matches(kind)).map(|lookup| &lookup.selector).peekable();
+        selectors.peek().is_none()
+            || selectors.any(|selector| selector.is_empty() || selector.matches(object.json().at(&["metadata", "labels"])))
+    }
+}
+
+impl rego::Cluster for Declared {
+    fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Document>, Failure> {
+        let kind = self.kind(kind)?;
+        Ok(self.view.get(&kind, namespace, name)?.filter(|object| self.shows(&kind, object)))
+    }
+
+    fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Document>, Failure> {
+        let kind = self.kind(kind)?;
+        let mut objects = self.view.list(&kind, namespace)?;
+        objects.retain(|object| self.shows(&kind, object));
+        Ok(objects)
+    }
+}

@@ -1,0 +1,118 @@
+//! Runs the rules.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+
+use super::placement_rules::Judge;
+use super::run::{Failure, Run, Viewpoint, failure};
+use super::{Finding, FindingKind, Phase};
+use crate::json::{Json, View};
+use crate::policy::{Mode, Policy, Rule, Test};
+use crate::review::Operation;
+
+const CONTAINER_LISTS: &[&str] = &["initContainers", "containers", "ephemeralContainers"];
+
+impl Run<'_> {
+    /// What the rules of the policies in this mode say about the object.
+    pub fn validate(&self, object: &Json, mode: Mode) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let pending_changes = OnceCell::new();
+        for (_, policy) in self.candidates(object, Phase::Validate).filter(|(_, policy)| self.mode_of(policy) == mode) {
+            match self.matches(policy, object, Phase::Validate) {
+                Ok(true) => {}
+                Ok(false) => continue,
+                Err(failure) => {
+                    findings.push(self.error(policy, &policy.heading.origin, failure));
+                    continue;
+                }
+            }
+            for rule in &policy.rules {
+                if let Err(failure) = self.run_rule(policy, rule, object, &mut findings) {
+                    findings.push(self.error(policy, &rule.clause.origin, failure));
+                }
+            }
+            if policy.verifies && self.review.operation == Operation::Create && !self.is_left_alone() {
+                let pending = pending_changes.get_or_init(|| self.aside(self.review).mutate(object, &[], mode).findings);
+                findings.extend(pending.iter().filter(|finding| finding.origin.policy == policy.heading.origin.policy).filter_map(undone));
+            }
+        }
+        findings
+    }
+
+    fn run_rule(&self, policy: &Policy, rule: &Rule, object: &Json, findings: &mut Vec<Finding>) -> Result<(), Failure> {
+        let clause = &rule.clause;
+        let subject = if object.is_null() { &self.review.old_object } else { object };
+        for item in self.items(clause, subject, CONTAINER_LISTS) {
+            let view = Viewpoint { run: self, policy: Some(policy), object, item: item.as_ref() };
+            if !view.enters(clause)? {
+                continue;
+            }
+            let or_else = |default: String| {
+                let place = item.as_ref().map(|item| format!(" for {item}")).unwrap_or_default();
+                view.message(clause).unwrap_or(default + &place)
+            };
+            let with_details = |details: Vec<String>| {
+                let message = if details.is_empty() { None } else { view.message(clause) };
+                details.into_iter().map(|detail| message.as_ref().map_or(detail.clone(), |message| format!("{message}: {detail}"))).collect()
+            };
+            let messages: Vec<String> = match &rule.test {
+                Test::Require(code) if view.holds(code)? => Vec::new(),
+                Test::Require(code) => vec![or_else(format!("{} does not hold", code.brief()))],
+                Test::Deny(code) | Test::Warn(code) => match view.evaluate(code)? {
+                    Some(value) if value.as_bool() == Some(true) => vec![or_else(format!("{} holds", code.brief()))],
+                    Some(value) => with_details(messages_in(&value).ok_or_else(|| {
+                        failure(format!("{} gives {}, not a boolean, a string or a set of strings", code.brief(), value.brief()))
+                    })?),
+                    None => Vec::new(),
+                },
+                Test::Placement(rule) => {
+                    with_details(Judge { run: self, mode: self.mode_of(policy), object }.violations(&*view.resolve(rule)?)?)
+                }
+            };
+            let kind = if matches!(rule.test, Test::Warn(_)) { FindingKind::Warning } else { FindingKind::Violation };
+            findings.extend(messages.into_iter().map(|message| self.finding(kind, policy, &clause.origin, message)));
+        }
+        Ok(())
+    }
+
+    /// Drops the violations and errors that the stored object had already, if the update changes only metadata or
+    /// status. Otherwise a finalizer could not be removed from an object that is older than a rule.
+    pub fn excuse_old_faults(&self, findings: &mut Vec<Finding>, judge: impl FnOnce(&Run<'_>) -> Vec<Finding>) {
+        let (update, stored) = (&self.review.object, &self.review.old_object);
+        let is_fault = |finding: &Finding| finding.kind == FindingKind::Violation || finding.is_error();
+        if self.review.operation != Operation::Update || !findings.iter().any(is_fault) {
+            return;
+        }
+        let keys = update.fields().iter().chain(stored.fields()).map(|(key, _)| key.as_str());
+        if keys.filter(|key| !["metadata", "status"].contains(key)).any(|key| update.field(key) != stored.field(key)) {
+            return;
+        }
+        let identity = |finding: &Finding| (finding.origin.clone(), (!finding.is_error()).then(|| finding.message.clone()));
+        let unchanged = self.review.with_object(stored.clone());
+        let old: HashSet<_> = judge(&self.aside(&unchanged)).iter().filter(|finding| is_fault(finding)).map(identity).collect();
+        findings.retain(|finding| !is_fault(finding) || !old.contains(&identity(finding)));
+    }
+}
+
+/// `None` for a value that is neither `false` nor made of strings.
+fn messages_in(value: &Json) -> Option<Vec<String>> {
+    let messages: Vec<&str> = match value.view() {
+        View::Bool(false) | View::Object([]) => Vec::new(),
+        View::String(message) => vec![message],
+        View::Array(messages) => messages.iter().map(Json::as_str).collect::<Option<_>>()?,
+        _ => return None,
+    };
+    Some(messages.into_iter().filter(|message| !message.is_empty()).map(String::from).collect())
+}
+
+/// What `verify` makes of something that a step would still do.
+fn undone(finding: &Finding) -> Option<Finding> {
+    match finding.kind {
+        FindingKind::Change => {
+            let message = format!("a later webhook has undone this change: {}", finding.message);
+            Some(Finding { kind: FindingKind::Violation, message, ..finding.clone() })
+        }
+        FindingKind::Warning => None,
+        FindingKind::Violation | FindingKind::Error | FindingKind::MissingContext => Some(finding.clone()),
+    }
+}

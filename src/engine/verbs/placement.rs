@@ -1,0 +1,104 @@
+//! The verbs that decide where pods run.
+
+use super::Work;
+use crate::engine::editor::{Wish, counterpart};
+use crate::engine::run::{Failure, failure};
+use crate::json::{Json, Pointer, Text};
+use crate::policy::places::{Place, Shape};
+use crate::scheduling::affinity::{self, PREFERRED_TERMS, REQUIRED_TERMS};
+use crate::scheduling::{Requirement, Selector, Toleration};
+
+impl Work<'_, '_> {
+    pub(super) fn tolerations(&mut self, place: &Place, tolerations: &[Json]) -> Result<(), Failure> {
+        let list = place.tolerations();
+        for json in tolerations {
+            let wanted = Toleration::of(json);
+            if !self.editor.entries(&list)?.iter().any(|present| Toleration::of(present).covers(&wanted)) {
+                let template = || place.root.then(&["podTemplate", "spec"]);
+                let creates_template = place.shape == Shape::LoadZone && template().read(&self.editor.object).is_null();
+                let message = format!("added toleration {}{}", json.brief(), within(place));
+                if self.editor.append(self.by, &list, json.clone(), Some(message))? && creates_template {
+                    // One published form of the load zone's CRD requires the field.
+                    template().then(&["containers"]).put(&mut self.editor.object, Some(Vec::new().into()));
+                }
+            }
+            if wanted.effect == "NoExecute" {
+                self.toleration_seconds(&list, &wanted)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn toleration_seconds(&mut self, list: &Pointer, wanted: &Toleration<'_>) -> Result<(), Failure> {
+        let seconds = |toleration: &Toleration<'_>| toleration.seconds.map_or(Json::NULL, Json::from);
+        let same = self.editor.entries(list)?.iter().position(|present| Toleration::of(present).is_same(wanted));
+        let Some(entry) = same.map(|index| list.index(index)) else { return Ok(()) };
+        let received = counterpart(&entry, &self.editor.object, &self.editor.received);
+        let received = received.map(|entry| Toleration::of(entry.read(&self.editor.received)));
+        // Nobody chose the API server's 300 seconds, so they are no conflict.
+        let received = received.filter(|received| !received.is_default()).map(|received| seconds(&received));
+        let field = entry.then(&["tolerationSeconds"]);
+        self.editor.settle(self.by, Wish { field, value: seconds(wanted), received, on_conflict: self.by.step.on_conflict })
+    }
+
+    pub(super) fn node_affinity(&mut self, place: &Place, required: &[Requirement], preferred: &[Json]) -> Result<(), Failure> {
+        let list = place.root.then(REQUIRED_TERMS);
+        let terms = affinity::require(self.editor.entries(&list)?, required);
+        if terms != self.editor.entries(&list)? {
+            let message = format!("required nodes with {}{}", Selector(required.to_vec()), within(place));
+            self.editor.amend(self.by, &list, terms, Some(message))?;
+        }
+        let list = place.root.then(PREFERRED_TERMS);
+        for term in preferred {
+            let is_same = |present: &Json| present.field("preference") == term.field("preference");
+            if !self.editor.entries(&list)?.iter().any(is_same) {
+                let message = format!("added node preference {}{}", term.brief(), within(place));
+                self.editor.append(self.by, &list, term.clone(), Some(message))?;
+            }
+            if let Some(index) = self.editor.entries(&list)?.iter().position(is_same) {
+                self.editor.assign(self.by, list.index(index).then(&["weight"]), term.field("weight").clone())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn pin(&mut self, place: &Place, nodes: &[Text]) -> Result<(), Failure> {
+        let names = || nodes.iter().cloned().map(Json::from).collect::<Json>().brief();
+        let node_name = place.root.read(&self.editor.object).str_at(&["nodeName"]);
+        if !node_name.is_empty() && !nodes.iter().any(|node| node == node_name) {
+            return Err(failure(format!("cannot pin to {}: `nodeName` is already {node_name}", names())));
+        }
+        let list = place.root.then(REQUIRED_TERMS);
+        let terms = affinity::pin(self.editor.entries(&list)?, nodes);
+        let terms = terms.map_err(|error| failure(format!("cannot pin to {}: {error}", names())))?;
+        if terms != self.editor.entries(&list)? {
+            self.editor.amend(self.by, &list, terms, Some(format!("pinned to {}{}", names(), within(place))))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn node_name(&mut self, place: &Place, node: &Text) -> Result<(), Failure> {
+        let field = place.root.then(&["nodeName"]);
+        let received = self.editor.as_received(&field).filter(|name| name.as_str() != Some("")).cloned();
+        let wish = Wish { field, value: node.clone().into(), received: received.clone(), on_conflict: self.by.step.on_conflict };
+        self.editor.settle(self.by, wish)?;
+        let spec = place.root.read(&self.editor.object);
+        if spec.str_at(&["nodeName"]) != node.as_str() || received.as_ref() == spec.get("nodeName") {
+            return Ok(());
+        }
+        if !spec.field("schedulingGates").is_unset() {
+            return Err(failure("cannot set `nodeName` on a pod with scheduling gates; use `pinTo`"));
+        }
+        let is_claim = |volume: &Json| volume.get("persistentVolumeClaim").or(volume.get("ephemeral")).is_some();
+        if spec.field("volumes").items().iter().any(is_claim) {
+            let message = "`nodeName` skips the scheduler, so a volume claim that waits for its first consumer stays Pending; use `pinTo`";
+            self.editor.warn(self.by, message.into());
+        }
+        Ok(())
+    }
+}
+
+/// Names the place where a kind has it somewhere other than `spec`.
+fn within(place: &Place) -> String {
+    if place.root.tokens().len() > 1 { format!(" in {}", place.root) } else { String::new() }
+}
