@@ -76,7 +76,15 @@ pub struct Editor<'a> {
 impl<'a> Editor<'a> {
     pub fn new(received: &Json, frozen: &'a [Pointer]) -> Self {
         let (claims, writes) = (BTreeMap::new(), BTreeMap::new());
-        Self { object: received.clone(), received: received.clone(), frozen, claims, notes: Vec::new(), changes: Vec::new(), writes }
+        Self {
+            object: received.clone(),
+            received: received.clone(),
+            frozen,
+            claims,
+            notes: Vec::new(),
+            changes: Vec::new(),
+            writes,
+        }
     }
 
     pub fn start_pass(&mut self) {
@@ -107,12 +115,21 @@ impl<'a> Editor<'a> {
         self.settle(by, Wish { field, value, received, on_conflict: by.step.on_conflict })
     }
 
-    pub fn settle(&mut self, by: Author<'a>, Wish { field, value, received, on_conflict }: Wish) -> Result<(), Failure> {
+    pub fn settle(
+        &mut self,
+        by: Author<'a>,
+        Wish { field, value, received, on_conflict }: Wish,
+    ) -> Result<(), Failure> {
         if let Some(claim) = self.claims.get(&field) {
             let (first, this) = (claim.by.policy, by.policy);
             if claim.value != value && first.priority == this.priority && claim.by.rank.0 != by.rank.0 {
                 let (winner, theirs, ours) = (claim.by.origin().clone(), describe(&claim.value), describe(&value));
-                self.warn(by, format!("wants {ours} for {field}, but {winner} has the same priority, wants {theirs} and comes first"));
+                self.warn(
+                    by,
+                    format!(
+                        "wants {ours} for {field}, but {winner} has the same priority, wants {theirs} and comes first"
+                    ),
+                );
             }
             return Ok(());
         }
@@ -129,13 +146,23 @@ impl<'a> Editor<'a> {
             _ => wanted,
         };
         let current = field.read(&self.object);
-        if *current != target && (on_conflict != OnConflict::Keep || current.is_null() || self.is_due(by, &field, &target, received.is_none())) {
+        if *current != target
+            && (on_conflict != OnConflict::Keep
+                || current.is_null()
+                || self.is_due(by, &field, &target, received.is_none()))
+        {
             let is_restored = received.as_ref() == Some(&target);
-            let message = if target.is_null() { format!("removed {field}") } else { format!("set {field} to {}", target.brief()) };
+            let message = if target.is_null() {
+                format!("removed {field}")
+            } else {
+                format!("set {field} to {}", target.brief())
+            };
             self.put(&field, target.clone())?;
             let write = Write { rank: by.rank, value: target, change: self.changes.len() };
             self.changes.push((!is_restored).then(|| by.finding(FindingKind::Change, message)));
-            if let Some(undone) = self.writes.insert(field.clone(), write).and_then(|earlier| self.changes.get_mut(earlier.change)) {
+            if let Some(undone) =
+                self.writes.insert(field.clone(), write).and_then(|earlier| self.changes.get_mut(earlier.change))
+            {
                 *undone = None;
             }
         }
@@ -150,7 +177,13 @@ impl<'a> Editor<'a> {
     }
 
     /// Changes a list that many steps may add to. It claims nothing, and says whether it was let through.
-    pub fn amend(&mut self, by: Author<'a>, list: &Pointer, entries: Vec<Json>, message: Option<String>) -> Result<bool, Failure> {
+    pub fn amend(
+        &mut self,
+        by: Author<'a>,
+        list: &Pointer,
+        entries: Vec<Json>,
+        message: Option<String>,
+    ) -> Result<bool, Failure> {
         let is_claimed = self.claims.get(list).is_some_and(|claim| claim.insists() || claim.by.rank.0 != by.rank.0);
         if is_claimed || self.is_barred(list) || self.entries(list)? == entries {
             return Ok(false);
@@ -160,7 +193,13 @@ impl<'a> Editor<'a> {
         Ok(true)
     }
 
-    pub fn append(&mut self, by: Author<'a>, list: &Pointer, entry: Json, message: Option<String>) -> Result<bool, Failure> {
+    pub fn append(
+        &mut self,
+        by: Author<'a>,
+        list: &Pointer,
+        entry: Json,
+        message: Option<String>,
+    ) -> Result<bool, Failure> {
         let entries = self.entries(list)?.iter().cloned().chain([entry]).collect();
         self.amend(by, list, entries, message)
     }
@@ -168,7 +207,11 @@ impl<'a> Editor<'a> {
     /// The entries of a list, which may be missing but nothing else.
     pub fn entries(&self, list: &Pointer) -> Result<&[Json], Failure> {
         let value = list.read(&self.object);
-        if value.is_array() || value.is_null() { Ok(value.items()) } else { Err(failure(format!("{list} is {}, not a list", value.type_name()))) }
+        if value.is_array() || value.is_null() {
+            Ok(value.items())
+        } else {
+            Err(failure(format!("{list} is {}, not a list", value.type_name())))
+        }
     }
 
     /// Whether a higher priority or the API server has a say in some part of the field.
@@ -210,13 +253,18 @@ impl<'a> Editor<'a> {
         match ancestors(&self.writes, field).max_by_key(|(_, write)| write.change) {
             None => was_unset,
             Some((parent, write)) if parent == field => write.rank >= by.rank && write.value != *target,
-            Some((parent, write)) => write.rank >= by.rank || field.below(parent).is_none_or(|rest| rest.get(&write.value).is_none()),
+            Some((parent, write)) => {
+                write.rank >= by.rank || field.below(parent).is_none_or(|rest| rest.get(&write.value).is_none())
+            }
         }
     }
 
     fn protected_parts<'b>(&'b self, field: &'b Pointer) -> impl Iterator<Item = &'b Pointer> {
-        let after = self.claims.range::<Pointer, _>((Bound::Excluded(field), Bound::Unbounded)).map(|(claimed, _)| claimed);
-        after.take_while(|claimed| field.contains(claimed)).chain(self.frozen.iter().filter(|frozen| field.contains(frozen)))
+        let after =
+            self.claims.range::<Pointer, _>((Bound::Excluded(field), Bound::Unbounded)).map(|(claimed, _)| claimed);
+        after
+            .take_while(|claimed| field.contains(claimed))
+            .chain(self.frozen.iter().filter(|frozen| field.contains(frozen)))
     }
 
     /// The value, with those parts of the field that are claimed or frozen as they are now. `None` if they have no
@@ -266,7 +314,8 @@ pub fn counterpart(field: &Pointer, mut from: &Json, mut to: &Json) -> Option<Po
             let has_identity = is_same_entry(list_key, entry, entry);
             let mut nearest_first = (0..=index).rev().chain(index + 1..others.len());
             let is_it = |other: &Json| !has_identity || is_same_entry(list_key, entry, other);
-            let position = if has_identity { nearest_first.find(|&at| others.get(at).is_some_and(is_it))? } else { index };
+            let position =
+                if has_identity { nearest_first.find(|&at| others.get(at).is_some_and(is_it))? } else { index };
             (from, to) = (entry, others.get(position)?);
             Some(Token::Index(position))
         }

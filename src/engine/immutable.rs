@@ -21,19 +21,30 @@ fn immutable_paths(kind: &Kind) -> &'static [&'static str] {
             "spec.managedBy",
         ],
         ("apps", "Deployment" | "DaemonSet" | "ReplicaSet") => &["spec.selector"],
-        ("apps", "StatefulSet") => &["spec.selector", "spec.serviceName", "spec.podManagementPolicy", "spec.volumeClaimTemplates"],
+        ("apps", "StatefulSet") => {
+            &["spec.selector", "spec.serviceName", "spec.podManagementPolicy", "spec.volumeClaimTemplates"]
+        }
         ("storage.k8s.io", "StorageClass") => &["parameters", "provisioner", "reclaimPolicy", "volumeBindingMode"],
         ("storage.k8s.io", "VolumeAttributesClass") => &["parameters", "driverName"],
-        ("", "PersistentVolumeClaim") => {
-            &["spec.accessModes", "spec.storageClassName", "spec.volumeMode", "spec.selector", "spec.dataSource", "spec.dataSourceRef"]
+        ("", "PersistentVolumeClaim") => &[
+            "spec.accessModes",
+            "spec.storageClassName",
+            "spec.volumeMode",
+            "spec.selector",
+            "spec.dataSource",
+            "spec.dataSourceRef",
+        ],
+        ("", "PersistentVolume") => {
+            &["spec.nodeAffinity", "spec.volumeMode", "spec.csi", "spec.local", "spec.hostPath", "spec.nfs"]
         }
-        ("", "PersistentVolume") => &["spec.nodeAffinity", "spec.volumeMode", "spec.csi", "spec.local", "spec.hostPath", "spec.nfs"],
         ("", "Secret") => &["type"],
         ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => &["roleRef"],
         ("scheduling.k8s.io", "PriorityClass") => &["value", "preemptionPolicy"],
         ("node.k8s.io", "RuntimeClass") => &["handler"],
         (DECKHOUSE, "ReplicatedStoragePool") => &["spec.type", "spec.lvmVolumeGroups"],
-        (DECKHOUSE, "LocalStorageClass") => &["spec.reclaimPolicy", "spec.volumeBindingMode", "spec.lvm.type", "spec.fsType"],
+        (DECKHOUSE, "LocalStorageClass") => {
+            &["spec.reclaimPolicy", "spec.volumeBindingMode", "spec.lvm.type", "spec.fsType"]
+        }
         (DECKHOUSE, "ReplicatedStorageClass") => &["spec.topology", "spec.volumeAccess", "spec.zones"],
         _ => &[],
     }
@@ -44,11 +55,16 @@ pub fn has_immutable_parts(kind: &Kind) -> bool {
 }
 
 fn locate(paths: &[&str], object: &Json) -> Vec<Pointer> {
-    paths.iter().filter_map(|path| Path::parse(path).ok()).flat_map(|path| path.locate(object, &Pointer::default())).collect()
+    paths
+        .iter()
+        .filter_map(|path| Path::parse(path).ok())
+        .flat_map(|path| path.locate(object, &Pointer::default()))
+        .collect()
 }
 
 pub fn immutable_parts(kind: &Kind, stored: &Json) -> Vec<Pointer> {
-    let is_sealed = (kind.is("", "Secret") || kind.is("", "ConfigMap")) && stored.field("immutable").as_bool() == Some(true);
+    let is_sealed =
+        (kind.is("", "Secret") || kind.is("", "ConfigMap")) && stored.field("immutable").as_bool() == Some(true);
     let sealed: &[&str] = if is_sealed { &["data", "binaryData", "immutable"] } else { &[] };
     locate(&[immutable_paths(kind), sealed].concat(), stored)
 }
@@ -62,7 +78,10 @@ pub fn changeable_parts(kind: &Kind, stored: &Json, update: &Json) -> Vec<Pointe
         paths.extend(update.field("spec").get("activeDeadlineSeconds").map(|_| "spec.activeDeadlineSeconds"));
         let is_gated = !spec.field("schedulingGates").is_unset();
         paths.extend(is_gated.then_some("spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution"));
-    } else if kind.is("batch", "Job") && spec.field("suspend").as_bool() == Some(true) && stored.at(&["status", "startTime"]).is_null() {
+    } else if kind.is("batch", "Job")
+        && spec.field("suspend").as_bool() == Some(true)
+        && stored.at(&["status", "startTime"]).is_null()
+    {
         // Job queues move a suspended Job by editing these.
         paths.extend([
             "spec.template.spec.tolerations",
@@ -97,7 +116,12 @@ pub fn with_omitted(key: &str, update: &Json, stored: &Json) -> Json {
         (View::Object(own), View::Object(all)) => {
             let (mut own_fields, mut stored_fields) = (FieldFinder::new(own), FieldFinder::new(all));
             let merged = own.iter().enumerate().map(|(hint, (key, value))| {
-                (key.clone(), stored_fields.find(hint, key).map_or_else(|| value.clone(), |stored| with_omitted(key, value, stored)))
+                (
+                    key.clone(),
+                    stored_fields
+                        .find(hint, key)
+                        .map_or_else(|| value.clone(), |stored| with_omitted(key, value, stored)),
+                )
             });
             let omitted = all.iter().enumerate().filter(|(hint, (key, _))| own_fields.find(*hint, key).is_none());
             Json::object(merged.chain(omitted.map(|(_, field)| field.clone())))
@@ -121,12 +145,17 @@ fn with_omitted_tolerations(own: &[Json], stored: &[Json]) -> Json {
         omits_any |= position.is_none();
         merged.push(position.map_or(entry, |position| unpaired.remove(position)).clone());
     }
-    if omits_any { merged.into_iter().chain(unpaired.into_iter().cloned()).collect() } else { own.iter().cloned().collect() }
+    if omits_any {
+        merged.into_iter().chain(unpaired.into_iter().cloned()).collect()
+    } else {
+        own.iter().cloned().collect()
+    }
 }
 
 /// Whether pins and requirements could have made the stored terms out of the update's.
 fn is_narrowing(own: &[Json], stored: &[Json]) -> bool {
-    let (own, stored): (Vec<_>, Vec<_>) = (own.iter().filter_map(Term::of).collect(), stored.iter().filter_map(Term::of).collect());
+    let (own, stored): (Vec<_>, Vec<_>) =
+        (own.iter().filter_map(Term::of).collect(), stored.iter().filter_map(Term::of).collect());
     stored.iter().all(|term| own.iter().any(|origin| term.includes(origin)))
         && own.iter().all(|origin| origin.named_node().is_some() || stored.iter().any(|term| term.includes(origin)))
 }

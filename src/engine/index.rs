@@ -61,7 +61,8 @@ impl Index {
         }
         let mut kinds: HashMap<Kind, KindIndex> = HashMap::new();
         for (position, given, choices) in &policies {
-            let rarest = choices.iter().min_by_key(|anchors| anchors.iter().filter_map(|anchor| popularity.get(anchor)).max());
+            let rarest =
+                choices.iter().min_by_key(|anchors| anchors.iter().filter_map(|anchor| popularity.get(anchor)).max());
             for kind in &given.kinds {
                 let index = kinds.entry(kind.unversioned()).or_default();
                 index.unanchored.extend(rarest.is_none().then_some(position));
@@ -95,17 +96,22 @@ impl Index {
 
 impl KindIndex {
     fn look_up(&self, probe: Probe, review: &Review, known: &Known<'_>, found: &mut Vec<usize>) {
-        let mut add = |key: &str, value: &str| found.extend(self.anchored.get(&anchor(probe, key, value)).into_iter().flatten());
+        let mut add =
+            |key: &str, value: &str| found.extend(self.anchored.get(&anchor(probe, key, value)).into_iter().flatten());
         let objects = match probe {
             Probe::Namespace => return add(namespace_name(review), ""),
             Probe::NamespacePrefix(length) => return add(namespace_name(review).get(..length).unwrap_or_default(), ""),
             Probe::Label | Probe::LabelKey => known.object.map(|object| [object, &review.old_object]),
             _ if review.kind.matches(&Kind::NAMESPACE) => known.object.map(|object| [object, &review.old_object]),
             _ if review.namespace.is_empty() => return,
-            Probe::NamespaceLabel | Probe::NamespaceLabelKey => (known.namespace)().map(|namespace| [namespace, Json::null()]),
+            Probe::NamespaceLabel | Probe::NamespaceLabelKey => {
+                (known.namespace)().map(|namespace| [namespace, Json::null()])
+            }
         };
         let Some(objects) = objects else {
-            return found.extend(self.anchored.iter().filter(|((each, _), _)| *each == probe).flat_map(|(_, positions)| positions));
+            return found.extend(
+                self.anchored.iter().filter(|((each, _), _)| *each == probe).flat_map(|(_, positions)| positions),
+            );
         };
         let by_value = matches!(probe, Probe::Label | Probe::NamespaceLabel);
         for (key, value) in objects.into_iter().flat_map(|object| labels(object).fields()) {
@@ -121,7 +127,8 @@ fn choices(given: &Match) -> Vec<Vec<Anchor>> {
         (None, "") => None,
         (None, start) => Some(anchor(Probe::NamespacePrefix(start.len()), start, "")),
     };
-    let namespaces = given.namespaces.iter().map(of_glob).collect::<Option<Vec<_>>>().filter(|anchors| !anchors.is_empty());
+    let namespaces =
+        given.namespaces.iter().map(of_glob).collect::<Option<Vec<_>>>().filter(|anchors| !anchors.is_empty());
     let of_object = of_selector(&given.object_selector, Probe::Label, Probe::LabelKey);
     let of_namespace = of_selector(&given.namespace_selector, Probe::NamespaceLabel, Probe::NamespaceLabelKey);
     namespaces.into_iter().chain(of_object).chain(of_namespace).collect()
@@ -130,7 +137,9 @@ fn choices(given: &Match) -> Vec<Vec<Anchor>> {
 fn of_selector(selector: &Selector, by_value: Probe, by_key: Probe) -> impl Iterator<Item = Vec<Anchor>> {
     selector.0.iter().filter_map(move |requirement| {
         let is_name = by_value == Probe::NamespaceLabel && requirement.key == NAMESPACE_NAME_LABEL;
-        let of_value = |value: &str| if is_name { anchor(Probe::Namespace, value, "") } else { anchor(by_value, &requirement.key, value) };
+        let of_value = |value: &str| {
+            if is_name { anchor(Probe::Namespace, value, "") } else { anchor(by_value, &requirement.key, value) }
+        };
         match requirement.operator {
             Operator::In => Some(requirement.values.iter().map(|value| of_value(value)).collect()),
             Operator::Exists if !is_name => Some(vec![anchor(by_key, &requirement.key, "")]),

@@ -68,7 +68,11 @@ impl Run<'_> {
         };
         for (given, span) in &policy.exclusions {
             match (Conditions { view, given, phase: None }).first_failed() {
-                Ok(None) => return skip(&|| format!("exclude: the entry on line {} holds", policy.heading.file.position(span.start).0)),
+                Ok(None) => {
+                    return skip(&|| {
+                        format!("exclude: the entry on line {} holds", policy.heading.file.position(span.start).0)
+                    });
+                }
                 outcome => undecided = undecided.or(outcome.err()),
             }
         }
@@ -135,14 +139,16 @@ impl Conditions<'_> {
             Condition::Subresources => self.subresource_holds(),
             Condition::Operations => given.operations.is_empty() || given.operations.contains(&review.operation),
             Condition::Namespaces => {
-                given.namespaces.is_empty() || (!namespace_name(review).is_empty() && any(&given.namespaces, namespace_name(review)))
+                given.namespaces.is_empty()
+                    || (!namespace_name(review).is_empty() && any(&given.namespaces, namespace_name(review)))
             }
             Condition::Names => given.names.is_empty() || any(&given.names, review.name()),
             Condition::Users => given.users.is_empty() || any(&given.users, review.user()),
             Condition::Groups => given.groups.is_empty() || review.groups().any(|group| any(&given.groups, group)),
             Condition::ObjectSelector => given.object_selector.is_empty() || self.selects(&given.object_selector)?,
             Condition::Owners => {
-                given.owners.is_empty() || self.owners()?.iter().any(|owner| given.owners.iter().any(|wanted| wanted.matches(owner)))
+                given.owners.is_empty()
+                    || self.owners()?.iter().any(|owner| given.owners.iter().any(|wanted| wanted.matches(owner)))
             }
             Condition::NamespaceSelector => given.namespace_selector.is_empty() || self.namespace_is_selected()?,
             Condition::When => given.when.as_ref().map_or(Ok(true), |when| self.view.holds(when))?,
@@ -154,13 +160,22 @@ impl Conditions<'_> {
         let subresource = &review.subresource;
         let counts_as_resource = || {
             subresource.is_empty()
-                || (review.kind.matches(&Kind::BINDING) && self.given.kinds.iter().any(|kind| kind.matches(&Kind::BINDING)))
-                || (self.phase != Some(Phase::Mutate) && POD_SUBRESOURCES_WITH_RULES.contains(&subresource.as_str()) && review.kind.matches(&Kind::POD))
+                || (review.kind.matches(&Kind::BINDING)
+                    && self.given.kinds.iter().any(|kind| kind.matches(&Kind::BINDING)))
+                || (self.phase != Some(Phase::Mutate)
+                    && POD_SUBRESOURCES_WITH_RULES.contains(&subresource.as_str())
+                    && review.kind.matches(&Kind::POD))
         };
         if named.is_empty() {
             return self.phase.is_none() || counts_as_resource();
         }
-        named.iter().any(|name| if name.is_empty() { counts_as_resource() } else { name == subresource || (name == "*" && !subresource.is_empty()) })
+        named.iter().any(|name| {
+            if name.is_empty() {
+                counts_as_resource()
+            } else {
+                name == subresource || (name == "*" && !subresource.is_empty())
+            }
+        })
     }
 
     fn current(&self) -> Result<&Json, Failure> {
@@ -181,13 +196,16 @@ impl Conditions<'_> {
     fn namespace_is_selected(&self) -> Result<bool, Failure> {
         let (selector, run) = (&self.given.namespace_selector, self.view.run);
         let name = namespace_name(run.review);
-        let (by_name, by_others): (Vec<_>, Vec<_>) = selector.0.iter().partition(|requirement| requirement.key == NAMESPACE_NAME_LABEL);
+        let (by_name, by_others): (Vec<_>, Vec<_>) =
+            selector.0.iter().partition(|requirement| requirement.key == NAMESPACE_NAME_LABEL);
         if name.is_empty() || !by_name.iter().all(|requirement| requirement.accepts(Some(name))) {
             return Ok(false);
         }
         let holds_for = |namespace: &Json| by_others.iter().all(|requirement| requirement.matches(labels(namespace)));
         if run.review.kind.matches(&Kind::NAMESPACE) {
-            return Ok([self.view.object, &run.review.old_object].into_iter().any(|each| !each.is_null() && holds_for(each)));
+            return Ok([self.view.object, &run.review.old_object]
+                .into_iter()
+                .any(|each| !each.is_null() && holds_for(each)));
         }
         Ok(by_others.is_empty() || run.namespace()?.is_some_and(holds_for))
     }
@@ -198,7 +216,9 @@ impl Conditions<'_> {
         }
         let (given, run) = (self.given, self.view.run);
         let review = run.review;
-        let not_in = |field: &str, seen: &str, wanted: String| format!("{field}: {} is not in {wanted}", Json::from(seen).brief());
+        let not_in = |field: &str, seen: &str, wanted: String| {
+            format!("{field}: {} is not in {wanted}", Json::from(seen).brief())
+        };
         let unselected = |field: &str, selector: &Selector, whose: &str, object: Option<&Json>| {
             let seen = object.map(labels).unwrap_or(Json::null()).fields();
             let wanted = |(key, _): &&(Text, Json)| selector.0.iter().any(|requirement| requirement.key == *key);
@@ -209,17 +229,26 @@ impl Conditions<'_> {
         match condition {
             Condition::Kinds => not_in("kinds", &review.kind.unversioned().to_string(), list(&given.kinds)),
             Condition::Subresources => not_in("subresources", &review.subresource, list(&given.subresources)),
-            Condition::Operations => not_in("operations", review.operation.name(), list(given.operations.iter().map(|each| each.name()))),
+            Condition::Operations => {
+                not_in("operations", review.operation.name(), list(given.operations.iter().map(|each| each.name())))
+            }
             Condition::Namespaces => not_in("namespaces", namespace_name(review), list(&given.namespaces)),
             Condition::Names => not_in("names", review.name(), list(&given.names)),
             Condition::Users => not_in("users", review.user(), list(&given.users)),
             Condition::Groups => format!("groups: none of {} is in {}", list(review.groups()), list(&given.groups)),
-            Condition::ObjectSelector => unselected("objectSelector", &given.object_selector, "the object", self.current().ok()),
+            Condition::ObjectSelector => {
+                unselected("objectSelector", &given.object_selector, "the object", self.current().ok())
+            }
             Condition::Owners => {
                 let owner = |owner: &Json| format!("{} {}", Kind::of(owner).unversioned(), owner.str_at(&["name"]));
-                format!("owners: none fits, and the object's are {}", list(self.owners().unwrap_or_default().iter().map(owner)))
+                format!(
+                    "owners: none fits, and the object's are {}",
+                    list(self.owners().unwrap_or_default().iter().map(owner))
+                )
             }
-            Condition::NamespaceSelector if namespace_name(review).is_empty() => "namespaceSelector: the object is in no namespace".into(),
+            Condition::NamespaceSelector if namespace_name(review).is_empty() => {
+                "namespaceSelector: the object is in no namespace".into()
+            }
             Condition::NamespaceSelector => {
                 let whose = format!("namespace {}", namespace_name(review));
                 unselected("namespaceSelector", &given.namespace_selector, &whose, run.namespace().ok().flatten())

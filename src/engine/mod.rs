@@ -87,7 +87,8 @@ fn takes_part(policy: &Policy, phase: Phase) -> bool {
 
 impl PolicySet {
     pub fn new(Documents { mut policies, exceptions }: Documents, extension: Option<Box<dyn Extension>>) -> Self {
-        policies.sort_by(|left, right| (right.priority, left.heading.name()).cmp(&(left.priority, right.heading.name())));
+        policies
+            .sort_by(|left, right| (right.priority, left.heading.name()).cmp(&(left.priority, right.heading.name())));
         let index = |wanted: &dyn Fn(&Policy) -> bool| {
             let chosen = policies.iter().enumerate().filter(|(_, policy)| wanted(policy));
             Index::new(chosen.map(|(position, policy)| (position, &policy.matches)))
@@ -98,11 +99,18 @@ impl PolicySet {
         let extension_scopes = extension.iter().flat_map(|extension| extension.scopes());
         let mut steps = policies.iter().flat_map(|policy| &policy.steps);
         Self {
-            slow: index(&|policy| has_slow_exception || !policy.lookups.is_empty() || policy.expressions().next().is_some()),
+            slow: index(&|policy| {
+                has_slow_exception || !policy.lookups.is_empty() || policy.expressions().next().is_some()
+            }),
             has_rehearsals: policies.iter().any(|policy| policy.mode != crate::policy::Mode::Enforce),
-            governs_pods: mutating.has(&Kind::POD) || validating.has(&Kind::POD) || { extension_scopes }.any(|scope| scope.covers_new_pods()),
+            governs_pods: mutating.has(&Kind::POD) || validating.has(&Kind::POD) || { extension_scopes }
+                .any(|scope| scope.covers_new_pods()),
             may_write_labels: steps.any(|step| matches!(step.target, Target::Metadata | Target::AnyField)),
-            positions: policies.iter().enumerate().map(|(position, policy)| (policy.heading.origin.policy.clone(), position)).collect(),
+            positions: policies
+                .iter()
+                .enumerate()
+                .map(|(position, policy)| (policy.heading.origin.policy.clone(), position))
+                .collect(),
             mutating,
             validating,
             policies,
@@ -124,7 +132,8 @@ impl PolicySet {
 
     /// Whether deciding may run Rego or scan many objects. If not, its cost is linear in the review's size.
     pub fn may_be_slow(&self, review: &Review, phase: Phase) -> bool {
-        let has_own_labels = !self.may_write_labels && review.subresource.is_empty() && !review.kind.matches(&Kind::BINDING);
+        let has_own_labels =
+            !self.may_write_labels && review.subresource.is_empty() && !review.kind.matches(&Kind::BINDING);
         let known = Known { object: has_own_labels.then_some(&review.object), namespace: &|| None };
         self.extension.is_some()
             || (phase == Phase::Validate && preview::is_workload(&review.kind) && self.slow.has(&Kind::POD))

@@ -32,12 +32,25 @@ impl<'a> Run<'a> {
         // A policy that fails changes nothing, so the others start again without it.
         let mut failed: BTreeMap<usize, Finding> = BTreeMap::new();
         loop {
-            let mut attempt = Attempt { run: self, mode, editor: Editor::new(received, frozen), left_out: &failed, extension: Default::default() };
+            let mut attempt = Attempt {
+                run: self,
+                mode,
+                editor: Editor::new(received, frozen),
+                left_out: &failed,
+                extension: Default::default(),
+            };
             let newly_failed = attempt.settle();
             if newly_failed.is_empty() {
                 let Attempt { editor, extension: (changed_by_extension, is_selected_by_extension), .. } = attempt;
-                let findings = editor.changes.into_iter().flatten().chain(editor.notes).chain(failed.into_values()).collect();
-                return Mutated { object: editor.object, findings, claims: editor.claims, changed_by_extension, is_selected_by_extension };
+                let findings =
+                    editor.changes.into_iter().flatten().chain(editor.notes).chain(failed.into_values()).collect();
+                return Mutated {
+                    object: editor.object,
+                    findings,
+                    claims: editor.claims,
+                    changed_by_extension,
+                    is_selected_by_extension,
+                };
             }
             failed.extend(newly_failed);
         }
@@ -45,8 +58,11 @@ impl<'a> Run<'a> {
 
     /// Whether the DaemonSet controller makes this pod. Anyone can write an owner reference, so the user counts.
     pub fn is_daemon_set_pod(&self) -> bool {
-        const CONTROLLERS: [&str; 2] = ["system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager"];
-        self.review.kind.matches(&Kind::POD) && CONTROLLERS.contains(&self.review.user()) && is_owned_by(self.review.subject(), "apps", "DaemonSet")
+        const CONTROLLERS: [&str; 2] =
+            ["system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager"];
+        self.review.kind.matches(&Kind::POD)
+            && CONTROLLERS.contains(&self.review.user())
+            && is_owned_by(self.review.subject(), "apps", "DaemonSet")
     }
 }
 
@@ -115,8 +131,11 @@ impl<'a> Attempt<'a, '_> {
             if is_frozen(run, &self.editor, step) {
                 run.trace(origin, || Event::Skipped("an update does not change this part of a stored object".into()));
             } else if step.target.narrows_the_node() && !policy.narrows_daemon_sets && run.is_daemon_set_pod() {
-                run.trace(origin, || Event::Skipped("a DaemonSet's pod stays on its node (see `narrowDaemonSets`)".into()));
-            } else if let Err(failure) = self.run_step(Author { policy, step, rank: (position, index), mode: run.mode_of(policy) })
+                run.trace(origin, || {
+                    Event::Skipped("a DaemonSet's pod stays on its node (see `narrowDaemonSets`)".into())
+                });
+            } else if let Err(failure) =
+                self.run_step(Author { policy, step, rank: (position, index), mode: run.mode_of(policy) })
                 && !run.is_retrospect
             {
                 return Err((origin, failure));
@@ -139,7 +158,9 @@ impl<'a> Attempt<'a, '_> {
                 let verb = view.resolve(&by.step.verb)?;
                 Work { run, by, base: item.clone().unwrap_or_default(), editor: &mut self.editor }.apply(&verb)
             });
-            for note in self.editor.notes.iter_mut().skip(notes_before).filter(|note| note.kind == FindingKind::Violation) {
+            for note in
+                self.editor.notes.iter_mut().skip(notes_before).filter(|note| note.kind == FindingKind::Violation)
+            {
                 note.message = view.message(clause).unwrap_or_else(|| note.message.clone());
             }
             outcome.map_err(|failure| match view.message(clause) {
@@ -155,7 +176,8 @@ impl<'a> Attempt<'a, '_> {
         let run = self.run;
         let Some(extension) = &run.set.extension else { return };
         let (before, mut object) = (self.editor.object.clone(), self.editor.object.clone());
-        let findings = run.report(|report: &mut Report<'_>| self.extension.1 |= extension.mutate(run.review, &mut object, report));
+        let findings =
+            run.report(|report: &mut Report<'_>| self.extension.1 |= extension.mutate(run.review, &mut object, report));
         self.editor.replace_object(object);
         let changed = diff(&before, &self.editor.object);
         let is_all_frozen = self.editor.is_frozen(&Pointer::default());
@@ -173,11 +195,13 @@ impl<'a> Attempt<'a, '_> {
     /// Fails the policies whose steps still changed something in the last pass.
     fn unsettled(&mut self, changes_before: usize) -> Vec<Failed> {
         let run = self.run;
-        let mut restless: Vec<_> = self.editor.changes.iter().skip(changes_before).flatten().map(|change| change.origin.clone()).collect();
+        let mut restless: Vec<_> =
+            self.editor.changes.iter().skip(changes_before).flatten().map(|change| change.origin.clone()).collect();
         restless.sort();
         restless.dedup();
         let names = restless.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        let message = format!("the object has not settled after {MAX_PASSES} passes; these steps keep changing it: {names}");
+        let message =
+            format!("the object has not settled after {MAX_PASSES} passes; these steps keep changing it: {names}");
         let failed: Vec<Failed> = (run.set.policies.iter().enumerate())
             .filter_map(|(position, policy)| {
                 let origin = restless.iter().find(|origin| origin.policy == policy.heading.origin.policy)?;
@@ -188,7 +212,8 @@ impl<'a> Attempt<'a, '_> {
             // Only the extension's mutators are restless, and they cannot be left out one by one.
             self.editor.object = self.editor.received.clone();
             self.editor.changes.clear();
-            let error = |origin| Finding { kind: FindingKind::Error, mode: Mode::Enforce, origin, message: message.clone() };
+            let error =
+                |origin| Finding { kind: FindingKind::Error, mode: Mode::Enforce, origin, message: message.clone() };
             self.editor.notes.extend(restless.into_iter().map(error));
         }
         failed

@@ -43,14 +43,16 @@ impl PolicySet {
         let run = Run::new(self, review, context, session, context.explain.then_some(&traces));
         let (object, mut findings) = run.phase(phase);
         run.excuse_old_faults(&mut findings, |unchanged| unchanged.phase(phase).1);
-        let mut decision = Decision { object, findings: distinct(findings), traces: summarised(traces.take()), ..Decision::default() };
+        let mut decision =
+            Decision { object, findings: distinct(findings), traces: summarised(traces.take()), ..Decision::default() };
         if phase == Phase::Mutate && !decision.is_allowed() {
             decision.object = review.object.clone();
             decision.findings.retain(|finding| !finding.is_applied_change());
         }
         decision.patch = diff(&review.object, &decision.object);
         if phase == Phase::Validate && self.governs_pods {
-            decision.pod = pod_of(review).map(|review| Box::new(PodPreview { decision: self.admit_in(session, &review, context), review }));
+            decision.pod = pod_of(review)
+                .map(|review| Box::new(PodPreview { decision: self.admit_in(session, &review, context), review }));
         }
         decision
     }
@@ -69,18 +71,22 @@ impl<'a> Run<'a> {
         if self.is_left_alone() {
             for (_, policy) in self.candidates(&review.object, Phase::Mutate) {
                 self.trace(&policy.heading.origin, || {
-                    Event::Skipped("usher never changes a mirror pod, a Deployment's ReplicaSet, a DELETE or a CONNECT".into())
+                    Event::Skipped(
+                        "usher never changes a mirror pod, a Deployment's ReplicaSet, a DELETE or a CONNECT".into(),
+                    )
                 });
             }
             return (review.object.clone(), Vec::new());
         }
-        let is_repairable = review.operation == Operation::Update && review.subresource.is_empty() && !review.old_object.is_null();
+        let is_repairable =
+            review.operation == Operation::Update && review.subresource.is_empty() && !review.old_object.is_null();
         let (received, mut findings) = if is_repairable { self.repair() } else { (review.object.clone(), Vec::new()) };
         let frozen = self.frozen(&received);
         let enforced = self.mutate(&received, &frozen, Mode::Enforce);
         findings.extend(enforced.findings);
         for mode in self.rehearsals(&enforced.object, Phase::Mutate) {
-            let is_own = |finding: &Finding| self.set.policy(&finding.origin.policy).is_some_and(|policy| policy.mode == mode);
+            let is_own =
+                |finding: &Finding| self.set.policy(&finding.origin.policy).is_some_and(|policy| policy.mode == mode);
             findings.extend(self.mutate(&received, &frozen, mode).findings.into_iter().filter(is_own));
         }
         (enforced.object, findings)
@@ -93,7 +99,8 @@ impl<'a> Run<'a> {
             findings.extend(self.report(|report| extension.validate(self.review, report)));
         }
         let with_steps = self.rehearsals(object, Phase::Mutate);
-        for mode in [Mode::Warn, Mode::Shadow].into_iter().filter(|_| self.set.has_rehearsals && !self.context.enforce) {
+        for mode in [Mode::Warn, Mode::Shadow].into_iter().filter(|_| self.set.has_rehearsals && !self.context.enforce)
+        {
             // These rules judge the object as their policies' steps would have left it.
             let would_change = with_steps.contains(&mode) && !self.is_left_alone();
             let copy = would_change.then(|| self.aside(self.review).mutate(object, &self.frozen(object), mode).object);
@@ -107,7 +114,8 @@ impl<'a> Run<'a> {
         let (review, object) = (self.review, &self.review.object);
         // Anyone can write the annotation; only a node makes a mirror pod.
         let is_mirror_pod = || {
-            review.user().starts_with("system:node:") && object.at(&["metadata", "annotations"]).get("kubernetes.io/config.mirror").is_some()
+            review.user().starts_with("system:node:")
+                && object.at(&["metadata", "annotations"]).get("kubernetes.io/config.mirror").is_some()
         };
         // A ReplicaSet that differs from its Deployment's template makes the Deployment create another, for ever.
         let is_deployments = || review.kind.is("apps", "ReplicaSet") && is_owned_by(object, "apps", "Deployment");
@@ -131,7 +139,12 @@ impl<'a> Run<'a> {
     pub fn candidates(&self, object: &Json, phase: Phase) -> impl Iterator<Item = (usize, &'a Policy)> + use<'a> {
         let set = self.set;
         let positions = if self.is_traced() {
-            set.policies.iter().enumerate().filter(|(_, policy)| super::takes_part(policy, phase)).map(|(position, _)| position).collect()
+            set.policies
+                .iter()
+                .enumerate()
+                .filter(|(_, policy)| super::takes_part(policy, phase))
+                .map(|(position, _)| position)
+                .collect()
         } else {
             let object = Some(object).filter(|_| !self.is_about_absent_pod());
             set.index(phase).candidates(self.review, &Known { object, namespace: &|| self.namespace().ok().flatten() })
@@ -142,7 +155,13 @@ impl<'a> Run<'a> {
     /// Lets the extension work, and returns its findings.
     pub fn report(&self, work: impl FnOnce(&mut Report<'_>)) -> Vec<Finding> {
         let exception = |policy: &str| self.exception_for(policy);
-        let mut report = Report { findings: Vec::new(), traces: Vec::new(), context: self.context, session: self.session, exception: &exception };
+        let mut report = Report {
+            findings: Vec::new(),
+            traces: Vec::new(),
+            context: self.context,
+            session: self.session,
+            exception: &exception,
+        };
         work(&mut report);
         for Trace { origin, event } in report.traces {
             self.trace(&origin, || event);

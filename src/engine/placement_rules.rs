@@ -25,7 +25,11 @@ impl Judge<'_> {
         let places = if self.object.is_null() { Vec::new() } else { places_in(&review.kind, self.object) };
         let mut violations = Vec::new();
         if let (PlacementRule::Nodes { names, selector }, true) = (rule, review.kind.matches(&Kind::BINDING)) {
-            violations.extend(self.forbidden_node(self.object.str_at(&["target", "name"]), names, selector.as_ref())?);
+            violations.extend(self.forbidden_node(
+                self.object.str_at(&["target", "name"]),
+                names,
+                selector.as_ref(),
+            )?);
         }
         for place in &places {
             match rule {
@@ -33,7 +37,11 @@ impl Judge<'_> {
                 PlacementRule::NodeSelector(allowed) => violations.extend(self.forbidden_selectors(place, allowed)),
                 PlacementRule::Nodes { .. } | PlacementRule::Schedulable(_) if is_placed => {}
                 PlacementRule::Nodes { names, selector } => {
-                    violations.extend(self.forbidden_node(place.root.read(self.object).str_at(&["nodeName"]), names, selector.as_ref())?);
+                    violations.extend(self.forbidden_node(
+                        place.root.read(self.object).str_at(&["nodeName"]),
+                        names,
+                        selector.as_ref(),
+                    )?);
                 }
                 PlacementRule::Schedulable(true) => violations.extend(self.why_unschedulable(place)?),
                 PlacementRule::Schedulable(false) => {}
@@ -52,10 +60,16 @@ impl Judge<'_> {
 
     fn forbidden_tolerations(&self, place: &Place, allowed: &[Json]) -> Vec<String> {
         let list = place.tolerations();
-        let of_daemon_set: Vec<Json> = if self.run.is_daemon_set_pod() { Toleration::of_daemon_sets(true).collect() } else { Vec::new() };
-        let is_in = |permitted: &[Json], entry: &Json| permitted.iter().any(|each| Toleration::of(each).permits(&Toleration::of(entry)));
-        let is_allowed = |entry: &Json| [allowed, Toleration::defaults(), &of_daemon_set].iter().any(|permitted| is_in(permitted, entry));
-        let (kept, suspects): (Vec<Json>, Vec<Json>) = list.read(self.object).items().iter().cloned().partition(is_allowed);
+        let of_daemon_set: Vec<Json> =
+            if self.run.is_daemon_set_pod() { Toleration::of_daemon_sets(true).collect() } else { Vec::new() };
+        let is_in = |permitted: &[Json], entry: &Json| {
+            permitted.iter().any(|each| Toleration::of(each).permits(&Toleration::of(entry)))
+        };
+        let is_allowed = |entry: &Json| {
+            [allowed, Toleration::defaults(), &of_daemon_set].iter().any(|permitted| is_in(permitted, entry))
+        };
+        let (kept, suspects): (Vec<Json>, Vec<Json>) =
+            list.read(self.object).items().iter().cloned().partition(is_allowed);
         if suspects.is_empty() {
             return Vec::new();
         }
@@ -69,7 +83,9 @@ impl Judge<'_> {
     fn forbidden_selectors(&self, place: &Place, allowed: &[(Text, Vec<Text>)]) -> Vec<String> {
         let map = place.node_selector();
         let is_allowed = |(key, value): &(Text, Json)| {
-            allowed.iter().any(|(allowed_key, values)| allowed_key == key && value.as_text().is_some_and(|value| values.contains(value)))
+            allowed.iter().any(|(allowed_key, values)| {
+                allowed_key == key && value.as_text().is_some_and(|value| values.contains(value))
+            })
         };
         let (kept, suspects): (Vec<_>, Vec<_>) = map.read(self.object).fields().iter().cloned().partition(is_allowed);
         if suspects.is_empty() {
@@ -82,7 +98,12 @@ impl Judge<'_> {
         forbidden.map(|entry| format!("node selector {} is not allowed", Json::object([entry]).brief())).collect()
     }
 
-    fn forbidden_node(&self, name: &str, names: &[Glob], selector: Option<&Selector>) -> Result<Option<String>, Failure> {
+    fn forbidden_node(
+        &self,
+        name: &str,
+        names: &[Glob],
+        selector: Option<&Selector>,
+    ) -> Result<Option<String>, Failure> {
         if name.is_empty() || names.iter().any(|glob| glob.matches(name)) {
             return Ok(None);
         }

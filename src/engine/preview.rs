@@ -31,7 +31,11 @@ pub fn pod_of(review: &Review) -> Option<Review> {
     let keys = template_of(kind).filter(|_| is_workload(kind) && review.subresource.is_empty())?;
     let template = workload.at(keys);
     let is_news = review.operation == Operation::Create || review.dry_run || template != review.old_object.at(keys);
-    if !template.field("spec").is_object() || !is_news || is_owned_by(workload, "apps", "Deployment") || is_owned_by(workload, "batch", "CronJob") {
+    if !template.field("spec").is_object()
+        || !is_news
+        || is_owned_by(workload, "apps", "Deployment")
+        || is_owned_by(workload, "batch", "CronJob")
+    {
         return None;
     }
     let name = review.name().trim_end_matches('-');
@@ -40,9 +44,17 @@ pub fn pod_of(review: &Review) -> Option<Review> {
         "CronJob" => ("batch/v1", "Job", format!("{name}-{GENERATED}")),
         other => (workload.str_at(&["apiVersion"]), other, name.to_owned()),
     };
-    let reference = [("apiVersion", api_version.into()), ("kind", owner_kind.into()), ("name", owner.as_str().into()), ("controller", true.into())];
-    let own_metadata = ["labels", "annotations", "finalizers"].into_iter().filter_map(|key| Some((key, template.field("metadata").get(key)?.clone())));
-    let metadata = [("generateName", format!("{owner}-").into()), ("ownerReferences", vec![Json::object(reference)].into())];
+    let reference = [
+        ("apiVersion", api_version.into()),
+        ("kind", owner_kind.into()),
+        ("name", owner.as_str().into()),
+        ("controller", true.into()),
+    ];
+    let own_metadata = ["labels", "annotations", "finalizers"]
+        .into_iter()
+        .filter_map(|key| Some((key, template.field("metadata").get(key)?.clone())));
+    let metadata =
+        [("generateName", format!("{owner}-").into()), ("ownerReferences", vec![Json::object(reference)].into())];
     let mut pod = Json::object([
         ("apiVersion", "v1".into()),
         ("kind", "Pod".into()),
@@ -84,7 +96,12 @@ fn add_identity(pod: &mut Json, stateful_set: &Json, name: &str) {
 
 fn add_daemon_tolerations(pod: &mut Json) {
     for toleration in Toleration::of_daemon_sets(pod.at(&["spec", "hostNetwork"]).as_bool() == Some(true)) {
-        if !pod.at(&["spec", "tolerations"]).items().iter().any(|own| Toleration::of(own).is_same(&Toleration::of(&toleration))) {
+        if !pod
+            .at(&["spec", "tolerations"])
+            .items()
+            .iter()
+            .any(|own| Toleration::of(own).is_same(&Toleration::of(&toleration)))
+        {
             append(pod, "tolerations", toleration);
         }
     }

@@ -41,7 +41,8 @@ impl Run<'_> {
             copy(&mut repaired, part, part.get(stored));
         }
         let is_fixed = |field: &&Pointer| {
-            parts.iter().any(|part| part.contains(field)) && !changeable.iter().any(|part| part.contains(field) || field.contains(part))
+            parts.iter().any(|part| part.contains(field))
+                && !changeable.iter().any(|part| part.contains(field) || field.contains(part))
         };
         for field in overwritten(&as_new, &repaired).iter().filter(is_fixed) {
             let in_stored = counterpart(field, &as_new.object, stored);
@@ -50,7 +51,8 @@ impl Run<'_> {
             }
         }
 
-        let mut warnings: Vec<Finding> = restoration_warning(origin, update, &repaired, &kind.name).into_iter().collect();
+        let mut warnings: Vec<Finding> =
+            restoration_warning(origin, update, &repaired, &kind.name).into_iter().collect();
         if is_storage_class {
             warnings.extend(outdated_parameters(&as_new, &parts, stored));
         }
@@ -63,13 +65,19 @@ impl Run<'_> {
         let by_own_policy = [&self.review.object, &self.review.old_object].into_iter().find_map(|object| {
             let creation = self.review.as_creation_of(object.clone());
             let run = self.retrospect(&creation);
-            let mut enforcing = run.candidates(object, Phase::Mutate).filter(|(_, policy)| run.mode_of(policy) == Mode::Enforce);
-            let (_, policy) = enforcing.find(|(_, policy)| run.matches(policy, object, Phase::Mutate).unwrap_or(true))?;
+            let mut enforcing =
+                run.candidates(object, Phase::Mutate).filter(|(_, policy)| run.mode_of(policy) == Mode::Enforce);
+            let (_, policy) =
+                enforcing.find(|(_, policy)| run.matches(policy, object, Phase::Mutate).unwrap_or(true))?;
             Some(policy.heading.origin.clone())
         });
         let by_extension = || {
             let extension = self.set.extension.as_ref().filter(|_| as_new.is_selected_by_extension)?;
-            as_new.findings.first().map(|finding| finding.origin.clone()).or_else(|| extension.origins().into_iter().next())
+            as_new
+                .findings
+                .first()
+                .map(|finding| finding.origin.clone())
+                .or_else(|| extension.origins().into_iter().next())
         };
         by_own_policy.or_else(by_extension)
     }
@@ -89,7 +97,10 @@ fn overwritten(as_new: &Mutated<'_>, update: &Json) -> Vec<Pointer> {
         let entry = field.tokens().split_last().map(|(_, entry)| entry.iter().cloned().collect::<Pointer>());
         entry.is_some_and(|entry| Toleration::of(entry.read(update)).is_default())
     };
-    let claimed = as_new.claims.iter().filter(|(field, claim)| claim.on_conflict == OnConflict::Overwrite || replaces_default(field));
+    let claimed = as_new
+        .claims
+        .iter()
+        .filter(|(field, claim)| claim.on_conflict == OnConflict::Overwrite || replaces_default(field));
     claimed.map(|(field, _)| field).chain(&as_new.changed_by_extension).cloned().collect()
 }
 
@@ -99,11 +110,15 @@ fn restoration_warning(origin: Origin, update: &Json, repaired: &Json, kind: &st
         Some((Token::Index(_), list)) => list.iter().cloned().collect::<Pointer>().to_string(),
         _ => field.to_string(),
     };
-    let mut fields: Vec<String> = diff(update, repaired).iter().map(|operation| without_position(operation.path())).collect();
+    let mut fields: Vec<String> =
+        diff(update, repaired).iter().map(|operation| without_position(operation.path())).collect();
     fields.dedup();
     let more = if fields.len() > NAMED_FIELDS { " and more" } else { "" };
     fields.truncate(NAMED_FIELDS);
-    let message = format!("kept the stored {}{more}, which an update cannot change; recreate the {kind} to change it", fields.join(", "));
+    let message = format!(
+        "kept the stored {}{more}, which an update cannot change; recreate the {kind} to change it",
+        fields.join(", ")
+    );
     (!fields.is_empty()).then_some(Finding { kind: FindingKind::Warning, mode: Mode::Enforce, origin, message })
 }
 
@@ -116,7 +131,10 @@ fn outdated_parameters(as_new: &Mutated<'_>, parts: &[Pointer], stored: &Json) -
         kind: FindingKind::Warning,
         mode: Mode::Enforce,
         origin: claim.by.step.clause.origin.clone(),
-        message: format!("gives {field} the value {}, which this class lacks and can get only if it is recreated", claim.value.brief()),
+        message: format!(
+            "gives {field} the value {}, which this class lacks and can get only if it is recreated",
+            claim.value.brief()
+        ),
     };
     differing.map(warning).collect()
 }

@@ -45,7 +45,16 @@ impl<'a> Run<'a> {
         session: &'a Session,
         traces: Option<&'a RefCell<Vec<Trace>>>,
     ) -> Self {
-        Self { set, review, context, session, is_retrospect: false, traces, namespace: OnceCell::new(), pod: OnceCell::new() }
+        Self {
+            set,
+            review,
+            context,
+            session,
+            is_retrospect: false,
+            traces,
+            namespace: OnceCell::new(),
+            pod: OnceCell::new(),
+        }
     }
 
     /// A run that only answers a question for this one, and leaves no traces.
@@ -124,7 +133,10 @@ impl<'a> Run<'a> {
                 spec.iter().flat_map(|spec| container_lists.iter().map(|list| spec.then(&[list]))).collect()
             }
         };
-        lists.iter().flat_map(|list| (0..list.read(object).items().len()).map(|index| Some(list.index(index)))).collect()
+        lists
+            .iter()
+            .flat_map(|list| (0..list.read(object).items().len()).map(|index| Some(list.index(index))))
+            .collect()
     }
 }
 
@@ -205,9 +217,11 @@ impl Declared {
     }
 
     fn shows(&self, kind: &Kind, object: &Document) -> bool {
-        let mut selectors = self.lookups.iter().filter(|lookup| lookup.kind.matches(kind)).map(|lookup| &lookup.selector).peekable();
+        let mut selectors =
+            self.lookups.iter().filter(|lookup| lookup.kind.matches(kind)).map(|lookup| &lookup.selector).peekable();
         selectors.peek().is_none()
-            || selectors.any(|selector| selector.is_empty() || selector.matches(object.json().at(&["metadata", "labels"])))
+            || selectors
+                .any(|selector| selector.is_empty() || selector.matches(object.json().at(&["metadata", "labels"])))
     }
 }
 

@@ -31,7 +31,9 @@ pub struct Scope {
 
 impl Scope {
     fn is_for(&self, kind: &Kind) -> bool {
-        [("*", "*"), (&kind.group, "*"), ("*", &kind.name), (&kind.group, &kind.name)].iter().any(|(group, name)| self.kind.is(group, name))
+        [("*", "*"), (&kind.group, "*"), ("*", &kind.name), (&kind.group, &kind.name)]
+            .iter()
+            .any(|(group, name)| self.kind.is(group, name))
     }
 
     pub(super) fn covers_new_pods(&self) -> bool {
@@ -55,11 +57,18 @@ impl Scope {
         if self.phase != Phase::Mutate || !self.subresource.is_empty() {
             return vec![self];
         }
-        let repairs = Scope { failure_policy: FailurePolicy::Ignore, operations: vec![Operation::Update], ..self.clone() };
+        let repairs =
+            Scope { failure_policy: FailurePolicy::Ignore, operations: vec![Operation::Update], ..self.clone() };
         let is_pod = self.kind.matches(&Kind::POD);
-        self.operations.retain(|operation| *operation == Operation::Create || (*operation == Operation::Update && !is_pod));
-        let needs_repairs = is_enforced && has_immutable_parts(&self.kind) && !self.operations.contains(&Operation::Update);
-        [self].into_iter().chain(needs_repairs.then_some(repairs)).filter(|scope| !scope.operations.is_empty()).collect()
+        self.operations
+            .retain(|operation| *operation == Operation::Create || (*operation == Operation::Update && !is_pod));
+        let needs_repairs =
+            is_enforced && has_immutable_parts(&self.kind) && !self.operations.contains(&Operation::Update);
+        [self]
+            .into_iter()
+            .chain(needs_repairs.then_some(repairs))
+            .filter(|scope| !scope.operations.is_empty())
+            .collect()
     }
 }
 
@@ -67,14 +76,39 @@ impl PolicySet {
     /// What has to be registered, without repeats. Includes the updates that the engine repairs and the workloads
     /// whose pods it previews.
     pub fn scopes(&self) -> Vec<Scope> {
-        let own = self.policies.iter().flat_map(|policy| scopes_of(policy).into_iter().map(|scope| (scope, policy.mode)));
-        let of_extension = self.extension.iter().flat_map(|extension| extension.scopes()).map(|scope| (scope, Mode::Enforce));
+        let own =
+            self.policies.iter().flat_map(|policy| scopes_of(policy).into_iter().map(|scope| (scope, policy.mode)));
+        let of_extension =
+            self.extension.iter().flat_map(|extension| extension.scopes()).map(|scope| (scope, Mode::Enforce));
         let mut scopes = BTreeSet::new();
         for (scope, mode) in own.chain(of_extension) {
             scopes.extend(scope.previews().filter(|_| mode != Mode::Shadow));
             scopes.extend(scope.with_repairs(mode == Mode::Enforce));
         }
         scopes.into_iter().collect()
+    }
+
+    /// The kinds whose creation some policy judges itself, without the workloads that are only previewed.
+    pub fn judged_kinds(&self) -> Vec<Kind> {
+        let of_extension = self.extension.iter().flat_map(|extension| extension.scopes());
+        let scopes = self.policies.iter().flat_map(scopes_of).chain(of_extension);
+        let of_creations =
+            scopes.filter(|scope| scope.subresource.is_empty() && scope.operations.contains(&Operation::Create));
+        of_creations.map(|scope| scope.kind).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Whether the named policy, or an exception to it, depends on who makes the request.
+    pub fn asks_who(&self, name: &str) -> bool {
+        let exceptions =
+            || self.exceptions.iter().filter(|exception| exception.names(name)).map(|exception| &exception.matches);
+        let policy = || self.policy(name).into_iter();
+        let mut expressions =
+            policy().flat_map(Policy::expressions).chain(exceptions().filter_map(|given| given.when.as_ref()));
+        policy()
+            .flat_map(Policy::all_matches)
+            .chain(exceptions())
+            .any(|given| !given.users.is_empty() || !given.groups.is_empty())
+            || expressions.any(|code| code.expression.may_read(&["request", "userInfo"]))
     }
 
     /// What the policies read from the cluster, declared or implied: one entry for each kind.
@@ -95,10 +129,16 @@ impl PolicySet {
     fn reads_namespaces(&self) -> bool {
         let of_exceptions = || self.exceptions.iter().map(|exception| &exception.matches);
         let mut matches = self.policies.iter().flat_map(Policy::all_matches).chain(of_exceptions());
-        let mut expressions = self.policies.iter().flat_map(Policy::expressions).chain(of_exceptions().filter_map(|given| given.when.as_ref()));
+        let mut expressions = self
+            .policies
+            .iter()
+            .flat_map(Policy::expressions)
+            .chain(of_exceptions().filter_map(|given| given.when.as_ref()));
         let is_namespace = |name: &String| Kind::parse(name).is_ok_and(|kind| kind.matches(&Kind::NAMESPACE));
         matches.any(|given| needs_namespace(&given.namespace_selector))
-            || expressions.any(|code| code.expression.may_read(&["namespace"]) || code.expression.cluster_kinds().iter().any(is_namespace))
+            || expressions.any(|code| {
+                code.expression.may_read(&["namespace"]) || code.expression.cluster_kinds().iter().any(is_namespace)
+            })
     }
 
     fn reads_absent_pods(&self) -> bool {
@@ -113,7 +153,8 @@ impl PolicySet {
 
 /// Whether such a request is about a pod but does not carry it, so that the API server cannot see its labels.
 fn lacks_the_pod(kind: &Kind, subresource: &str) -> bool {
-    let carries_it = subresource.is_empty() || subresource == "status" || POD_SUBRESOURCES_WITH_RULES.contains(&subresource);
+    let carries_it =
+        subresource.is_empty() || subresource == "status" || POD_SUBRESOURCES_WITH_RULES.contains(&subresource);
     kind.matches(&Kind::BINDING) || (kind.matches(&Kind::POD) && !carries_it)
 }
 
@@ -132,14 +173,26 @@ fn scopes_of(policy: &Policy) -> Vec<Scope> {
                 operations: operations.iter().copied().collect::<BTreeSet<_>>().into_iter().collect(),
                 namespaces: given.namespaces.clone(),
                 namespace_selector: given.namespace_selector.clone(),
-                object_selector: if lacks_the_pod(kind, subresource) { Selector::default() } else { given.object_selector.clone() },
+                object_selector: if lacks_the_pod(kind, subresource) {
+                    Selector::default()
+                } else {
+                    given.object_selector.clone()
+                },
             };
             // `verify` alone looks at new objects only.
-            let is_wanted = |operation: &Operation| phase == Phase::Mutate || !policy.rules.is_empty() || *operation == Operation::Create;
+            let is_wanted = |operation: &Operation| {
+                phase == Phase::Mutate || !policy.rules.is_empty() || *operation == Operation::Create
+            };
             let operations: Vec<Operation> = given.operations.iter().copied().filter(is_wanted).collect();
             scopes.extend(subresources.iter().map(|subresource| scope(subresource, &operations)));
-            if phase == Phase::Validate && kind.matches(&Kind::POD) && operations.contains(&Operation::Update) && subresources.contains(&Text::new()) {
-                scopes.extend(POD_SUBRESOURCES_WITH_RULES.map(|name| scope(&Text::from_static(name), &[Operation::Update])));
+            if phase == Phase::Validate
+                && kind.matches(&Kind::POD)
+                && operations.contains(&Operation::Update)
+                && subresources.contains(&Text::new())
+            {
+                scopes.extend(
+                    POD_SUBRESOURCES_WITH_RULES.map(|name| scope(&Text::from_static(name), &[Operation::Update])),
+                );
             }
         }
     }

@@ -32,14 +32,26 @@ impl Run<'_> {
                 }
             }
             if policy.verifies && self.review.operation == Operation::Create && !self.is_left_alone() {
-                let pending = pending_changes.get_or_init(|| self.aside(self.review).mutate(object, &[], mode).findings);
-                findings.extend(pending.iter().filter(|finding| finding.origin.policy == policy.heading.origin.policy).filter_map(undone));
+                let pending =
+                    pending_changes.get_or_init(|| self.aside(self.review).mutate(object, &[], mode).findings);
+                findings.extend(
+                    pending
+                        .iter()
+                        .filter(|finding| finding.origin.policy == policy.heading.origin.policy)
+                        .filter_map(undone),
+                );
             }
         }
         findings
     }
 
-    fn run_rule(&self, policy: &Policy, rule: &Rule, object: &Json, findings: &mut Vec<Finding>) -> Result<(), Failure> {
+    fn run_rule(
+        &self,
+        policy: &Policy,
+        rule: &Rule,
+        object: &Json,
+        findings: &mut Vec<Finding>,
+    ) -> Result<(), Failure> {
         let clause = &rule.clause;
         let subject = if object.is_null() { &self.review.old_object } else { object };
         for item in self.items(clause, subject, CONTAINER_LISTS) {
@@ -53,7 +65,10 @@ impl Run<'_> {
             };
             let with_details = |details: Vec<String>| {
                 let message = if details.is_empty() { None } else { view.message(clause) };
-                details.into_iter().map(|detail| message.as_ref().map_or(detail.clone(), |message| format!("{message}: {detail}"))).collect()
+                details
+                    .into_iter()
+                    .map(|detail| message.as_ref().map_or(detail.clone(), |message| format!("{message}: {detail}")))
+                    .collect()
             };
             let messages: Vec<String> = match &rule.test {
                 Test::Require(code) if view.holds(code)? => Vec::new(),
@@ -61,13 +76,17 @@ impl Run<'_> {
                 Test::Deny(code) | Test::Warn(code) => match view.evaluate(code)? {
                     Some(value) if value.as_bool() == Some(true) => vec![or_else(format!("{} holds", code.brief()))],
                     Some(value) => with_details(messages_in(&value).ok_or_else(|| {
-                        failure(format!("{} gives {}, not a boolean, a string or a set of strings", code.brief(), value.brief()))
+                        failure(format!(
+                            "{} gives {}, not a boolean, a string or a set of strings",
+                            code.brief(),
+                            value.brief()
+                        ))
                     })?),
                     None => Vec::new(),
                 },
-                Test::Placement(rule) => {
-                    with_details(Judge { run: self, mode: self.mode_of(policy), object }.violations(&*view.resolve(rule)?)?)
-                }
+                Test::Placement(rule) => with_details(
+                    Judge { run: self, mode: self.mode_of(policy), object }.violations(&*view.resolve(rule)?)?,
+                ),
             };
             let kind = if matches!(rule.test, Test::Warn(_)) { FindingKind::Warning } else { FindingKind::Violation };
             findings.extend(messages.into_iter().map(|message| self.finding(kind, policy, &clause.origin, message)));
@@ -87,9 +106,11 @@ impl Run<'_> {
         if keys.filter(|key| !["metadata", "status"].contains(key)).any(|key| update.field(key) != stored.field(key)) {
             return;
         }
-        let identity = |finding: &Finding| (finding.origin.clone(), (!finding.is_error()).then(|| finding.message.clone()));
+        let identity =
+            |finding: &Finding| (finding.origin.clone(), (!finding.is_error()).then(|| finding.message.clone()));
         let unchanged = self.review.with_object(stored.clone());
-        let old: HashSet<_> = judge(&self.aside(&unchanged)).iter().filter(|finding| is_fault(finding)).map(identity).collect();
+        let old: HashSet<_> =
+            judge(&self.aside(&unchanged)).iter().filter(|finding| is_fault(finding)).map(identity).collect();
         findings.retain(|finding| !is_fault(finding) || !old.contains(&identity(finding)));
     }
 }

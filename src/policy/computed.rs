@@ -82,7 +82,10 @@ impl<T: Clone> Computed<T> {
         if let Self::PerRequest { expressions, .. } = self { expressions } else { &[] }
     }
 
-    pub fn resolve(&self, evaluate: impl Fn(&Code) -> Result<Option<Json>, rego::Error>) -> Result<Cow<'_, T>, rego::Error> {
+    pub fn resolve(
+        &self,
+        evaluate: impl Fn(&Code) -> Result<Option<Json>, rego::Error>,
+    ) -> Result<Cow<'_, T>, rego::Error> {
         let (node, file, expressions, read) = match self {
             Self::Fixed(value) => return Ok(Cow::Borrowed(value)),
             Self::PerRequest { node, file, expressions, read } => (node, file, expressions, read),
@@ -97,7 +100,8 @@ impl<T: Clone> Computed<T> {
             (problem, _) => {
                 let reason = problem.map_or("", |problem| &problem.message);
                 // Hints about YAML are no help with the result of an expression.
-                let help = problem.filter(|_| !reason.starts_with("expected")).and_then(|problem| problem.help.as_ref());
+                let help =
+                    problem.filter(|_| !reason.starts_with("expected")).and_then(|problem| problem.help.as_ref());
                 let help = help.map(|help| format!(" ({help})")).unwrap_or_default();
                 Err(failure(format!("the computed value is not valid: {reason}{help}")))
             }
@@ -109,7 +113,9 @@ fn filled<'a>(node: &Node, results: &mut impl Iterator<Item = &'a Json>) -> Node
     let value = match &node.value {
         _ if node.get(EXPRESSION_KEY).is_some() => return node_of(results.next().unwrap_or(&Json::NULL), &node.span),
         Value::List(items) => Value::List(items.iter().map(|item| filled(item, results)).collect()),
-        Value::Map(entries) => Value::Map(entries.iter().map(|(key, value)| (key.clone(), filled(value, results))).collect()),
+        Value::Map(entries) => {
+            Value::Map(entries.iter().map(|(key, value)| (key.clone(), filled(value, results))).collect())
+        }
         Value::Scalar { .. } => node.value.clone(),
     };
     Node { span: node.span.clone(), value }
@@ -119,7 +125,9 @@ fn node_of(json: &Json, span: &Span) -> Node {
     let key = |text: &Text| Key { span: span.clone(), text: text.clone() };
     let value = match json.view() {
         View::Array(items) => Value::List(items.iter().map(|item| node_of(item, span)).collect()),
-        View::Object(fields) => Value::Map(fields.iter().map(|(name, value)| (key(name), node_of(value, span))).collect()),
+        View::Object(fields) => {
+            Value::Map(fields.iter().map(|(name, value)| (key(name), node_of(value, span))).collect())
+        }
         View::String(text) => Value::Scalar { text: text.clone(), json: json.clone() },
         _ => Value::Scalar { text: json.to_string().into(), json: json.clone() },
     };

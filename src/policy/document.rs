@@ -127,30 +127,48 @@ impl Reader<'_> {
         let name_node = metadata.and_then(|metadata| self.required(&metadata, "name"));
         let name = name_node.and_then(|name| self.checked_text(name, "name", syntax::subdomain)).unwrap_or_default();
         let span = name_node.unwrap_or(node).span.clone();
-        let heading = Heading { origin: Origin::new(&name.as_str().into(), self.file, span.start), file: self.file.clone(), span };
+        let heading = Heading {
+            origin: Origin::new(&name.as_str().into(), self.file, span.start),
+            file: self.file.clone(),
+            span,
+        };
         let spec = self.required(&fields, "spec")?;
         Some((heading, self.fields(spec, "`spec`", spec_fields)?))
     }
 
     pub fn policy(&mut self, node: &Node, library: &Library) -> Option<Policy> {
         const MODES: &[(&str, Mode)] = &[("enforce", Mode::Enforce), ("warn", Mode::Warn), ("shadow", Mode::Shadow)];
-        const FAILURE_POLICIES: &[(&str, FailurePolicy)] = &[("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore)];
+        const FAILURE_POLICIES: &[(&str, FailurePolicy)] =
+            &[("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore)];
         let (heading, spec) = self.heading(node, POLICY_FIELDS)?;
-        let matches = self.required(&spec, "match").and_then(|node| self.policy_match(node, library)).unwrap_or_default();
+        let matches =
+            self.required(&spec, "match").and_then(|node| self.policy_match(node, library)).unwrap_or_default();
         let setting = Setting { name: &heading.origin.policy, kinds: &matches.kinds, library };
-        let steps = spec.get("mutate").map(|list| self.list(list, |reader, step| reader.step(step, &setting))).unwrap_or_default();
-        let rules = spec.get("validate").map(|list| self.list(list, |reader, rule| reader.rule(rule, &setting))).unwrap_or_default();
+        let steps = spec
+            .get("mutate")
+            .map(|list| self.list(list, |reader, step| reader.step(step, &setting)))
+            .unwrap_or_default();
+        let rules = spec
+            .get("validate")
+            .map(|list| self.list(list, |reader, rule| reader.rule(rule, &setting)))
+            .unwrap_or_default();
         let exclusion = |reader: &mut Self, node: &Node| Some((reader.exclusion(node, library)?, node.span.clone()));
         let mode = spec.get("mode").and_then(|node| self.choice(node, "mode", MODES)).unwrap_or(Mode::Enforce);
-        let failure_policy = spec.get("failurePolicy").and_then(|node| self.choice(node, "`failurePolicy`", FAILURE_POLICIES));
-        let on_error = spec.get("onError").and_then(|node| self.choice(node, "`onError`", &[("deny", false), ("allow", true)]));
+        let failure_policy =
+            spec.get("failurePolicy").and_then(|node| self.choice(node, "`failurePolicy`", FAILURE_POLICIES));
+        let on_error =
+            spec.get("onError").and_then(|node| self.choice(node, "`onError`", &[("deny", false), ("allow", true)]));
         let mut lookups = spec.get("lookups").map(|list| self.list(list, Self::lookup)).unwrap_or_default();
         let clauses = steps.iter().map(|step| &step.clause).chain(rules.iter().map(|rule| &rule.clause));
         lookups.extend(clauses.flat_map(|clause| &clause.implied_lookups).cloned().map(Lookup::of_all));
         let policy = Policy {
             exclusions: spec.get("exclude").map(|list| self.list(list, exclusion)).unwrap_or_default(),
             allows_on_error: on_error.unwrap_or(false),
-            failure_policy: failure_policy.unwrap_or(if mode == Mode::Enforce { FailurePolicy::Fail } else { FailurePolicy::Ignore }),
+            failure_policy: failure_policy.unwrap_or(if mode == Mode::Enforce {
+                FailurePolicy::Fail
+            } else {
+                FailurePolicy::Ignore
+            }),
             priority: spec.get("priority").and_then(|node| self.integer(node)).unwrap_or(0),
             params: spec.get("params").map_or_else(Json::empty_object, |node| self.params(node)),
             params_from: spec.get("paramsFrom").and_then(|node| Some((self.text(node)?, node.span.clone()))),
@@ -172,13 +190,16 @@ impl Reader<'_> {
         let policy = |reader: &mut Self, node: &Node| Some((reader.glob(node)?, node.span.clone()));
         let policies = self.required(&spec, "policies").map(|list| self.filled_list(list, policy));
         let matches = self.required(&spec, "match").and_then(|node| self.exclusion(node, library));
-        let is_given = |text: &str| if text.trim().is_empty() { Err("say why the exception is needed") } else { Ok(()) };
+        let is_given =
+            |text: &str| if text.trim().is_empty() { Err("say why the exception is needed") } else { Ok(()) };
         let reason = self.required(&spec, "reason").and_then(|node| self.checked_text(node, "reason", is_given));
         let is_date = |text: &str| match text.parse::<Date>() {
             Ok(_) if text.len() == "2030-12-31".len() => Ok(()),
             _ => Err("write year, month and day, as in 2030-12-31"),
         };
-        let expires = spec.get("expires").and_then(|node| Some((self.checked_text(node, "date", is_date)?.parse().ok()?, node.span.clone())));
+        let expires = spec
+            .get("expires")
+            .and_then(|node| Some((self.checked_text(node, "date", is_date)?.parse().ok()?, node.span.clone())));
         Some(Exception { heading, policies: policies?, matches: matches?, reason: reason?, expires })
     }
 
@@ -213,15 +234,24 @@ impl Reader<'_> {
 
     /// The checks that span several fields.
     fn check_whole(&mut self, policy: &Policy, spec: &Fields<'_>) {
-        let has_entries = |key| spec.get(key).is_some_and(|list| !matches!(&list.value, Value::List(items) if items.is_empty()));
+        let has_entries =
+            |key| spec.get(key).is_some_and(|list| !matches!(&list.value, Value::List(items) if items.is_empty()));
         let has_only_known_fields = spec.entries.iter().all(|(key, _)| POLICY_FIELDS.contains(&key.text.as_str()));
         if !has_entries("mutate") && !has_entries("validate") && has_only_known_fields {
-            self.error_with_help(&policy.heading.span, "this policy does nothing", "add a step under `mutate` or a rule under `validate`");
+            self.error_with_help(
+                &policy.heading.span,
+                "this policy does nothing",
+                "add a step under `mutate` or a rule under `validate`",
+            );
         }
         let operations = &policy.matches.operations;
         let only_reads = |operation: &Operation| matches!(operation, Operation::Delete | Operation::Connect);
         if !policy.steps.is_empty() && !operations.is_empty() && operations.iter().all(only_reads) {
-            self.error_with_help(&spec.span_of("mutate"), "these steps can never run", "steps run on CREATE and UPDATE");
+            self.error_with_help(
+                &spec.span_of("mutate"),
+                "these steps can never run",
+                "steps run on CREATE and UPDATE",
+            );
         }
         for code in policy.step_expressions() {
             if let Some(builtin) = code.expression.unrepeatable_builtin() {
@@ -242,7 +272,8 @@ impl Reader<'_> {
         for name in code.expression.cluster_kinds() {
             match Kind::parse(name) {
                 Err(help) => self.error_with_help(&code.span, format!("unknown kind `{name}`"), help),
-                Ok(kind) if kind.matches(&Kind::NAMESPACE) || lookups.iter().any(|lookup| lookup.kind.matches(&kind)) => {}
+                Ok(kind)
+                    if kind.matches(&Kind::NAMESPACE) || lookups.iter().any(|lookup| lookup.kind.matches(&kind)) => {}
                 Ok(_) => {
                     let message = format!("this reads {name} from the cluster, which the policy does not declare");
                     self.error_with_help(&code.span, message, format!("add `lookups: [{name}]` to `spec`"));

@@ -36,7 +36,11 @@ impl Documents {
                 if let Some(code) = exception.as_ref().and_then(|exception| exception.matches.when.as_ref())
                     && code.expression.reads_cluster()
                 {
-                    reader.error_with_help(&code.span, "an exception cannot read the cluster", "use `exclude` in the policy");
+                    reader.error_with_help(
+                        &code.span,
+                        "an exception cannot read the cluster",
+                        "use `exclude` in the policy",
+                    );
                 }
                 self.exceptions.extend(exception);
             }
@@ -65,15 +69,19 @@ impl Documents {
                 problems.push(with_suggestion(problem, glob.as_str()));
             }
         }
-        let by_name: HashMap<&str, &Policy> = self.policies.iter().map(|policy| (policy.heading.name(), policy)).collect();
+        let by_name: HashMap<&str, &Policy> =
+            self.policies.iter().map(|policy| (policy.heading.name(), policy)).collect();
         let inherited = self.policies.iter().map(|policy| {
             let (name, span) = policy.params_from.as_ref()?;
             let problem = match by_name.get(name.as_str()) {
                 None => with_suggestion(policy.heading.error(span, format!("no policy is named `{name}`")), name),
-                Some(Policy { params_from: Some((further, _)), .. }) => {
-                    policy.heading.error(span, format!("`{name}` has `paramsFrom` itself")).with_help(format!("name `{further}` here"))
+                Some(Policy { params_from: Some((further, _)), .. }) => policy
+                    .heading
+                    .error(span, format!("`{name}` has `paramsFrom` itself"))
+                    .with_help(format!("name `{further}` here")),
+                Some(base) if base.params.is_object() && policy.params.is_object() => {
+                    return Some(overlaid(&base.params, &policy.params));
                 }
-                Some(base) if base.params.is_object() && policy.params.is_object() => return Some(overlaid(&base.params, &policy.params)),
                 Some(_) => policy.heading.error(span, "`paramsFrom` needs the `params` of both policies to be maps"),
             };
             problems.push(problem);
@@ -87,8 +95,11 @@ impl Documents {
 }
 
 fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
-    const KINDS: &[(&str, DocumentKind)] =
-        &[("Policy", DocumentKind::Policy), ("Exception", DocumentKind::Exception), ("TestSuite", DocumentKind::TestSuite)];
+    const KINDS: &[(&str, DocumentKind)] = &[
+        ("Policy", DocumentKind::Policy),
+        ("Exception", DocumentKind::Exception),
+        ("TestSuite", DocumentKind::TestSuite),
+    ];
     let start = format!("a policy starts with `apiVersion: {API_VERSION}` and `kind: Policy`");
     let (Some(api_version), Some(kind)) = (node.get("apiVersion"), node.get("kind")) else {
         reader.error_with_help(&node.span, "this document has no `apiVersion` and `kind`", start);
@@ -99,7 +110,11 @@ fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
         return reader.choice(kind, "kind", KINDS);
     }
     if version.contains("usher") || closest(&version, [API_VERSION]).is_some() {
-        reader.error_with_help(&api_version.span, format!("unknown apiVersion `{version}`"), format!("did you mean `{API_VERSION}`?"));
+        reader.error_with_help(
+            &api_version.span,
+            format!("unknown apiVersion `{version}`"),
+            format!("did you mean `{API_VERSION}`?"),
+        );
     } else {
         let help = format!("{start}; keep other files outside the policy folder, or in a `tests` folder");
         reader.error_with_help(&kind.span, format!("a {name} of {version} is not a document that usher knows"), help);
@@ -113,7 +128,10 @@ fn report_duplicates<'a>(what: &str, headings: impl Iterator<Item = &'a Heading>
         let first = *first_uses.entry(heading.name()).or_insert(heading);
         if !std::ptr::eq(first, heading) {
             let problem = heading.error(&heading.span, format!("duplicate {what} name `{}`", heading.name()));
-            problems.push(problem.with_help(format!("it is first used at {}:{}; rename one", first.origin.file, first.origin.line)));
+            problems.push(
+                problem
+                    .with_help(format!("it is first used at {}:{}; rename one", first.origin.file, first.origin.line)),
+            );
         }
     }
 }

@@ -73,7 +73,8 @@ impl Reader<'_> {
         if conditions.operations.is_empty() {
             conditions.operations = vec![Operation::Create, Operation::Update];
         }
-        let is_cluster_scoped = |kind: &Kind| kind.known().is_some_and(|known| !known.is_namespaced) && !kind.matches(&Kind::NAMESPACE);
+        let is_cluster_scoped =
+            |kind: &Kind| kind.known().is_some_and(|known| !known.is_namespaced) && !kind.matches(&Kind::NAMESPACE);
         if let Some(kind) = conditions.kinds.iter().find(|kind| is_cluster_scoped(kind))
             && let Some(condition) = node.get("namespaces").or(node.get("namespaceSelector"))
         {
@@ -90,7 +91,11 @@ impl Reader<'_> {
     /// A match that takes requests out of a policy.
     pub fn exclusion(&mut self, node: &Node, library: &Library) -> Option<Match> {
         if self.entries(node)?.is_empty() {
-            self.error_with_help(&node.span, "a match without conditions would take out every request", "add a condition");
+            self.error_with_help(
+                &node.span,
+                "a match without conditions would take out every request",
+                "add a condition",
+            );
         }
         self.conditions(node, library, false)
     }
@@ -106,7 +111,8 @@ impl Reader<'_> {
             match key.text.as_str() {
                 "kinds" => conditions.kinds = self.filled_list(value, Self::kind),
                 "operations" => {
-                    conditions.operations = self.filled_list(value, |reader, item| reader.choice(item, "operation", &operations));
+                    conditions.operations =
+                        self.filled_list(value, |reader, item| reader.choice(item, "operation", &operations));
                 }
                 "subresources" => conditions.subresources = self.filled_list(value, Self::subresource),
                 "namespaces" => conditions.namespaces = self.filled_list(value, Self::namespace_glob),
@@ -129,8 +135,13 @@ impl Reader<'_> {
 
     fn namespace_glob(&mut self, node: &Node) -> Option<Glob> {
         let check = |text: &str| {
-            let is_valid = !text.is_empty() && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*' | b'?'));
-            if is_valid { Ok(()) } else { Err("only lower-case letters, digits, `-`, and the wildcards `*` and `?` are allowed") }
+            let is_valid = !text.is_empty()
+                && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*' | b'?'));
+            if is_valid {
+                Ok(())
+            } else {
+                Err("only lower-case letters, digits, `-`, and the wildcards `*` and `?` are allowed")
+            }
         };
         self.checked_text(node, "namespace", check).map(Glob::new)
     }

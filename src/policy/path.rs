@@ -13,7 +13,10 @@ pub enum Segment {
     /// `[0]`
     Index(usize),
     /// `[name=app]`
-    Keyed { key: Text, value: Text },
+    Keyed {
+        key: Text,
+        value: Text,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -61,7 +64,8 @@ impl Path {
 
     /// The part before the first list.
     pub fn fixed_start(&self) -> Pointer {
-        let key = |segment: &Segment| if let Segment::Key(key) = segment { Some(Token::Key(key.clone())) } else { None };
+        let key =
+            |segment: &Segment| if let Segment::Key(key) = segment { Some(Token::Key(key.clone())) } else { None };
         self.0.iter().map_while(key).collect()
     }
 
@@ -87,7 +91,11 @@ impl Path {
 
 /// What the key of a new `[key=value]` entry holds: a number where it looks like one, as in `[containerPort=80]`.
 pub fn entry_key_value(key: &str, value: &Text) -> Json {
-    value.parse::<i64>().ok().filter(|_| !["name", "key"].contains(&key)).map_or_else(|| value.clone().into(), Json::from)
+    value
+        .parse::<i64>()
+        .ok()
+        .filter(|_| !["name", "key"].contains(&key))
+        .map_or_else(|| value.clone().into(), Json::from)
 }
 
 fn has(entry: &Json, key: &str, value: &str) -> bool {
@@ -132,7 +140,9 @@ fn list_entry(text: &str) -> Result<(Segment, &str), &'static str> {
 /// A quoted string, or the text up to one of `ends`; and what follows it.
 fn word<'a>(text: &'a str, ends: &[char]) -> Result<(Text, &'a str), &'static str> {
     let (word, rest) = match text.chars().next() {
-        Some(quote @ ('"' | '\'')) => text.get(1..).and_then(|rest| rest.split_once(quote)).ok_or("a quote is not closed")?,
+        Some(quote @ ('"' | '\'')) => {
+            text.get(1..).and_then(|rest| rest.split_once(quote)).ok_or("a quote is not closed")?
+        }
         _ => text.split_at(text.find(ends).unwrap_or(text.len())),
     };
     if word.is_empty() { Err("a field's name is missing") } else { Ok((word.into(), rest)) }
@@ -145,7 +155,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn path_in(&mut self, node: &Node, text: &str) -> Option<Path> {
-        Path::parse(text).map_err(|help| self.error_with_help(&node.span, format!("`{text}` is not a valid path"), help)).ok()
+        Path::parse(text)
+            .map_err(|help| self.error_with_help(&node.span, format!("`{text}` is not a valid path"), help))
+            .ok()
     }
 }
 

@@ -79,12 +79,15 @@ impl<'a> Reader<'a> {
             Value::Map(_) => "a map".into(),
         };
         let help = match &node.value {
-            _ if node.get(EXPRESSION_KEY).is_some() => Some("`$rego` works only in the values of steps and rules, and in `message`"),
+            _ if node.get(EXPRESSION_KEY).is_some() => {
+                Some("`$rego` works only in the values of steps and rules, and in `message`")
+            }
             Value::Scalar { json, .. } if json.is_null() => Some("give it a value, or remove it"),
             _ if expected == "a list" => Some("put it in brackets, or start it with `- `"),
             _ => None,
         };
-        let mut problem = Diagnostic::error(self.file, node.span.clone(), format!("expected {expected}, found {found}"));
+        let mut problem =
+            Diagnostic::error(self.file, node.span.clone(), format!("expected {expected}, found {found}"));
         problem.help = help.map(String::from);
         self.problems.push(problem);
         None

@@ -28,7 +28,10 @@ pub enum PlacementRule {
     Tolerations(Vec<Json>),
     NodeSelector(Vec<(Text, Vec<Text>)>),
     /// A node is allowed if it is named or selected.
-    Nodes { names: Vec<Glob>, selector: Option<Selector> },
+    Nodes {
+        names: Vec<Glob>,
+        selector: Option<Selector>,
+    },
     Schedulable(bool),
 }
 
@@ -60,7 +63,8 @@ impl Reader<'_> {
             "allowedTolerations" => (allowed_tolerations, has_places, false),
             "allowedNodeSelector" => (allowed_node_selector, has_places, false),
             "allowedNodes" => {
-                let names_a_node: fn(&Kind) -> bool = |kind| kind.matches(&Kind::BINDING) || shape_of(kind) == Some(Shape::PodSpec);
+                let names_a_node: fn(&Kind) -> bool =
+                    |kind| kind.matches(&Kind::BINDING) || shape_of(kind) == Some(Shape::PodSpec);
                 let has_names_only = value.get("names").is_some() && value.get("selector").is_none();
                 (allowed_nodes, names_a_node, !has_names_only)
             }
@@ -82,7 +86,10 @@ fn allowed_tolerations(reader: &mut Reader<'_>, node: &Node) -> Option<Placement
 fn allowed_node_selector(reader: &mut Reader<'_>, node: &Node) -> Option<PlacementRule> {
     let allowed = reader.entries(node)?.iter().map(|(key, values)| {
         reader.passes(&key.span, &key.text, LABELS.key.0, LABELS.key.1);
-        (key.text.clone(), reader.list(values, |reader, value| reader.checked_text(value, LABELS.value.0, LABELS.value.1)))
+        (
+            key.text.clone(),
+            reader.list(values, |reader, value| reader.checked_text(value, LABELS.value.0, LABELS.value.1)),
+        )
     });
     Some(PlacementRule::NodeSelector(allowed.collect()))
 }
@@ -90,7 +97,11 @@ fn allowed_node_selector(reader: &mut Reader<'_>, node: &Node) -> Option<Placeme
 fn allowed_nodes(reader: &mut Reader<'_>, node: &Node) -> Option<PlacementRule> {
     let fields = reader.fields(node, "`allowedNodes`", &["names", "selector"])?;
     if fields.entries.is_empty() {
-        reader.error_with_help(&node.span, "`allowedNodes` needs `names` or `selector`", "to allow no node, write `names: []`");
+        reader.error_with_help(
+            &node.span,
+            "`allowedNodes` needs `names` or `selector`",
+            "to allow no node, write `names: []`",
+        );
     }
     let name = |reader: &mut Reader<'_>, node: &Node| Some(Glob::new(reader.text(node)?.to_lowercase()));
     Some(PlacementRule::Nodes {

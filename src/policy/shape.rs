@@ -22,24 +22,30 @@ pub fn check_types(reader: &mut Reader<'_>, span: &Span, verb: &Verb, for_each: 
         Verb::JsonPatch(operations) => operations.iter().filter_map(patch_write).collect(),
         _ => return,
     };
-    let mut problems = kinds.iter().flat_map(|kind| writes.iter().map(move |write| (kind, write))).filter_map(|(kind, (path, value))| {
-        let template = template_of(kind).unwrap_or_default();
-        let base = match for_each {
-            None => Vec::new(),
-            Some(ForEach::Containers) => [template, &["spec", "containers", ENTRY]].concat(),
-            Some(ForEach::List(list)) => [&list.keys()[..], &[ENTRY]].concat(),
-        };
-        let keys = [base, path.keys()].concat();
-        let sample = sample(keys.strip_prefix(template)?, value);
-        if kind.matches(&Kind::POD) || !template.is_empty() {
-            problem::<Pod>(&sample)
-        } else {
-            kind.is("storage.k8s.io", "StorageClass").then(|| problem::<StorageClass>(&sample))?
-        }
-    });
+    let mut problems = kinds.iter().flat_map(|kind| writes.iter().map(move |write| (kind, write))).filter_map(
+        |(kind, (path, value))| {
+            let template = template_of(kind).unwrap_or_default();
+            let base = match for_each {
+                None => Vec::new(),
+                Some(ForEach::Containers) => [template, &["spec", "containers", ENTRY]].concat(),
+                Some(ForEach::List(list)) => [&list.keys()[..], &[ENTRY]].concat(),
+            };
+            let keys = [base, path.keys()].concat();
+            let sample = sample(keys.strip_prefix(template)?, value);
+            if kind.matches(&Kind::POD) || !template.is_empty() {
+                problem::<Pod>(&sample)
+            } else {
+                kind.is("storage.k8s.io", "StorageClass").then(|| problem::<StorageClass>(&sample))?
+            }
+        },
+    );
     match problems.next() {
         Some(Problem::Type(reason)) => {
-            let help = if reason.ends_with("expected a string") { "put it in quotes" } else { "see `kubectl explain` for its type" };
+            let help = if reason.ends_with("expected a string") {
+                "put it in quotes"
+            } else {
+                "see `kubectl explain` for its type"
+            };
             reader.error_with_help(span, format!("this value does not fit the field: {reason}"), help);
         }
         Some(Problem::UnknownField(name)) => reader.warning(
@@ -62,19 +68,24 @@ fn patch_write(operation: &json_patch::PatchOperation) -> Option<(Path, Value)> 
 
 /// An object that has only this field.
 fn sample(keys: &[&str], value: &Value) -> Value {
-    let nested = keys.iter().rev().fold(value.clone(), |inner, &key| if key == ENTRY { json!([inner]) } else { json!({key: inner}) });
+    let nested = keys
+        .iter()
+        .rev()
+        .fold(value.clone(), |inner, &key| if key == ENTRY { json!([inner]) } else { json!({key: inner}) });
     with_quantities_as_text(nested, false)
 }
 
 /// The API server takes a number for a quantity; the typed model does not.
 fn with_quantities_as_text(value: Value, is_quantity: bool) -> Value {
-    let holds_quantities = |key: &str| is_quantity || ["limits", "requests", "overhead", "sizeLimit", "divisor"].contains(&key);
+    let holds_quantities =
+        |key: &str| is_quantity || ["limits", "requests", "overhead", "sizeLimit", "divisor"].contains(&key);
     match value {
         Value::Number(number) if is_quantity => number.to_string().into(),
         Value::Array(items) => items.into_iter().map(|item| with_quantities_as_text(item, false)).collect(),
-        Value::Object(fields) => {
-            fields.into_iter().map(|(key, value)| (key.clone(), with_quantities_as_text(value, holds_quantities(&key)))).collect()
-        }
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(key, value)| (key.clone(), with_quantities_as_text(value, holds_quantities(&key))))
+            .collect(),
         other => other,
     }
 }
@@ -93,7 +104,9 @@ fn problem<T: DeserializeOwned + Serialize>(sample: &Value) -> Option<Problem> {
 
 fn dropped_field(written: &Value, kept: &Value) -> Option<String> {
     match (written, kept) {
-        (Value::Array(written), Value::Array(kept)) => written.iter().zip(kept).find_map(|(written, kept)| dropped_field(written, kept)),
+        (Value::Array(written), Value::Array(kept)) => {
+            written.iter().zip(kept).find_map(|(written, kept)| dropped_field(written, kept))
+        }
         (Value::Object(written), Value::Object(kept)) => written.iter().find_map(|(key, value)| match kept.get(key) {
             Some(kept) => dropped_field(value, kept),
             None => (!value.is_null()).then(|| key.clone()),

@@ -98,7 +98,11 @@ impl Reader<'_> {
             "containers" => {
                 if let Some(kind) = setting.kind_without(|kind| pod_spec_of(kind).is_some()) {
                     let help = "give the path to the list, as in `spec.worker.containers`";
-                    self.error_with_help(&node.span, format!("usher does not know where a {kind} has containers"), help);
+                    self.error_with_help(
+                        &node.span,
+                        format!("usher does not know where a {kind} has containers"),
+                        help,
+                    );
                 }
                 Some(ForEach::Containers)
             }
@@ -108,7 +112,9 @@ impl Reader<'_> {
             origin: Origin::new(setting.name, self.file, span.start),
             span,
             when: fields.get("when").and_then(|node| self.code(node, setting.library)),
-            message: fields.get("message").and_then(|node| self.computed(node, setting.library, |reader, node| reader.text(node))),
+            message: fields
+                .get("message")
+                .and_then(|node| self.computed(node, setting.library, |reader, node| reader.text(node))),
             for_each,
             implied_lookups: Vec::new(),
         }
@@ -129,7 +135,9 @@ impl Reader<'_> {
         self.check_kinds(key, target, fields.get("at"), setting);
         let verb = self.computed(value, setting.library, read)?;
         match verb.fixed() {
-            Some(Verb::PinTo(names) | Verb::VolumeGroups(VolumeGroups { source: GroupSource::Names(names), .. })) if names.is_empty() => {
+            Some(Verb::PinTo(names) | Verb::VolumeGroups(VolumeGroups { source: GroupSource::Names(names), .. }))
+                if names.is_empty() =>
+            {
                 // A list whose entries are all invalid has had its errors.
                 self.filled_list(value.get("names").unwrap_or(value), |_, _| Some(()));
             }
@@ -139,7 +147,8 @@ impl Reader<'_> {
         if target == Target::VolumeGroups {
             let is_computed = value.get(super::reader::EXPRESSION_KEY).is_some();
             let sources = [("selector", LVM_VOLUME_GROUP), ("pool", REPLICATED_STORAGE_POOL)].into_iter();
-            clause.implied_lookups = sources.filter(|(key, _)| is_computed || value.get(key).is_some()).map(|(_, kind)| kind).collect();
+            clause.implied_lookups =
+                sources.filter(|(key, _)| is_computed || value.get(key).is_some()).map(|(_, kind)| kind).collect();
         }
         let reach = (target == Target::AnyField).then(|| reach_of(&key.text, value)).flatten().unwrap_or_default();
         let default = if key.text == "jsonPatch" { OnConflict::Overwrite } else { OnConflict::Keep };
@@ -163,7 +172,8 @@ impl Reader<'_> {
             (Target::Metadata | Target::AnyField, _) => true,
             (Target::Parameters, _) => is_storage_class(kind),
             (Target::VolumeGroups, _) => {
-                is_storage_class(kind) || (kind.group == DECKHOUSE && kind.known().is_some() && !kind.matches(&LVM_VOLUME_GROUP))
+                is_storage_class(kind)
+                    || (kind.group == DECKHOUSE && kind.known().is_some() && !kind.matches(&LVM_VOLUME_GROUP))
             }
             (_, None) => at.is_some() && kind.known().is_none(),
             (Target::NodeName, Some(shape)) => shape == Shape::PodSpec,
@@ -186,9 +196,10 @@ impl Reader<'_> {
 fn reach_of(verb: &str, value: &Node) -> Option<Vec<Pointer>> {
     let start = |node: &Node| Some(Path::parse(node.text()?).ok()?.fixed_start());
     match (verb, &value.value) {
-        ("jsonPatch", crate::yaml::Value::List(operations)) => {
-            operations.iter().map(|operation| Some(Path::from_rfc6901(operation.get("path")?.text()?).fixed_start())).collect()
-        }
+        ("jsonPatch", crate::yaml::Value::List(operations)) => operations
+            .iter()
+            .map(|operation| Some(Path::from_rfc6901(operation.get("path")?.text()?).fixed_start()))
+            .collect(),
         ("remove", _) => Some(vec![start(value)?]),
         _ => Some(vec![start(value.get("path")?)?]),
     }

@@ -52,8 +52,12 @@ impl Reader<'_> {
     /// The toleration as written, with its strings as strings.
     pub fn toleration(&mut self, node: &Node) -> Option<Json> {
         const OPERATORS: &[(&str, &str)] = &[("Equal", "Equal"), ("Exists", "Exists"), ("", "")];
-        const EFFECTS: &[(&str, &str)] =
-            &[("NoSchedule", "NoSchedule"), ("PreferNoSchedule", "PreferNoSchedule"), ("NoExecute", "NoExecute"), ("", "")];
+        const EFFECTS: &[(&str, &str)] = &[
+            ("NoSchedule", "NoSchedule"),
+            ("PreferNoSchedule", "PreferNoSchedule"),
+            ("NoExecute", "NoExecute"),
+            ("", ""),
+        ];
         let fields = self.fields(node, "a toleration", &["key", "operator", "value", "effect", "tolerationSeconds"])?;
         let read = fields.entries.iter().map(|(key, value)| {
             let value = match key.text.as_str() {
@@ -72,9 +76,17 @@ impl Reader<'_> {
         let (field, message, help) = if toleration.key.is_empty() && toleration.operator != "Exists" {
             ("operator", "a toleration without a key needs `operator: Exists`", "add the taint's `key`")
         } else if toleration.operator == "Exists" && !toleration.value.is_empty() {
-            ("value", "a toleration with `operator: Exists` cannot have a value", "remove `value`, or use `operator: Equal`")
+            (
+                "value",
+                "a toleration with `operator: Exists` cannot have a value",
+                "remove `value`, or use `operator: Equal`",
+            )
         } else if toleration.seconds.is_some() && toleration.effect != "NoExecute" {
-            ("tolerationSeconds", "`tolerationSeconds` needs `effect: NoExecute`", "change the effect, or remove the seconds")
+            (
+                "tolerationSeconds",
+                "`tolerationSeconds` needs `effect: NoExecute`",
+                "change the effect, or remove the seconds",
+            )
         } else {
             return Some(json);
         };
@@ -83,15 +95,18 @@ impl Reader<'_> {
     }
 
     pub fn selector(&mut self, node: &Node) -> Option<Selector> {
-        let is_bare = |entries: &[(_, Node)]| !entries.is_empty() && entries.iter().all(|(_, value)| value.text().is_some());
+        let is_bare =
+            |entries: &[(_, Node)]| !entries.is_empty() && entries.iter().all(|(_, value)| value.text().is_some());
         if is_bare(self.entries(node)?) && node.get("matchLabels").or(node.get("matchExpressions")).is_none() {
             self.error_with_help(&node.span, "this is not a label selector", "put the labels under `matchLabels`");
             return None;
         }
         let fields = self.fields(node, "a selector", &["matchLabels", "matchExpressions"])?;
         let labels = fields.get("matchLabels").and_then(|labels| self.string_map(labels, LABELS)).unwrap_or_default();
-        let mut requirements: Vec<Requirement> =
-            labels.into_iter().map(|(key, value)| Requirement { key, operator: Operator::In, values: vec![value] }).collect();
+        let mut requirements: Vec<Requirement> = labels
+            .into_iter()
+            .map(|(key, value)| Requirement { key, operator: Operator::In, values: vec![value] })
+            .collect();
         if let Some(expressions) = fields.get("matchExpressions") {
             requirements.extend(self.list(expressions, |reader, item| reader.requirement(item, Operator::FOR_LABELS)));
         }
@@ -99,7 +114,9 @@ impl Reader<'_> {
     }
 
     pub fn requirement(&mut self, node: &Node, operators: &[Operator]) -> Option<Requirement> {
-        self.requirement_with(node, operators, |reader, value| reader.checked_text(value, LABELS.value.0, LABELS.value.1))
+        self.requirement_with(node, operators, |reader, value| {
+            reader.checked_text(value, LABELS.value.0, LABELS.value.1)
+        })
     }
 
     fn requirement_with(

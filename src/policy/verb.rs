@@ -68,7 +68,9 @@ pub const VERBS: &[(&str, Target, Read<Verb>)] = &[
     ("nodeAffinity", Target::Affinity, node_affinity),
     ("pinTo", Target::Affinity, |reader, node| Some(Verb::PinTo(distinct(reader.list(node, Reader::node_name))))),
     ("nodeName", Target::NodeName, |reader, node| reader.node_name(node).map(Verb::NodeName)),
-    ("storageParameters", Target::Parameters, |reader, node| reader.string_map(node, PARAMETERS).map(Verb::StorageParameters)),
+    ("storageParameters", Target::Parameters, |reader, node| {
+        reader.string_map(node, PARAMETERS).map(Verb::StorageParameters)
+    }),
     ("volumeGroups", Target::VolumeGroups, volume_groups),
     ("labels", Target::Metadata, |reader, node| reader.string_map(node, LABELS).map(Verb::Labels)),
     ("annotations", Target::Metadata, |reader, node| reader.string_map(node, ANNOTATIONS).map(Verb::Annotations)),
@@ -95,8 +97,13 @@ fn node_affinity(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
 
 fn volume_groups(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
     let lvm_name = |text: &str| {
-        let is_valid = text.starts_with(|c| c != '-') && text.chars().all(|c| c.is_ascii_alphanumeric() || "+_.-".contains(c));
-        if is_valid { Ok(()) } else { Err("LVM allows letters, digits, `+`, `_`, `.` and `-`, and no `-` at the start") }
+        let is_valid =
+            text.starts_with(|c| c != '-') && text.chars().all(|c| c.is_ascii_alphanumeric() || "+_.-".contains(c));
+        if is_valid {
+            Ok(())
+        } else {
+            Err("LVM allows letters, digits, `+`, `_`, `.` and `-`, and no `-` at the start")
+        }
     };
     let fields = reader.fields(node, "`volumeGroups`", &["names", "selector", "pool", "thinPool", "format"])?;
     let thin_pool = fields.get("thinPool").and_then(|name| reader.checked_text(name, "thin pool name", lvm_name));
@@ -105,7 +112,9 @@ fn volume_groups(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
     let source = match key.text.as_str() {
         "selector" => GroupSource::Selector(reader.selector(value)?),
         "pool" => GroupSource::Pool(reader.text(value)?),
-        _ => GroupSource::Names(reader.list(value, |reader, name| reader.checked_text(name, "volume group name", lvm_name))),
+        _ => GroupSource::Names(
+            reader.list(value, |reader, name| reader.checked_text(name, "volume group name", lvm_name)),
+        ),
     };
     Some(Verb::VolumeGroups(VolumeGroups { source, thin_pool, is_for_common_scheduler: format.is_some() }))
 }
@@ -188,5 +197,7 @@ fn patch_operation(reader: &mut Reader<'_>, node: &Node) -> Option<json_patch::P
         };
         json.as_object_mut()?.insert(operand.into(), serde_json::to_value(value).ok()?);
     }
-    serde_json::from_value(json).map_err(|error| reader.error(&node.span, format!("invalid patch operation: {error}"))).ok()
+    serde_json::from_value(json)
+        .map_err(|error| reader.error(&node.span, format!("invalid patch operation: {error}")))
+        .ok()
 }

@@ -44,13 +44,26 @@ impl Work<'_, '_> {
         for list in self.locate_or_create(path)? {
             // The API server fills in defaults between two calls, so a named entry may come back with more fields.
             let has_grown = |entry: &Json| value.get("name").is_some() && includes(entry, value);
-            let is_it = |entry: &Json| key.map_or_else(|| entry == value || has_grown(entry), |key| entry.get(key) == value.get(key));
+            let is_it = |entry: &Json| {
+                key.map_or_else(|| entry == value || has_grown(entry), |key| entry.get(key) == value.get(key))
+            };
             if !self.editor.entries(&list)?.iter().any(is_it) {
-                self.editor.append(self.by, &list, value.clone(), Some(format!("added {} to {list}", value.brief())))?;
+                self.editor.append(
+                    self.by,
+                    &list,
+                    value.clone(),
+                    Some(format!("added {} to {list}", value.brief())),
+                )?;
             }
-            let Some(index) = self.editor.entries(&list)?.iter().position(is_it).filter(|_| key.is_some()) else { continue };
+            let Some(index) = self.editor.entries(&list)?.iter().position(is_it).filter(|_| key.is_some()) else {
+                continue;
+            };
             let field = list.index(index);
-            let received = self.editor.as_received(&list).and_then(|entries| entries.items().iter().find(|entry| is_it(entry))).cloned();
+            let received = self
+                .editor
+                .as_received(&list)
+                .and_then(|entries| entries.items().iter().find(|entry| is_it(entry)))
+                .cloned();
             let on_conflict = match self.by.step.on_conflict {
                 OnConflict::Deny if received.as_ref().is_none_or(has_grown) => OnConflict::Keep,
                 on_conflict => on_conflict,
@@ -64,7 +77,8 @@ impl Work<'_, '_> {
     /// need not be removed or moved again.
     pub(super) fn json_patch(&mut self, operations: &[Operation]) -> Result<(), Failure> {
         let before = self.base.read(&self.editor.object).clone();
-        let mut patched = serde_json::to_value(&before).map_err(|_| failure("the object is nested too deeply for `jsonPatch`"))?;
+        let mut patched =
+            serde_json::to_value(&before).map_err(|_| failure("the object is nested too deeply for `jsonPatch`"))?;
         for operation in operations {
             let is_gone = |path: &str| {
                 let parent = path.rsplit_once('/').and_then(|(parent, _)| patched.pointer(parent));
@@ -74,8 +88,9 @@ impl Work<'_, '_> {
                 Operation::Test(test) if patched.pointer(test.path.as_str()) != Some(&test.value) => return Ok(()),
                 Operation::Remove(remove) if is_gone(remove.path.as_str()) => {}
                 Operation::Move(relocation) if is_gone(relocation.from.as_str()) => {}
-                _ => json_patch::patch(&mut patched, std::slice::from_ref(operation))
-                    .map_err(|error| failure(format!("the patch does not apply at {}: {}", operation.path(), error.kind)))?,
+                _ => json_patch::patch(&mut patched, std::slice::from_ref(operation)).map_err(|error| {
+                    failure(format!("the patch does not apply at {}: {}", operation.path(), error.kind))
+                })?,
             }
         }
         let base = self.base.clone();
@@ -129,7 +144,9 @@ impl Work<'_, '_> {
 fn includes(whole: &Json, part: &Json) -> bool {
     match (whole.view(), part.view()) {
         (View::Object(_), View::Object(fields)) => fields.iter().all(|(key, value)| includes(whole.field(key), value)),
-        (View::Array(entries), View::Array(wanted)) => wanted.iter().all(|value| entries.iter().any(|entry| includes(entry, value))),
+        (View::Array(entries), View::Array(wanted)) => {
+            wanted.iter().all(|value| entries.iter().any(|entry| includes(entry, value)))
+        }
         _ => whole == part,
     }
 }

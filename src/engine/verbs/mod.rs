@@ -25,12 +25,16 @@ impl Work<'_, '_> {
         match verb {
             Verb::Tolerations(tolerations) => self.in_places(|work, place| work.tolerations(place, tolerations)),
             Verb::NodeSelector(entries) => self.in_places(|work, place| work.add_keys(&place.node_selector(), entries)),
-            Verb::NodeAffinity { required, preferred } => self.in_places(|work, place| work.node_affinity(place, required, preferred)),
+            Verb::NodeAffinity { required, preferred } => {
+                self.in_places(|work, place| work.node_affinity(place, required, preferred))
+            }
             Verb::PinTo(nodes) => self.in_places(|work, place| work.pin(place, nodes)),
             Verb::NodeName(node) => self.in_places(|work, place| work.node_name(place, node)),
             Verb::StorageParameters(entries) => self.add_keys(&Pointer::fixed(&["parameters"]), entries),
             Verb::VolumeGroups(groups) => self.volume_groups(groups),
-            Verb::Labels(entries) => self.in_places(|work, place| work.add_keys(&place.root.then(&["metadata", "labels"]), entries)),
+            Verb::Labels(entries) => {
+                self.in_places(|work, place| work.add_keys(&place.root.then(&["metadata", "labels"]), entries))
+            }
             Verb::Annotations(entries) => {
                 self.in_places(|work, place| work.add_keys(&place.root.then(&["metadata", "annotations"]), entries))
             }
@@ -47,7 +51,9 @@ impl Work<'_, '_> {
     }
 
     fn add_keys(&mut self, map: &Pointer, entries: &Entries) -> Result<(), Failure> {
-        entries.iter().try_for_each(|(key, value)| self.editor.assign(self.by, map.key(key.clone()), value.clone().into()))
+        entries
+            .iter()
+            .try_for_each(|(key, value)| self.editor.assign(self.by, map.key(key.clone()), value.clone().into()))
     }
 }
 
@@ -61,7 +67,8 @@ fn places_of(step: &Step, kind: &Kind, object: &Json, base: &Pointer) -> Vec<Pla
     let roots = step.at.iter().flat_map(|at| {
         at.path.locate(object, base).into_iter().filter(|root| !at.only_if_present || !root.read(object).is_null())
     });
-    let shape_at = |root: &Pointer| known.iter().find(|place| place.root == *root).map_or(Shape::PodSpec, |place| place.shape);
+    let shape_at =
+        |root: &Pointer| known.iter().find(|place| place.root == *root).map_or(Shape::PodSpec, |place| place.shape);
     roots.map(|root| Place { shape: shape_at(&root), root }).collect()
 }
 

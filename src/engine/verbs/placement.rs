@@ -38,10 +38,16 @@ impl Work<'_, '_> {
         // Nobody chose the API server's 300 seconds, so they are no conflict.
         let received = received.filter(|received| !received.is_default()).map(|received| seconds(&received));
         let field = entry.then(&["tolerationSeconds"]);
-        self.editor.settle(self.by, Wish { field, value: seconds(wanted), received, on_conflict: self.by.step.on_conflict })
+        self.editor
+            .settle(self.by, Wish { field, value: seconds(wanted), received, on_conflict: self.by.step.on_conflict })
     }
 
-    pub(super) fn node_affinity(&mut self, place: &Place, required: &[Requirement], preferred: &[Json]) -> Result<(), Failure> {
+    pub(super) fn node_affinity(
+        &mut self,
+        place: &Place,
+        required: &[Requirement],
+        preferred: &[Json],
+    ) -> Result<(), Failure> {
         let list = place.root.then(REQUIRED_TERMS);
         let terms = affinity::require(self.editor.entries(&list)?, required);
         if terms != self.editor.entries(&list)? {
@@ -80,7 +86,12 @@ impl Work<'_, '_> {
     pub(super) fn node_name(&mut self, place: &Place, node: &Text) -> Result<(), Failure> {
         let field = place.root.then(&["nodeName"]);
         let received = self.editor.as_received(&field).filter(|name| name.as_str() != Some("")).cloned();
-        let wish = Wish { field, value: node.clone().into(), received: received.clone(), on_conflict: self.by.step.on_conflict };
+        let wish = Wish {
+            field,
+            value: node.clone().into(),
+            received: received.clone(),
+            on_conflict: self.by.step.on_conflict,
+        };
         self.editor.settle(self.by, wish)?;
         let spec = place.root.read(&self.editor.object);
         if spec.str_at(&["nodeName"]) != node.as_str() || received.as_ref() == spec.get("nodeName") {

@@ -39,7 +39,9 @@ impl Form {
             "topolvm.io" | "topolvm.cybozu.com" => format!("set `{provisioner}/device-class` with `storageParameters`"),
             "linstor.csi.linbit.com" => format!("set `{provisioner}/storagePool` with `storageParameters`"),
             "replicated.csi.storage.deckhouse.io" => {
-                format!("its `{provisioner}/storagePool` names a pool: put the groups there, or use `format: common-scheduler`")
+                format!(
+                    "its `{provisioner}/storagePool` names a pool: put the groups there, or use `format: common-scheduler`"
+                )
             }
             _ => "set the driver's own parameter with `storageParameters`".into(),
         };
@@ -61,7 +63,9 @@ impl Form {
     fn lvm_type(self) -> Option<(Keys, [&'static str; 2])> {
         match self {
             Self::OpenEbs => None,
-            Self::DeckhouseLocal => Some((&["parameters", "local.csi.storage.deckhouse.io/lvm-type"], ["Thick", "Thin"])),
+            Self::DeckhouseLocal => {
+                Some((&["parameters", "local.csi.storage.deckhouse.io/lvm-type"], ["Thick", "Thin"]))
+            }
             Self::CommonScheduler => Some((&["parameters", "csi.storage.deckhouse.io/lvm-type"], ["Thick", "Thin"])),
             Self::LocalStorageClass => Some((&["spec", "lvm", "type"], ["Thick", "Thin"])),
             Self::ReplicatedStoragePool => Some((&["spec", "type"], ["LVM", "LVMThin"])),
@@ -121,21 +125,37 @@ impl Work<'_, '_> {
             sole_thin_pool: None,
         };
         let (groups, source): (BTreeSet<Group>, _) = match &wanted.source {
-            GroupSource::Names(names) => (names.iter().map(|name| group(name, None)).collect(), "the list of names is empty".into()),
+            GroupSource::Names(names) => {
+                (names.iter().map(|name| group(name, None)).collect(), "the list of names is empty".into())
+            }
             GroupSource::Selector(selector) => {
                 let all = cluster.list(&LVM_VOLUME_GROUP, "")?;
-                let selected = all.iter().map(|each| each.json()).filter(|each| selector.matches(labels(each))).map(|each| Group {
-                    name_on_host: each.str_at(&["spec", "actualVGNameOnTheNode"]).into(),
-                    sole_thin_pool: if let [pool] = each.at(&["spec", "thinPools"]).items() { Some(pool.str_at(&["name"]).into()) } else { None },
-                    ..group(each.str_at(&["metadata", "name"]), None)
-                });
+                let selected =
+                    all.iter().map(|each| each.json()).filter(|each| selector.matches(labels(each))).map(|each| {
+                        Group {
+                            name_on_host: each.str_at(&["spec", "actualVGNameOnTheNode"]).into(),
+                            sole_thin_pool: if let [pool] = each.at(&["spec", "thinPools"]).items() {
+                                Some(pool.str_at(&["name"]).into())
+                            } else {
+                                None
+                            },
+                            ..group(each.str_at(&["metadata", "name"]), None)
+                        }
+                    });
                 (selected.collect(), format!("no LVMVolumeGroup matches {}", Json::from(selector.to_string()).brief()))
             }
             GroupSource::Pool(name) => {
                 let pool = cluster.get(&REPLICATED_STORAGE_POOL, "", name)?;
                 let entries = pool.iter().flat_map(|pool| pool.json().at(&["spec", "lvmVolumeGroups"]).items());
-                let groups = entries.map(|entry| group(entry.str_at(&["name"]), entry.field("thinPoolName").as_str())).collect();
-                (groups, format!("ReplicatedStoragePool {name} {}", if pool.is_some() { "has none" } else { "does not exist" }))
+                let groups =
+                    entries.map(|entry| group(entry.str_at(&["name"]), entry.field("thinPoolName").as_str())).collect();
+                (
+                    groups,
+                    format!(
+                        "ReplicatedStoragePool {name} {}",
+                        if pool.is_some() { "has none" } else { "does not exist" }
+                    ),
+                )
             }
         };
         if groups.is_empty() { Err(failure(format!("no volume group found: {source}"))) } else { Ok(groups) }
@@ -150,7 +170,9 @@ impl Work<'_, '_> {
         let entries = groups.iter().map(|group| match group.thin_pool.as_ref().or(group.sole_thin_pool.as_ref()) {
             _ if !is_thin => Ok((group.name.as_str(), None)),
             Some(pool) => Ok((group.name.as_str(), Some(pool.as_str()))),
-            None => Err(failure(format!("volumes are thin, but no thin pool is known for {}; give `thinPool`", group.name))),
+            None => {
+                Err(failure(format!("volumes are thin, but no thin pool is known for {}; give `thinPool`", group.name)))
+            }
         });
         let list = render(form, &entries.collect::<Result<Vec<_>, _>>()?);
         self.editor.assign(self.by, Pointer::fixed(form.list()), list.clone())?;
@@ -158,11 +180,13 @@ impl Work<'_, '_> {
             return Ok(());
         }
         // The driver refuses a list without these. Where the request has them, they decided the list's form.
-        let volume_type = (form == Form::DeckhouseLocal).then_some((&["parameters", "local.csi.storage.deckhouse.io/type"] as Keys, "lvm"));
+        let volume_type = (form == Form::DeckhouseLocal)
+            .then_some((&["parameters", "local.csi.storage.deckhouse.io/type"] as Keys, "lvm"));
         for (keys, value) in [(type_field, if is_thin { thin } else { thick })].into_iter().chain(volume_type) {
             let field = Pointer::fixed(keys);
             let received = self.editor.as_received(&field).cloned();
-            self.editor.settle(self.by, Wish { field, value: value.into(), received, on_conflict: OnConflict::Keep })?;
+            self.editor
+                .settle(self.by, Wish { field, value: value.into(), received, on_conflict: OnConflict::Keep })?;
         }
         Ok(())
     }
@@ -173,7 +197,13 @@ impl Work<'_, '_> {
         let (key, value) = match names.first() {
             // The driver reads `volgroup` as a regular expression too, in which `+` would not match itself.
             Some(name) if names.len() == 1 && !name.contains('+') => ("volgroup", name.to_string()),
-            _ => ("vgpattern", format!("^({})$", names.iter().map(|name| name.replace('.', "\\.").replace('+', "\\+")).collect::<Vec<_>>().join("|"))),
+            _ => (
+                "vgpattern",
+                format!(
+                    "^({})$",
+                    names.iter().map(|name| name.replace('.', "\\.").replace('+', "\\+")).collect::<Vec<_>>().join("|")
+                ),
+            ),
         };
         let field = Pointer::fixed(&["parameters", key]);
         let own = self.own_list(Form::OpenEbs);
@@ -186,10 +216,16 @@ impl Work<'_, '_> {
             self.editor.assign(self.by, field.clone(), value.as_str().into())?;
             if field.read(&self.editor.object).as_str() == Some(&value) {
                 for field in others {
-                    self.editor.settle(self.by, Wish { field, value: Json::NULL, received: None, on_conflict: self.by.step.on_conflict })?;
+                    self.editor.settle(
+                        self.by,
+                        Wish { field, value: Json::NULL, received: None, on_conflict: self.by.step.on_conflict },
+                    )?;
                 }
                 if groups.iter().any(|group| group.thin_pool.is_some()) {
-                    self.editor.warn(self.by, "OpenEBS names its thin pool itself, so `thinPool` is not used; see its `thinProvision`".into());
+                    self.editor.warn(
+                        self.by,
+                        "OpenEBS names its thin pool itself, so `thinPool` is not used; see its `thinProvision`".into(),
+                    );
                 }
             }
         }
@@ -204,7 +240,8 @@ impl Work<'_, '_> {
 fn open_ebs_keys(class: &Json) -> impl Iterator<Item = Pointer> {
     ["volgroup", "vgpattern"].into_iter().flat_map(move |wanted| {
         let keys = class.field("parameters").fields().iter().map(|(key, _)| key);
-        keys.filter(move |key| key.eq_ignore_ascii_case(wanted)).map(|key| Pointer::fixed(&["parameters"]).key(key.clone()))
+        keys.filter(move |key| key.eq_ignore_ascii_case(wanted))
+            .map(|key| Pointer::fixed(&["parameters"]).key(key.clone()))
     })
 }
 
@@ -214,9 +251,14 @@ fn render(form: Form, groups: &[(&str, Option<&str>)]) -> Json {
         let pool = match form {
             // Go's field names, as the scheduler's own encoder writes them.
             Form::CommonScheduler => {
-                return Json::object([("Name", name.into()), ("Thin", Json::object([("PoolName", pool.unwrap_or_default().into())]))]);
+                return Json::object([
+                    ("Name", name.into()),
+                    ("Thin", Json::object([("PoolName", pool.unwrap_or_default().into())])),
+                ]);
             }
-            Form::ReplicatedStoragePool | Form::ReplicatedStorageClass => pool.map(|pool| ("thinPoolName", pool.into())),
+            Form::ReplicatedStoragePool | Form::ReplicatedStorageClass => {
+                pool.map(|pool| ("thinPoolName", pool.into()))
+            }
             _ => pool.map(|pool| ("thin", Json::object([("poolName", pool.into())]))),
         };
         Json::object([("name", name.into())].into_iter().chain(pool))
