@@ -6,6 +6,8 @@ mod identity;
 mod made;
 mod renewal;
 mod store;
+#[cfg(test)]
+mod tests;
 mod trust;
 
 use std::path::{Path, PathBuf};
