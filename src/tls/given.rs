@@ -2,7 +2,7 @@
 //! sees the symbolic link swaps of a mounted Secret.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
@@ -18,8 +18,6 @@ pub const INTERVAL: Duration = Duration::from_secs(1);
 const SETTLING: Duration = Duration::from_secs(2);
 /// Other replicas get their files minutes apart, and serve the old pair until then.
 const OLD_CA_STAYS: Duration = Duration::from_secs(3600);
-/// A longer wait for the API server to trust the new CA is reported.
-const USUAL_WAIT: Duration = Duration::from_secs(300);
 
 pub struct Given {
     certificate: PathBuf,
@@ -27,12 +25,11 @@ pub struct Given {
     serving: Option<Identity>,
     /// The CAs of earlier pairs, each with the time until which it stays in the bundle.
     retired: Vec<(Certificate, Timestamp)>,
-    waiting_since: Option<Instant>,
 }
 
 impl Given {
     pub fn new(certificate: PathBuf, key: PathBuf) -> Self {
-        Self { certificate, key, serving: None, retired: Vec::new(), waiting_since: None }
+        Self { certificate, key, serving: None, retired: Vec::new() }
     }
 
     fn read(&self, now: Timestamp) -> anyhow::Result<Identity> {
@@ -51,10 +48,12 @@ impl Given {
 
         let has_new_ca = chain::trusted_until(&read.chain, &old.bundle).is_none();
         let is_new = read.chain != old.chain;
-        // An old bundle that already names the new CA may itself have reached the API server only just now.
-        let must_wait = match trust.filter(|_| is_new && old.expires > later(now, INTERVAL * 2)) {
-            Some(trust) => !trust.covers(&read.chain, if has_new_ca { SETTLING } else { Duration::ZERO }).await,
-            None => false,
+        let (must_wait, problem) = match trust.filter(|_| is_new && old.expires > later(now, INTERVAL * 2)) {
+            Some(trust) => {
+                let settling = if has_new_ca { SETTLING } else { Duration::ZERO };
+                (!trust.covers(&read.chain, settling).await, trust.problem())
+            }
+            None => (false, None),
         };
 
         self.retired.retain(|(ca, until)| *until > now && !old.bundle.contains(ca));
@@ -63,10 +62,6 @@ impl Given {
         let mut bundle = read.bundle.clone();
         bundle.extend(self.retired.iter().map(|(ca, _)| ca.clone()).filter(|ca| !read.bundle.contains(ca)));
 
-        self.waiting_since = must_wait.then(|| self.waiting_since.unwrap_or_else(Instant::now));
-        let problem = self.waiting_since.filter(|since| since.elapsed() > USUAL_WAIT).map(|_| {
-            "the new certificate is not in use, because the webhook configurations do not trust its CA".to_owned()
-        });
         let mut identity = if must_wait { old.clone() } else { read };
         self.serving = Some(identity.clone());
         identity.bundle = bundle;

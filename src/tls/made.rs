@@ -31,9 +31,10 @@ impl Made {
 
     pub(super) async fn refresh(&mut self, trust: Option<&mut Trust>) -> anyhow::Result<Offer> {
         let settling = (self.wanted.ca_lifetime / 20).min(Duration::from_secs(60));
-        let mut trusted = None;
+        let (mut trusted, mut problem) = (None, None);
         if let (Some(next), Some(trust)) = (self.last.next_ca(), trust) {
             trusted = trust.covers(std::slice::from_ref(&next), settling).await.then_some(next);
+            problem = trust.problem();
         }
         let renew = |stored: &Files| {
             // If the files were deleted, putting them back spares the clients a new CA.
@@ -44,6 +45,6 @@ impl Made {
             files.renewed(&self.wanted, Timestamp::now(), trusted.is_some() && files.next_ca() == trusted)
         };
         self.last = self.store.update(renew).await?;
-        Ok(Offer { identity: self.last.identity()?, problem: None })
+        Ok(Offer { identity: self.last.identity()?, problem })
     }
 }

@@ -43,7 +43,7 @@ pub struct Settings {
 /// What a source would have the server present.
 struct Offer {
     identity: Identity,
-    problem: Option<String>,
+    problem: Option<&'static str>,
 }
 
 /// What the server presents at one moment.

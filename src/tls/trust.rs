@@ -9,17 +9,25 @@ use super::chain::{self, Certificate};
 
 const CONFIGURATION: &str = "usher";
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A longer wait is reported as a fault.
+const USUAL_WAIT: Duration = Duration::from_secs(300);
 
 /// Reads the registered `caBundle`s back. Another replica may be the one that writes them, or they may be paused,
 /// so having handed a bundle over proves nothing.
 pub struct Trust {
     client: kube::Client,
-    seen: Option<(Vec<Certificate>, Instant)>,
+    wait: Option<Wait>,
+}
+
+struct Wait {
+    chain: Vec<Certificate>,
+    began: Instant,
+    covered_since: Option<Instant>,
 }
 
 impl Trust {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, seen: None }
+        Self { client, wait: None }
     }
 
     /// Whether every registered webhook has accepted this chain for `settling`, in which each API server learns of it.
@@ -29,8 +37,23 @@ impl Trust {
         };
         let bundles = tokio::time::timeout(PATIENCE, self.bundles()).await;
         let is_covered = matches!(bundles, Ok(Ok(bundles)) if bundles.iter().all(accepts));
-        self.seen.take_if(|(seen, _)| !is_covered || seen != chain);
-        is_covered && self.seen.get_or_insert_with(|| (chain.to_vec(), Instant::now())).1.elapsed() >= settling
+        self.wait.take_if(|wait| wait.chain != chain);
+        let wait = self.wait.get_or_insert_with(|| {
+            if !is_covered {
+                tracing::info!("a new CA waits for the API server to trust it");
+            }
+            Wait { chain: chain.to_vec(), began: Instant::now(), covered_since: None }
+        });
+        wait.covered_since = is_covered.then(|| wait.covered_since.unwrap_or_else(Instant::now));
+        wait.covered_since.is_some_and(|since| since.elapsed() >= settling)
+    }
+
+    /// What to report while the chain last asked about is still waiting.
+    pub fn problem(&self) -> Option<&'static str> {
+        let is_stuck = |wait: &Wait| wait.covered_since.is_none() && wait.began.elapsed() > USUAL_WAIT;
+        self.wait.as_ref().is_some_and(is_stuck).then_some(
+            "a new CA cannot be used, because it is not found in the `caBundle` of the webhook configurations",
+        )
     }
 
     async fn bundles(&self) -> kube::Result<Vec<Vec<u8>>> {
