@@ -22,7 +22,6 @@ use tokio_rustls::TlsAcceptor;
 use super::activity::{Activity, Connections, Seat, Stage, Watched};
 use super::{Life, Shared};
 
-pub const MOST_CONNECTIONS: usize = 1_024;
 /// For a TLS handshake, and for a request's headers.
 const SLOW: Duration = Duration::from_secs(10);
 /// For headers, and the most that a connection reads ahead.

@@ -24,6 +24,8 @@ use tokio::sync::watch;
 use crate::driver::Driver;
 use crate::tls::Certificates;
 
+/// Together they fit the common limit of 1,024 open files.
+const MOST_CONNECTIONS: usize = 800;
 const MOST_ADMIN_CONNECTIONS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -109,7 +111,7 @@ impl Server {
         let webhook = Listener {
             router: webhook::routes(shared.clone()),
             connections: shared.connections.clone(),
-            most_connections: listener::MOST_CONNECTIONS,
+            most_connections: MOST_CONNECTIONS,
             idle_timeout: settings.idle_timeout,
             tls: Some(shared.clone()),
             last_complaint: Default::default(),

@@ -40,13 +40,13 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 async fn serve(args: Args, log: &Log) -> anyhow::Result<()> {
-    let mut signals = Signals::listen()?;
     let cluster = Cluster::connect(&args.cluster).await?;
     let (webhook, admin) = (server::bind(args.listen)?, server::bind(args.admin_listen)?);
     let (webhook_address, admin_address) = (reachable(webhook.local_addr()?), reachable(admin.local_addr()?));
     let registration = registration(&args.cluster, cluster.as_ref(), webhook_address.port())?;
     let driver = Driver::start(driver_settings(&args, cluster.as_ref())?);
     let certificates = Certificates::start(tls_settings(&args, cluster.as_ref())).await?;
+    let mut signals = Signals::listen()?;
     let settings = server::Settings { webhook, admin, idle_timeout: args.idle_timeout };
     let server = Server::start(settings, driver.clone(), certificates.clone(), log)?;
 

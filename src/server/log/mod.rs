@@ -32,7 +32,7 @@ pub enum Level {
 pub struct Log(Arc<Sink>);
 
 impl Log {
-    /// Takes over this process's tracing events.
+    /// Takes over this process's tracing events and panic messages.
     pub fn start(format: Format, level: Level) -> anyhow::Result<Self> {
         let stderr = std::io::stderr();
         let style = match format {
@@ -49,6 +49,10 @@ impl Log {
         };
         let sink = Sink::start(stderr)?;
         tracing::subscriber::set_global_default(Lines { sink: sink.clone(), style, level })?;
+        // A panic's own message can quote an object.
+        std::panic::set_hook(Box::new(|panic| {
+            tracing::error!(at = panic.location().map(tracing::field::display), "crashed; this is a bug in usher");
+        }));
         Ok(Self(sink))
     }
 

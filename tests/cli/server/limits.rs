@@ -231,9 +231,14 @@ fn runaway_rego_ends_as_its_policy_s_error_while_others_are_answered() {
 fn the_timeout_parameter_bounds_the_evaluation() {
     let dir = runaway_folder();
     let server = start_capped(&dir);
-    let reply = server.post("/validate?timeout=2s", review("endless").to_string());
-    let message = reply.ok()["response"]["status"]["message"].to_string();
-    assert!(message.contains("LIMITWORDS"), "{message}");
+    // Rego alone would take its full two seconds. A busy machine may leave no time to answer, and gets another try.
+    eventually("an answer within the caller's second", || {
+        let reply = server.post("/validate?timeout=1s", review("endless").to_string());
+        reply.is_success() && reply.body.contains("ran out of time")
+    });
+    let event: Value = serde_json::from_str(&server.wait_for_log("ran out of time")).unwrap();
+    assert!(event["micros"].as_u64().unwrap() < 2_000_000, "{event}");
+    server.post("/mutate?timeout=1ns", review("batch").to_string()).fails_with("time");
 }
 
 #[test]
