@@ -5,6 +5,7 @@
 mod support;
 
 mod admission;
+mod certificates;
 mod drills;
 mod gatekeeper;
 mod harness;

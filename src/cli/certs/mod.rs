@@ -1,4 +1,4 @@
-//! `usher certs`, and the arguments about certificates that it shares with `usher serve`.
+//! `usher certs`, and the parsers of the flag values that it shares with `usher serve` and `usher manifests`.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -6,10 +6,12 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use axum::http::Uri;
 use jiff::{Span, SpanRelativeTo};
 use rustls::pki_types::DnsName;
 
 use super::{Outcome, output};
+use crate::cluster::parse_name;
 use crate::text::printable;
 use crate::tls::{self, Wanted};
 
@@ -23,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "HOST", env = "USHER_CERT_NAME", value_delimiter = ',', value_parser = host)]
     name: Vec<String>,
     /// Add the names of the Service in this namespace
-    #[arg(short, long, value_name = "NAME", env = "USHER_NAMESPACE", value_parser = host)]
+    #[arg(short, long, value_name = "NAME", env = "USHER_NAMESPACE", value_parser = parse_name)]
     namespace: Option<String>,
     /// The Service's name
     #[arg(long, value_name = "NAME", env = "USHER_SERVICE", default_value = "usher", value_parser = service)]
@@ -76,7 +78,27 @@ pub fn host(text: &str) -> Result<String, String> {
 pub fn service(text: &str) -> Result<Service, String> {
     let (name, port) = text.split_once(':').unwrap_or((text, "443"));
     let port = port.parse().ok().filter(|port| *port > 0).ok_or("expected NAME or NAME:PORT")?;
-    Ok(Service { name: host(name)?, port })
+    Ok(Service { name: parse_name(name)?, port })
+}
+
+#[derive(Clone)]
+pub struct BaseUrl {
+    template: String,
+    pub host: String,
+}
+
+impl BaseUrl {
+    pub fn with_port(&self, port: u16) -> String {
+        self.template.replace("{port}", &port.to_string())
+    }
+}
+
+/// The API server takes only https, and no user, query or fragment.
+pub fn base_url(text: &str) -> Result<BaseUrl, String> {
+    let url = text.replace("{port}", "1").parse::<Uri>().ok();
+    let url = url.filter(|url| url.scheme_str() == Some("https") && !text.contains(['@', '?', '#']));
+    let name = url.as_ref().and_then(Uri::host).ok_or("expected https://HOST[:PORT][/PATH]")?;
+    Ok(BaseUrl { template: text.trim_end_matches('/').to_owned(), host: host(name)? })
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {

@@ -4,9 +4,8 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use axum::http::Uri;
-
-use crate::cli::certs::{Service, duration, host, lifetime, service};
+use crate::cli::certs::{BaseUrl, Service, base_url, duration, host, lifetime, service};
+use crate::cluster::parse_name;
 use crate::server::log;
 
 #[derive(clap::Args)]
@@ -89,7 +88,7 @@ pub struct ClusterArgs {
     #[arg(long, value_name = "PATH", env = "USHER_RESOURCES", conflicts_with_all = ["kubeconfig", "register"])]
     pub resources: Vec<PathBuf>,
     /// usher's own namespace, for its Service, Secret, ConfigMap and Lease [default: in a pod, the pod's]
-    #[arg(long, value_name = "NAME", env = "USHER_NAMESPACE", value_parser = host)]
+    #[arg(long, value_name = "NAME", env = "USHER_NAMESPACE", value_parser = parse_name)]
     pub namespace: Option<String>,
     /// The Service through which the API server reaches usher
     #[arg(long, value_name = "NAME[:PORT]", env = "USHER_SERVICE", default_value = "usher:443", value_parser = service)]
@@ -101,7 +100,7 @@ pub struct ClusterArgs {
     #[arg(long, value_name = "URL", env = "USHER_REGISTER_URL", requires = "register", value_parser = base_url)]
     pub register_url: Option<BaseUrl>,
     /// Never register for this namespace; may be repeated
-    #[arg(long, value_name = "NAME", env = "USHER_EXCLUDE_NAMESPACE", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME", env = "USHER_EXCLUDE_NAMESPACE", value_delimiter = ',', value_parser = parse_name)]
     pub exclude_namespace: Vec<String>,
 }
 
@@ -129,26 +128,6 @@ pub struct TlsArgs {
     /// How long a CA that usher makes is valid
     #[arg(long, value_name = "TIME", env = "USHER_CA_LIFETIME", default_value = "3650d", value_parser = lifetime)]
     pub ca_lifetime: Duration,
-}
-
-#[derive(Clone)]
-pub struct BaseUrl {
-    template: String,
-    pub host: String,
-}
-
-impl BaseUrl {
-    pub fn with_port(&self, port: u16) -> String {
-        self.template.replace("{port}", &port.to_string())
-    }
-}
-
-/// The API server takes only https, and no user, query or fragment.
-fn base_url(text: &str) -> Result<BaseUrl, String> {
-    let url = text.replace("{port}", "1").parse::<Uri>().ok();
-    let url = url.filter(|url| url.scheme_str() == Some("https") && !text.contains(['@', '?', '#']));
-    let name = url.as_ref().and_then(Uri::host).ok_or("expected https://HOST[:PORT][/PATH]")?;
-    Ok(BaseUrl { template: text.trim_end_matches('/').to_owned(), host: host(name)? })
 }
 
 /// `:8443` is every address, as in Go programs' flags.
