@@ -7,7 +7,7 @@ mod walk;
 
 use std::sync::Arc;
 
-pub use compile::{Compiled, compile};
+pub use compile::{Compiled, compile, compile_with_params};
 pub use folders::{Watcher, read_folders};
 use ring::digest::{Context, SHA256};
 pub use walk::{Wanted, walk};
