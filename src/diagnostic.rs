@@ -127,6 +127,12 @@ impl fmt::Debug for Diagnostic {
     }
 }
 
+/// Puts them in the order of their files and lines, without repeats.
+pub fn sort(diagnostics: &mut Vec<Diagnostic>) {
+    diagnostics.sort_by_cached_key(|each| (each.path.clone(), each.position(), each.message.clone()));
+    diagnostics.dedup_by_key(|each| each.to_string());
+}
+
 /// All that is wrong with some files, as one error. The commands render it in full.
 #[derive(Clone, Debug)]
 pub struct Diagnostics(pub Vec<Diagnostic>);

@@ -1,10 +1,15 @@
-//! The arguments that several commands share: where policies, cluster data and requests come from.
-#![allow(unused_variables)]
+//! The arguments that several commands share: where policies and cluster data come from.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::engine::{ClusterView, GivenObjects};
+use jiff::Timestamp;
+
+use crate::cluster::Live;
+use crate::engine::{ClusterView, GivenObjects, Unavailable};
+use crate::kind::Kind;
+use crate::rego::Document;
 use crate::manifest::{self, Manifest};
 use crate::source::{self, Compiled};
 
@@ -46,10 +51,52 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     /// The cluster as these arguments describe it, with the input manifests in it too.
     pub fn view(&self, inputs: &[Manifest], default_namespace: &str) -> anyhow::Result<Arc<dyn ClusterView>> {
-        let mut given = if self.resources.is_empty() { GivenObjects::default() } else { GivenObjects::whole_cluster() };
+        self.view_of(self.connect()?, inputs, default_namespace)
+    }
+
+    pub fn connect(&self) -> anyhow::Result<Option<Arc<Live>>> {
+        let connect = || Live::connect(self.kube.kubeconfig.as_deref(), self.kube.context.as_deref()).map(Arc::new);
+        self.live.then(connect).transpose()
+    }
+
+    /// Like [`ClusterArgs::view`], for a caller that has connected already.
+    pub fn view_of(&self, live: Option<Arc<Live>>, inputs: &[Manifest], default_namespace: &str) -> anyhow::Result<Arc<dyn ClusterView>> {
+        let is_whole = live.is_some() || !self.resources.is_empty();
+        let mut given = if is_whole { GivenObjects::whole_cluster() } else { GivenObjects::default() };
         for manifest in manifest::read(&self.resources)?.iter().chain(inputs) {
             given.insert(manifest.object.clone(), default_namespace);
         }
-        Ok(Arc::new(given))
+        Ok(match live {
+            Some(live) => Arc::new(Overlay { given, live }),
+            None => Arc::new(given),
+        })
     }
+}
+
+/// A live cluster, as it would be with the given objects applied.
+struct Overlay {
+    given: GivenObjects,
+    live: Arc<Live>,
+}
+
+impl ClusterView for Overlay {
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Document>, Unavailable> {
+        self.given.get(kind, namespace, name)?.map_or_else(|| self.live.get(kind, namespace, name), |given| Ok(Some(given)))
+    }
+
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable> {
+        let (stored, given) = (self.live.list(kind, namespace)?, self.given.list(kind, namespace)?);
+        if given.is_empty() {
+            return Ok(stored);
+        }
+        let key = |object: &Document| ["namespace", "name"].map(|key| object.json().str_at(&["metadata", key]).to_owned());
+        let by_name: BTreeMap<_, _> = stored.into_iter().chain(given).map(|object| (key(&object), object)).collect();
+        Ok(by_name.into_values().collect())
+    }
+}
+
+/// Reads `2030-12-31`, which is its start in UTC, or an RFC 3339 time.
+pub fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let start_of_day = || format!("{text}T00:00:00Z").parse();
+    text.parse().or_else(|_| start_of_day()).map_err(|_| "write a date or a time, as in 2030-12-31 or 2030-12-31T09:00:00Z".into())
 }

@@ -10,6 +10,7 @@ mod inputs;
 mod manifests;
 mod output;
 mod plan;
+mod requests;
 mod schema;
 mod serve;
 mod test;

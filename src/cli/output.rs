@@ -8,7 +8,9 @@ use anstyle::{AnsiColor, Style};
 use similar::{ChangeTag, TextDiff};
 
 use crate::diagnostic::Diagnostic;
+use crate::engine::{Decision, Finding, FindingKind};
 use crate::json::Json;
+use crate::policy::Mode;
 use crate::text::printable;
 use crate::yaml;
 
@@ -74,4 +76,26 @@ pub fn write_table(out: &mut impl Write, rows: &[Vec<String>], indent: &str) -> 
         writeln!(out, "{indent}{style}{}{style:#}", line.trim_end())?;
     }
     Ok(())
+}
+
+/// `Pod shop/web: changed`. It speaks of the object alone, not of its pods.
+pub fn write_verdict(out: &mut impl Write, title: &str, decision: &Decision) -> io::Result<()> {
+    let (verdict, style) = match (decision.denials().next(), decision.patch.is_empty()) {
+        (Some(_), _) if decision.denials().all(|denial| denial.kind == FindingKind::MissingContext) => ("cannot be decided", RED),
+        (Some(_), _) => ("refused", RED),
+        (None, false) => ("changed", GREEN),
+        (None, true) => ("unchanged", DIM),
+    };
+    writeln!(out, "{BOLD}{}{BOLD:#}: {style}{verdict}{style:#}", printable(title))
+}
+
+/// The text, after a word that says what sort of finding it is about.
+pub fn write_finding(out: &mut impl Write, finding: &Finding, text: &str, indent: &str) -> io::Result<()> {
+    let (label, style) = match finding.mode {
+        _ if finding.is_applied_change() => ("change ", GREEN),
+        _ if finding.is_denial() => (if finding.is_error() { "error  " } else { "denial " }, RED),
+        Mode::Shadow => ("shadow ", DIM),
+        Mode::Enforce | Mode::Warn => ("warning", YELLOW),
+    };
+    writeln!(out, "{indent}{style}{label}{style:#} {text}")
 }

@@ -27,6 +27,7 @@ pub use scope::Scope;
 pub use view::{ClusterView, GivenObjects, Unavailable};
 
 use self::index::{Index, Known};
+use crate::diagnostic::Diagnostic;
 use crate::kind::Kind;
 use crate::policy::{Documents, Exception, Origin, Policy, Target};
 use crate::review::Review;
@@ -144,6 +145,11 @@ impl PolicySet {
     pub fn policies(&self) -> Vec<Origin> {
         let own = self.policies.iter().map(|policy| policy.heading.origin.clone());
         own.chain(self.extension.iter().flat_map(|extension| extension.origins())).collect()
+    }
+
+    /// The conflicts and risks that the files show.
+    pub fn lint(&self, now: jiff::Timestamp) -> Vec<Diagnostic> {
+        crate::policy::lint(&self.policies, &self.exceptions, now)
     }
 
     /// One origin for each step and rule.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Snapshot;
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::{self, Diagnostic, Diagnostics};
 use crate::engine::PolicySet;
 use crate::json::Json;
 use crate::policy::Documents;
@@ -48,8 +48,7 @@ pub fn compile_with_params(snapshot: &Snapshot, overrides: &[(String, Json)]) ->
         let path = snapshot.files.first().map_or("the policy source", |file| &file.path);
         problems.push(Diagnostic::about_path(path, "no policy was found").with_help("`usher init` writes a first one"));
     }
-    problems.sort_by_cached_key(|problem| (problem.path.clone(), problem.position()));
-    problems.dedup_by_key(|problem| problem.to_string());
+    diagnostic::sort(&mut problems);
     if problems.iter().any(Diagnostic::is_error) {
         return Err(Diagnostics(problems));
     }

@@ -1,10 +1,85 @@
-//! `usher check`.
+//! `usher check`: whether the policies load, and what is risky about them.
 
+mod formats;
+
+use std::io::Write;
+
+use anyhow::bail;
+use jiff::Timestamp;
+
+use super::inputs::{PolicyArgs, parse_time};
+use super::output::{self, GREEN, RED};
 use super::Outcome;
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::source;
+use crate::text::counted;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  usher check\n  usher check --policies policies/k6 -o sarif > usher.sarif")]
+pub struct Args {
+    #[command(flatten)]
+    source: PolicyArgs,
+    /// What to print
+    #[arg(short, long, visible_alias = "format", value_enum, value_name = "FORMAT", env = "USHER_OUTPUT", default_value_t)]
+    output: Format,
+    /// Exit with status 1 on warnings too
+    #[arg(long, env = "USHER_STRICT")]
+    strict: bool,
+    /// The date or time by which exceptions expire [default: now]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = parse_time)]
+    now: Option<Timestamp>,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`usher check` is not built yet")
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    /// Each problem with its source line
+    #[default]
+    Text,
+    /// An array of problems
+    Json,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    let paths = &args.source.policies;
+    if let Some(missing) = paths.iter().find(|path| !path.exists()) {
+        bail!("{} does not exist; name the policy folder with --policies, or make one with `usher init`", missing.display());
+    }
+    let (policies, mut problems) = match source::read_folders(paths).and_then(|snapshot| source::compile(&snapshot)) {
+        Ok(compiled) => {
+            let risks = compiled.policies.lint(args.now.unwrap_or_else(Timestamp::now));
+            (compiled.policies.policies().len(), [compiled.warnings, risks].concat())
+        }
+        Err(Diagnostics(problems)) => (0, problems),
+    };
+    crate::diagnostic::sort(&mut problems);
+    let errors = problems.iter().filter(|problem| problem.is_error()).count();
+
+    let mut out = output::stdout();
+    match args.output {
+        Format::Text => {
+            output::report(&problems);
+            write_summary(&mut out, policies, errors, &problems)?;
+        }
+        Format::Json => writeln!(out, "{:#}", formats::json(&problems))?,
+        Format::Sarif => writeln!(out, "{:#}", formats::sarif(&problems))?,
+        Format::Github => {
+            problems.iter().try_for_each(|problem| writeln!(out, "{}", formats::github(problem)))?;
+            write_summary(&mut out, policies, errors, &problems)?;
+        }
+    }
+    Ok(if errors > 0 || (args.strict && !problems.is_empty()) { Outcome::Findings } else { Outcome::Fine })
+}
+
+fn write_summary(out: &mut impl Write, policies: usize, errors: usize, problems: &[Diagnostic]) -> std::io::Result<()> {
+    let warnings = Some(problems.len() - errors).filter(|count| *count > 0);
+    let warnings = warnings.map(|count| format!(", {}", counted(count, "warning", "warnings"))).unwrap_or_default();
+    if errors > 0 {
+        writeln!(out, "{RED}{}{RED:#}{warnings}", counted(errors, "error", "errors"))
+    } else {
+        writeln!(out, "{GREEN}ok{GREEN:#}: {}{warnings}", counted(policies, "policy", "policies"))
+    }
 }

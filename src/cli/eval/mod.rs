@@ -1,10 +1,75 @@
-//! `usher eval`.
+//! `usher eval`: what the policies do to manifests.
 
-use super::Outcome;
+mod render;
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use super::requests::{RequestArgs, outcome_of, read_manifests};
+use super::{Outcome, output};
+use crate::engine::Decision;
+use crate::json::Json;
+use crate::review::{Review, without_defaults};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  usher eval deployment.yaml\n  helm template ./chart | usher eval - --live -o json")]
+pub struct Args {
+    /// Manifests, Lists or AdmissionReviews: files, folders, or `-` for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// What to print
+    #[arg(short, long, value_enum, value_name = "FORMAT", env = "USHER_OUTPUT", default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    request: RequestArgs,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`usher eval` is not built yet")
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    /// The changes, with their reasons
+    #[default]
+    Diff,
+    /// The resulting manifests
+    Yaml,
+    /// An array with the result for each object
+    Json,
+}
+
+/// One input with what became of it.
+struct Evaluated {
+    review: Review,
+    decision: Decision,
+    before: Json,
+    /// It differs from `before` by the policies' changes alone, not by what the API server would add.
+    after: Json,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    let policies = args.request.source.load()?.policies;
+    let manifests = read_manifests(&args.files)?;
+    let live = args.request.cluster.connect()?;
+    let reviews = args.request.reviews(&manifests, args.request.default_namespace(live.as_deref()))?;
+    let context = args.request.context(live, &manifests)?;
+
+    let evaluate = |(manifest, review): (Json, Review)| {
+        let decision = policies.admit(&review, &context);
+        let (before, after) = if manifest.get("request") == Some(&review.request) {
+            (review.object.clone(), decision.object.clone())
+        } else if decision.patch.is_empty() {
+            (manifest.clone(), manifest)
+        } else {
+            (manifest.clone(), without_defaults(&decision.object, &manifest))
+        };
+        Evaluated { review, decision, before, after }
+    };
+    let results: Vec<Evaluated> = manifests.into_iter().map(|manifest| manifest.object).zip(reviews).map(evaluate).collect();
+
+    let mut out = BufWriter::new(output::stdout());
+    match args.output {
+        Format::Diff => render::diff(&mut out, &results)?,
+        Format::Yaml => render::yaml(&mut out, &results)?,
+        Format::Json => render::json(&mut out, &results)?,
+    }
+    out.flush()?;
+    outcome_of(results.iter().map(|result| &result.decision))
 }

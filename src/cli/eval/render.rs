@@ -1,0 +1,106 @@
+//! The three outputs of `usher eval`.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::Evaluated;
+use crate::cli::output::{self, BOLD, DIM, write_diff, write_finding, write_verdict};
+use crate::cli::requests::is_refused;
+use crate::engine::{Decision, Finding};
+use crate::json::{self, Json, PatchOperation};
+use crate::policy::Mode;
+use crate::text::{counted, printable};
+use crate::yaml;
+
+pub fn diff(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
+    for Evaluated { review, decision, before, after } in results {
+        write_verdict(out, &review.title(), decision)?;
+        write_details(out, decision, before, after, "  ")?;
+        if let Some(pod) = decision.pod.as_ref().filter(|pod| !pod.decision.findings.is_empty()) {
+            write!(out, "  ")?;
+            write_verdict(out, "its pods", &pod.decision)?;
+            write_details(out, &pod.decision, &pod.review.object, &pod.decision.object, "    ")?;
+        }
+        if decision.findings_with_pod().next().is_some() {
+            writeln!(out)?;
+        }
+    }
+    let refused = results.iter().filter(|result| is_refused(&result.decision)).count();
+    let is_changed = |decision: &Decision| !is_refused(decision) && decision.findings_with_pod().any(Finding::is_applied_change);
+    let changed = results.iter().filter(|result| is_changed(&result.decision) || (result.before != result.after && !is_refused(&result.decision)));
+    writeln!(out, "{BOLD}{}{BOLD:#}{DIM}:{DIM:#} {} changed, {refused} refused", counted(results.len(), "object", "objects"), changed.count())
+}
+
+fn write_details(out: &mut impl Write, decision: &Decision, before: &Json, after: &Json, indent: &str) -> io::Result<()> {
+    for finding in &decision.findings {
+        write_finding(out, finding, &finding.to_string(), indent)?;
+    }
+    if decision.is_allowed() && before != after {
+        write_diff(out, before, after, &format!("{indent}  "))?;
+    }
+    Ok(())
+}
+
+/// Only manifests go to standard output, so that it can be piped on.
+pub fn yaml(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
+    for (position, result) in results.iter().filter(|result| !result.after.is_null()).enumerate() {
+        let separator = if position > 0 { "---\n" } else { "" };
+        write!(out, "{separator}{}", yaml::to_string(&result.after))?;
+    }
+    for Evaluated { review, decision, .. } in results {
+        let title = || printable(&review.title()).into_owned();
+        decision.denials().for_each(|denial| output::note(&format!("Refused: {}: {denial}", title())));
+        decision.warnings(false).iter().for_each(|warning| output::note(&format!("Warning: {}: {warning}", title())));
+    }
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    allowed: bool,
+    object: &'a Json,
+    patch: Vec<PatchOperation>,
+    warnings: Vec<String>,
+    denials: Vec<Denial<'a>>,
+    changes: Vec<Change<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    shadow: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pod: Option<Box<Entry<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Denial<'a> {
+    policy: &'a str,
+    message: &'a str,
+}
+
+#[derive(Serialize)]
+struct Change<'a> {
+    policy: &'a str,
+    file: &'a str,
+    line: usize,
+    message: &'a str,
+}
+
+fn entry<'a>(decision: &'a Decision, before: &Json, after: &'a Json) -> Entry<'a> {
+    let denial = |finding: &'a Finding| Denial { policy: &finding.origin.policy, message: &finding.message };
+    let change = |Finding { origin, message, .. }: &'a Finding| Change { policy: &origin.policy, file: &origin.file, line: origin.line, message };
+    Entry {
+        allowed: !is_refused(decision),
+        object: after,
+        patch: json::diff(before, after),
+        warnings: decision.warnings(false),
+        denials: decision.findings_with_pod().filter(|finding| finding.is_denial()).map(denial).collect(),
+        changes: decision.findings.iter().filter(|finding| finding.is_applied_change()).map(change).collect(),
+        shadow: decision.findings.iter().filter(|finding| finding.mode == Mode::Shadow).map(Finding::to_string).collect(),
+        pod: decision.pod.as_ref().map(|pod| Box::new(entry(&pod.decision, &pod.review.object, &pod.decision.object))),
+    }
+}
+
+pub fn json(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
+    let entries: Vec<Entry<'_>> = results.iter().map(|result| entry(&result.decision, &result.before, &result.after)).collect();
+    serde_json::to_writer_pretty(&mut *out, &entries)?;
+    writeln!(out)
+}

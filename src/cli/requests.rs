@@ -1,0 +1,114 @@
+//! The requests that `eval` and `explain` decide, made from files and flags.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail};
+use jiff::Timestamp;
+
+use super::Outcome;
+use super::inputs::{ClusterArgs, PolicyArgs, parse_time};
+use crate::cluster::Live;
+use crate::engine::{Context, Decision, FindingKind};
+use crate::json::Json;
+use crate::kind::Kind;
+use crate::manifest::{self, Manifest};
+use crate::review::{Operation, Review, Synthetic};
+
+#[derive(clap::Args)]
+pub struct RequestArgs {
+    #[command(flatten)]
+    pub source: PolicyArgs,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    /// The namespace of objects that name none [default: the context's with --live, else `default`]
+    #[arg(short, long, value_name = "NAME", env = "USHER_DEFAULT_NAMESPACE")]
+    namespace: Option<String>,
+    /// CREATE, UPDATE, DELETE or CONNECT [default: UPDATE for an object in --old, else CREATE]
+    #[arg(long, value_name = "NAME", env = "USHER_OPERATION", value_parser = parse_operation)]
+    operation: Option<Operation>,
+    /// The stored objects that the manifests update
+    #[arg(long, value_name = "FILE", env = "USHER_OLD")]
+    old: Option<PathBuf>,
+    /// The user who makes the requests
+    #[arg(long = "as", value_name = "USER", env = "USHER_AS")]
+    user: Option<String>,
+    /// A group of that user; may be repeated
+    #[arg(long = "as-group", value_name = "GROUP", env = "USHER_AS_GROUP")]
+    groups: Vec<String>,
+    /// Treat every policy as if its mode were `enforce`
+    #[arg(long, env = "USHER_ENFORCE")]
+    enforce: bool,
+    /// The date or time by which exceptions expire [default: now]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = parse_time)]
+    now: Option<Timestamp>,
+}
+
+fn parse_operation(text: &str) -> Result<Operation, &'static str> {
+    Operation::parse(&text.to_uppercase()).ok_or("write CREATE, UPDATE, DELETE or CONNECT")
+}
+
+impl RequestArgs {
+    pub fn default_namespace<'a>(&'a self, live: Option<&'a Live>) -> &'a str {
+        self.namespace.as_deref().or(live.map(Live::default_namespace)).unwrap_or("default")
+    }
+
+    pub fn context(&self, live: Option<Arc<Live>>, manifests: &[Manifest]) -> anyhow::Result<Context> {
+        let cluster = self.cluster.view_of(live.clone(), manifests, self.default_namespace(live.as_deref()))?;
+        Ok(Context { enforce: self.enforce, ..Context::new(cluster, self.now.unwrap_or_else(Timestamp::now)) })
+    }
+
+    /// One review for each manifest.
+    pub fn reviews(&self, manifests: &[Manifest], default_namespace: &str) -> anyhow::Result<Vec<Review>> {
+        let stored = manifest::read(self.old.as_slice())?;
+        let identity = |object: &Json| {
+            let namespace = object.at(&["metadata", "namespace"]).as_str().unwrap_or(default_namespace);
+            (Kind::of(object).unversioned(), namespace.to_owned(), object.str_at(&["metadata", "name"]).to_owned())
+        };
+        let by_identity: std::collections::HashMap<_, _> = stored.iter().map(|old| (identity(&old.object), &old.object)).collect();
+        let stored_form = |manifest: &Manifest| match (manifests, &stored[..]) {
+            ([_], [only]) if Kind::of(&only.object).matches(&Kind::of(&manifest.object).unversioned()) => Some(&only.object),
+            (_, []) => None,
+            _ => by_identity.get(&identity(&manifest.object)).copied(),
+        };
+        if let Some(old) = self.old.as_ref().filter(|_| manifests.iter().all(|manifest| stored_form(manifest).is_none())) {
+            bail!("no object in {} has the kind, namespace and name of a manifest", old.display());
+        }
+        let review = |manifest: &Manifest| {
+            let request = Synthetic {
+                namespace: default_namespace.into(),
+                operation: self.operation,
+                old_object: stored_form(manifest).cloned(),
+                user: self.user.as_deref().unwrap_or_default().into(),
+                groups: self.groups.iter().map(|group| group.as_str().into()).collect(),
+            };
+            request.review(&manifest.object).with_context(|| format!("{}:{}", manifest.path, manifest.line))
+        };
+        manifests.iter().map(review).collect()
+    }
+}
+
+pub fn read_manifests(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
+    let manifests = manifest::read(paths)?;
+    if manifests.is_empty() && !paths.is_empty() {
+        bail!("no manifest was found in {}", paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", "));
+    }
+    Ok(manifests)
+}
+
+/// Whether the object, or the pod that it would make, is refused.
+pub fn is_refused(decision: &Decision) -> bool {
+    decision.findings_with_pod().any(|finding| finding.is_denial())
+}
+
+/// A refusal for want of cluster data says nothing about the object, so it is an error and not a finding.
+pub fn outcome_of<'a>(decisions: impl Iterator<Item = &'a Decision>) -> anyhow::Result<Outcome> {
+    let mut outcome = Outcome::Fine;
+    for denial in decisions.flat_map(Decision::findings_with_pod).filter(|finding| finding.is_denial()) {
+        if denial.kind == FindingKind::MissingContext {
+            bail!("cluster data is missing for {denial}");
+        }
+        outcome = Outcome::Findings;
+    }
+    Ok(outcome)
+}

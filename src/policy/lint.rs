@@ -1,0 +1,65 @@
+//! What `usher check` finds in policies that load: conflicts, which are errors there, and risks.
+
+use super::rivals::rivals;
+use super::{Exception, FailurePolicy, Match, Mode, Policy};
+use crate::diagnostic::Diagnostic;
+use crate::kind::Kind;
+use crate::scheduling::{Operator, Selector};
+
+/// Takes the policies in the order in which they run.
+pub fn lint(policies: &[Policy], exceptions: &[Exception], now: jiff::Timestamp) -> Vec<Diagnostic> {
+    const TIE_IT_DOWN: &str = "add `namespaces`, `namespaceSelector`, `users` or `groups`";
+    let guards_tenants = |policy: &Policy| {
+        policy.mode == Mode::Enforce && policy.matches.kinds.iter().any(|kind| kind.known().is_none_or(|known| known.is_namespaced))
+    };
+    let mut risks = Vec::new();
+    for policy in policies {
+        let heading = &policy.heading;
+        if stops_all_pods(policy) {
+            let problem = heading.error(&heading.span, "this `Fail` policy covers pods in all namespaces: while usher is down, no pod starts");
+            risks.push(problem.with_help("narrow it with `namespaces` or a selector, or set `failurePolicy: Ignore`"));
+        }
+        for (_, span) in policy.exclusions.iter().filter(|(exclusion, _)| guards_tenants(policy) && is_claimable(exclusion)) {
+            risks.push(heading.error(span, "any tenant can claim this exclusion, since it depends only on the object").with_help(TIE_IT_DOWN));
+        }
+    }
+    for exception in exceptions {
+        let heading = &exception.heading;
+        if let Some((last_day, span)) = exception.expires.as_ref().filter(|_| exception.has_expired(now)) {
+            let problem = heading.error(span, format!("the exception {} expired after {last_day}", heading.name()));
+            risks.push(problem.with_help("remove it, or move `expires`"));
+        } else if is_claimable(&exception.matches) && policies.iter().any(|policy| guards_tenants(policy) && exception.names(policy.heading.name())) {
+            let message = "any tenant can claim this exception, since it depends only on the object";
+            risks.push(heading.error(&heading.span, message).with_help(TIE_IT_DOWN));
+        }
+    }
+    rivals(policies).into_iter().chain(risks.into_iter().map(Diagnostic::into_warning)).collect()
+}
+
+fn stops_all_pods(policy: &Policy) -> bool {
+    let given = &policy.matches;
+    let is_opt_in = |selector: &Selector| selector.0.iter().any(|each| matches!(each.operator, Operator::In | Operator::Exists));
+    policy.failure_policy == FailurePolicy::Fail
+        && given.kinds.iter().any(|kind| kind.matches(&Kind::POD))
+        && given.operations.contains(&crate::review::Operation::Create)
+        && (given.subresources.is_empty() || given.subresources.iter().any(|name| name.is_empty()))
+        && (given.namespaces.is_empty() || given.namespaces.iter().any(|glob| glob.as_str() == "*"))
+        && !is_opt_in(&given.namespace_selector)
+        && !is_opt_in(&given.object_selector)
+}
+
+/// Whether the author of an object can meet the match by what they write in it.
+fn is_claimable(given: &Match) -> bool {
+    let when = given.when.as_ref().map(|when| &when.expression);
+    let trusted: [&[&str]; 3] = [&["namespace"], &["request", "userInfo"], &["request", "namespace"]];
+    let is_tied_down = !given.namespaces.is_empty()
+        || !given.namespace_selector.is_empty()
+        || !given.users.is_empty()
+        || !given.groups.is_empty()
+        || when.is_some_and(|when| trusted.iter().any(|path| when.may_read(path)) || when.may_read(&["object", "metadata", "namespace"]));
+    let reads_the_object = !given.object_selector.is_empty()
+        || !given.names.is_empty()
+        || !given.owners.is_empty()
+        || when.is_some_and(|when| when.may_read(&["object"]));
+    reads_the_object && !is_tied_down
+}

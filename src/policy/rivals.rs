@@ -1,0 +1,118 @@
+//! Steps of different policies that want different things of one field.
+
+use std::collections::BTreeMap;
+
+use super::overlap::visibly_overlap;
+use super::places::{Place, Shape, places_in};
+use super::{Entries, ForEach, GroupSource, Mode, Path, Policy, Segment, Step, Verb};
+use crate::diagnostic::Diagnostic;
+use crate::json::{Json, Pointer};
+use crate::kind::Kind;
+use crate::scheduling::Toleration;
+
+/// The field of pins. They accumulate, so they are rivals only where they have no node in common.
+const PINS: &str = "the node";
+
+struct Wish<'a> {
+    policy: &'a Policy,
+    step: &'a Step,
+    value: Json,
+}
+
+/// Takes the policies in the order in which they run. A step is reported once, against its first rival.
+pub fn rivals(policies: &[Policy]) -> Vec<Diagnostic> {
+    let mut by_field: BTreeMap<(Kind, String), Vec<Wish<'_>>> = BTreeMap::new();
+    for policy in policies {
+        for (kind, step) in policy.matches.kinds.iter().flat_map(|kind| policy.steps.iter().map(move |step| (kind, step))) {
+            for (field, value) in step.verb.fixed().map(|verb| wishes(step, verb, kind)).unwrap_or_default() {
+                by_field.entry((kind.unversioned(), field)).or_default().push(Wish { policy, step, value });
+            }
+        }
+    }
+    let mut problems: Vec<Diagnostic> = Vec::new();
+    for ((_, field), wishes) in &by_field {
+        for (position, later) in wishes.iter().enumerate() {
+            let first = wishes.iter().take(position).find(|first| {
+                let disagree = if field.starts_with(PINS) {
+                    !first.value.items().iter().any(|node| later.value.items().contains(node))
+                } else {
+                    first.policy.priority == later.policy.priority && first.value != later.value
+                };
+                disagree && !std::ptr::eq(first.policy, later.policy) && visibly_overlap((first.policy, first.step), (later.policy, later.step))
+            });
+            problems.extend(first.map(|first| report(field, first, later)));
+        }
+    }
+    problems
+}
+
+fn report(field: &str, first: &Wish<'_>, later: &Wish<'_>) -> Diagnostic {
+    let wanted = |wish: &Wish<'_>| if wish.value.is_null() { "none".into() } else { wish.value.brief() };
+    let (name, rival) = (later.policy.heading.name(), &first.step.clause.origin);
+    let message = format!("conflict over {field}: {name} wants {}, and {rival} wants {}", wanted(later), wanted(first));
+    let help = if field.starts_with(PINS) {
+        "pins intersect, so an object that both match is refused; make their matches disjoint"
+    } else {
+        "an object can match both; give one a higher `priority`, or make their matches disjoint"
+    };
+    let problem = later.policy.heading.error(&later.step.clause.span, message).with_help(help);
+    if first.policy.mode == Mode::Enforce && later.policy.mode == Mode::Enforce { problem } else { problem.into_warning() }
+}
+
+/// The fields that a step claims in such an object, spelt alike whichever verb names them.
+fn wishes(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
+    let at = step.at.iter().map(|at| Place { root: at.path.fixed_start(), shape: Shape::PodSpec }).collect::<Vec<_>>();
+    let places = if at.is_empty() { places_in(kind, &Json::NULL) } else { at.clone() };
+    let keys = |map: Pointer, entries: &Entries| -> Vec<(String, Json)> {
+        entries.iter().map(|(key, value)| (map.key(key.clone()).to_string(), value.clone().into())).collect()
+    };
+    let metadata = |map: &'static str, entries: &Entries| {
+        let roots = at.iter().map(|place| place.root.clone()).chain(at.is_empty().then(Pointer::default));
+        roots.flat_map(|root| keys(root.then(&["metadata", map]), entries)).collect()
+    };
+    match verb {
+        Verb::NodeSelector(entries) => places.iter().flat_map(|place| keys(place.node_selector(), entries)).collect(),
+        Verb::NodeName(node) => places.iter().map(|place| (place.root.then(&["nodeName"]).to_string(), node.clone().into())).collect(),
+        Verb::PinTo(nodes) => {
+            places.iter().map(|place| (format!("{PINS} in {}", place.root), nodes.iter().cloned().map(Json::from).collect())).collect()
+        }
+        Verb::Tolerations(tolerations) => {
+            let seconds = |place: &Place, Toleration { key, operator, value, effect, seconds }: Toleration<'_>| {
+                let field = format!("the seconds of toleration `{key} {operator} {value}` ({effect}) in {}", place.root);
+                (field, seconds.map_or(Json::NULL, Json::from))
+            };
+            places.iter().flat_map(|place| tolerations.iter().map(|each| seconds(place, Toleration::of(each)))).collect()
+        }
+        Verb::StorageParameters(entries) => keys(Pointer::fixed(&["parameters"]), entries),
+        Verb::VolumeGroups(groups) => {
+            let source = match &groups.source {
+                GroupSource::Names(names) => names.iter().collect::<std::collections::BTreeSet<_>>().into_iter().cloned().map(Json::from).collect(),
+                GroupSource::Selector(selector) => selector.to_string().into(),
+                GroupSource::Pool(pool) => format!("pool {pool}").into(),
+            };
+            let value = groups.thin_pool.clone().map_or(source.clone(), |pool| Json::object([("groups", source), ("thinPool", pool.into())]));
+            vec![(if groups.is_for_common_scheduler { "the scheduler's volume groups" } else { "the volume groups" }.into(), value)]
+        }
+        Verb::Labels(entries) => metadata("labels", entries),
+        Verb::Annotations(entries) => metadata("annotations", entries),
+        Verb::Set { path, value } => vec![(spelt(step, path), value.clone())],
+        Verb::Remove(path) => vec![(spelt(step, path), Json::NULL)],
+        Verb::Add { path, value, key: Some(key) } => vec![(format!("{}[{key}={}]", spelt(step, path), value.field(key).brief()), value.clone())],
+        Verb::Add { key: None, .. } | Verb::NodeAffinity { .. } | Verb::JsonPatch(_) => Vec::new(),
+    }
+}
+
+fn spelt(step: &Step, path: &Path) -> String {
+    let base = match &step.clause.for_each {
+        None => Vec::new(),
+        Some(ForEach::Containers) => vec![Segment::Key("spec".into()), Segment::Key("containers".into()), Segment::Every],
+        Some(ForEach::List(list)) => list.0.iter().cloned().chain([Segment::Every]).collect(),
+    };
+    let part = |segment: &Segment| match segment {
+        Segment::Key(key) => format!(".{}", Pointer::default().key(key.clone())),
+        Segment::Every => "[*]".into(),
+        Segment::Index(index) => format!("[{index}]"),
+        Segment::Keyed { key, value } => format!("[{key}={value}]"),
+    };
+    base.iter().chain(&path.0).map(part).collect::<String>().trim_start_matches('.').into()
+}
