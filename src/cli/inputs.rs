@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use crate::cluster::Live;
 use crate::engine::{ClusterView, GivenObjects, Unavailable};
 use crate::kind::Kind;
-use crate::rego::Document;
 use crate::manifest::{self, Manifest};
+use crate::rego::Document;
 use crate::source::{self, Compiled};
 
 #[derive(clap::Args)]
@@ -60,7 +60,12 @@ impl ClusterArgs {
     }
 
     /// Like [`ClusterArgs::view`], for a caller that has connected already.
-    pub fn view_of(&self, live: Option<Arc<Live>>, inputs: &[Manifest], default_namespace: &str) -> anyhow::Result<Arc<dyn ClusterView>> {
+    pub fn view_of(
+        &self,
+        live: Option<Arc<Live>>,
+        inputs: &[Manifest],
+        default_namespace: &str,
+    ) -> anyhow::Result<Arc<dyn ClusterView>> {
         let is_whole = live.is_some() || !self.resources.is_empty();
         let mut given = if is_whole { GivenObjects::whole_cluster() } else { GivenObjects::default() };
         for manifest in manifest::read(&self.resources)?.iter().chain(inputs) {
@@ -81,7 +86,9 @@ struct Overlay {
 
 impl ClusterView for Overlay {
     fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Document>, Unavailable> {
-        self.given.get(kind, namespace, name)?.map_or_else(|| self.live.get(kind, namespace, name), |given| Ok(Some(given)))
+        self.given
+            .get(kind, namespace, name)?
+            .map_or_else(|| self.live.get(kind, namespace, name), |given| Ok(Some(given)))
     }
 
     fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable> {
@@ -89,7 +96,8 @@ impl ClusterView for Overlay {
         if given.is_empty() {
             return Ok(stored);
         }
-        let key = |object: &Document| ["namespace", "name"].map(|key| object.json().str_at(&["metadata", key]).to_owned());
+        let key =
+            |object: &Document| ["namespace", "name"].map(|key| object.json().str_at(&["metadata", key]).to_owned());
         let by_name: BTreeMap<_, _> = stored.into_iter().chain(given).map(|object| (key(&object), object)).collect();
         Ok(by_name.into_values().collect())
     }
@@ -98,5 +106,7 @@ impl ClusterView for Overlay {
 /// Reads `2030-12-31`, which is its start in UTC, or an RFC 3339 time.
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     let start_of_day = || format!("{text}T00:00:00Z").parse();
-    text.parse().or_else(|_| start_of_day()).map_err(|_| "write a date or a time, as in 2030-12-31 or 2030-12-31T09:00:00Z".into())
+    text.parse()
+        .or_else(|_| start_of_day())
+        .map_err(|_| "write a date or a time, as in 2030-12-31 or 2030-12-31T09:00:00Z".into())
 }

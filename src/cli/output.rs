@@ -81,7 +81,9 @@ pub fn write_table(out: &mut impl Write, rows: &[Vec<String>], indent: &str) -> 
 /// `Pod shop/web: changed`. It speaks of the object alone, not of its pods.
 pub fn write_verdict(out: &mut impl Write, title: &str, decision: &Decision) -> io::Result<()> {
     let (verdict, style) = match (decision.denials().next(), decision.patch.is_empty()) {
-        (Some(_), _) if decision.denials().all(|denial| denial.kind == FindingKind::MissingContext) => ("cannot be decided", RED),
+        (Some(_), _) if decision.denials().all(|denial| denial.kind == FindingKind::MissingContext) => {
+            ("cannot be decided", RED)
+        }
         (Some(_), _) => ("refused", RED),
         (None, false) => ("changed", GREEN),
         (None, true) => ("unchanged", DIM),

@@ -65,13 +65,18 @@ impl RequestArgs {
             let namespace = object.at(&["metadata", "namespace"]).as_str().unwrap_or(default_namespace);
             (Kind::of(object).unversioned(), namespace.to_owned(), object.str_at(&["metadata", "name"]).to_owned())
         };
-        let by_identity: std::collections::HashMap<_, _> = stored.iter().map(|old| (identity(&old.object), &old.object)).collect();
+        let by_identity: std::collections::HashMap<_, _> =
+            stored.iter().map(|old| (identity(&old.object), &old.object)).collect();
         let stored_form = |manifest: &Manifest| match (manifests, &stored[..]) {
-            ([_], [only]) if Kind::of(&only.object).matches(&Kind::of(&manifest.object).unversioned()) => Some(&only.object),
+            ([_], [only]) if Kind::of(&only.object).matches(&Kind::of(&manifest.object).unversioned()) => {
+                Some(&only.object)
+            }
             (_, []) => None,
             _ => by_identity.get(&identity(&manifest.object)).copied(),
         };
-        if let Some(old) = self.old.as_ref().filter(|_| manifests.iter().all(|manifest| stored_form(manifest).is_none())) {
+        if let Some(old) =
+            self.old.as_ref().filter(|_| manifests.iter().all(|manifest| stored_form(manifest).is_none()))
+        {
             bail!("no object in {} has the kind, namespace and name of a manifest", old.display());
         }
         let review = |manifest: &Manifest| {
@@ -91,7 +96,10 @@ impl RequestArgs {
 pub fn read_manifests(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
     let manifests = manifest::read(paths)?;
     if manifests.is_empty() && !paths.is_empty() {
-        bail!("no manifest was found in {}", paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", "));
+        bail!(
+            "no manifest was found in {}",
+            paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+        );
     }
     Ok(manifests)
 }

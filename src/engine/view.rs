@@ -18,12 +18,23 @@ pub trait ClusterView: Send + Sync {
 
     /// Sorted by namespace and name.
     fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable>;
+
+    /// Every object, if the view holds manifests rather than a cluster.
+    fn given(&self) -> Option<Vec<Document>> {
+        None
+    }
 }
+
+/// By namespace and name.
+type Objects = BTreeMap<(String, String), Document>;
 
 /// Cluster data from manifests.
 #[derive(Clone, Default)]
 pub struct GivenObjects {
-    by_kind: HashMap<Kind, BTreeMap<(String, String), Document>>,
+    by_kind: HashMap<Kind, Objects>,
+    /// An object of an unknown kind that names no namespace may be cluster-scoped or not. Here it stands again, as
+    /// it would be in the default namespace.
+    if_namespaced: HashMap<Kind, Objects>,
     is_whole_cluster: bool,
 }
 
@@ -37,25 +48,36 @@ impl GivenObjects {
     /// `default_namespace` is for a namespaced object that names none.
     pub fn insert(&mut self, mut object: Json, default_namespace: &str) {
         let kind = Kind::of(&object).unversioned();
-        let name = object.str_at(&["metadata", "name"]).to_owned();
-        if kind.known().is_some_and(|known| known.is_namespaced) && object.str_at(&["metadata", "namespace"]).is_empty()
-        {
-            object.set_at(&["metadata", "namespace"], default_namespace.into());
-        }
-        if kind == Kind::NAMESPACE {
-            object.set_at(&["metadata", "labels", super::NAMESPACE_NAME_LABEL], name.as_str().into());
-        }
         object.remove_at(&["metadata", "managedFields"]);
-        let namespace = object.str_at(&["metadata", "namespace"]).to_owned();
-        self.by_kind.entry(kind).or_default().insert((namespace, name), Document::new(object));
+        if kind == Kind::NAMESPACE {
+            let name = object.at(&["metadata", "name"]).clone();
+            object.set_at(&["metadata", "labels", super::NAMESPACE_NAME_LABEL], name);
+        }
+        let store = |objects: &mut HashMap<Kind, Objects>, object: Json| {
+            let [namespace, name] = ["namespace", "name"].map(|key| object.str_at(&["metadata", key]).to_owned());
+            objects.entry(kind.clone()).or_default().insert((namespace, name), Document::new(object));
+        };
+        let in_default_namespace = |mut object: Json| {
+            object.set_at(&["metadata", "namespace"], default_namespace.into());
+            object
+        };
+        let names_none = object.str_at(&["metadata", "namespace"]).is_empty();
+        match kind.known().map(|known| known.is_namespaced) {
+            Some(true) if names_none => object = in_default_namespace(object),
+            Some(false) => drop(object.remove_at(&["metadata", "namespace"])),
+            None if names_none => store(&mut self.if_namespaced, in_default_namespace(object.clone())),
+            _ => {}
+        }
+        store(&mut self.by_kind, object);
     }
 
-    fn of_kind(&self, kind: &Kind) -> Result<Option<&BTreeMap<(String, String), Document>>, Unavailable> {
-        let objects = self.by_kind.get(&kind.unversioned());
+    fn of_kind(&self, kind: &Kind, namespace: &str) -> Result<impl Iterator<Item = &Objects>, Unavailable> {
+        let kind = kind.unversioned();
+        let objects = self.by_kind.get(&kind);
         if objects.is_none() && !self.is_whole_cluster {
             return Err(Unavailable(format!("no {kind} was given: {HOW_TO_GIVE}")));
         }
-        Ok(objects)
+        Ok(objects.into_iter().chain(self.if_namespaced.get(&kind).filter(|_| !namespace.is_empty())))
     }
 }
 
@@ -64,21 +86,21 @@ const HOW_TO_GIVE: &str = "add it to the manifests or to --resources, or use a c
 impl ClusterView for GivenObjects {
     fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Document>, Unavailable> {
         let key = (namespace.to_owned(), name.to_owned());
-        if kind.matches(&Kind::NAMESPACE) && !self.is_whole_cluster {
-            let found = self.by_kind.get(&Kind::NAMESPACE).and_then(|objects| objects.get(&key));
-            return found
-                .cloned()
-                .map(Some)
-                .ok_or_else(|| Unavailable(format!("Namespace {name} was not given: {HOW_TO_GIVE}")));
+        let found = self.of_kind(kind, namespace).map(|mut maps| maps.find_map(|objects| objects.get(&key)).cloned());
+        if kind.matches(&Kind::NAMESPACE) && !self.is_whole_cluster && !matches!(found, Ok(Some(_))) {
+            return Err(Unavailable(format!("Namespace {name} was not given: {HOW_TO_GIVE}")));
         }
-        Ok(self.of_kind(kind)?.and_then(|objects| objects.get(&key)).cloned())
+        found
     }
 
     fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable> {
-        let objects = self.of_kind(kind)?.into_iter().flatten();
-        Ok(objects
-            .filter(|((own, _), _)| namespace.is_empty() || own == namespace)
-            .map(|(_, object)| object.clone())
-            .collect())
+        let objects = self.of_kind(kind, namespace)?.flatten();
+        let mut objects: Vec<_> = objects.filter(|((own, _), _)| namespace.is_empty() || own == namespace).collect();
+        objects.sort_by_key(|(key, _)| *key);
+        Ok(objects.into_iter().map(|(_, object)| object.clone()).collect())
+    }
+
+    fn given(&self) -> Option<Vec<Document>> {
+        Some(self.by_kind.values().flat_map(BTreeMap::values).cloned().collect())
     }
 }

@@ -10,17 +10,27 @@ use crate::scheduling::{Operator, Selector};
 pub fn lint(policies: &[Policy], exceptions: &[Exception], now: jiff::Timestamp) -> Vec<Diagnostic> {
     const TIE_IT_DOWN: &str = "add `namespaces`, `namespaceSelector`, `users` or `groups`";
     let guards_tenants = |policy: &Policy| {
-        policy.mode == Mode::Enforce && policy.matches.kinds.iter().any(|kind| kind.known().is_none_or(|known| known.is_namespaced))
+        policy.mode == Mode::Enforce
+            && policy.matches.kinds.iter().any(|kind| kind.known().is_none_or(|known| known.is_namespaced))
     };
     let mut risks = Vec::new();
     for policy in policies {
         let heading = &policy.heading;
         if stops_all_pods(policy) {
-            let problem = heading.error(&heading.span, "this `Fail` policy covers pods in all namespaces: while usher is down, no pod starts");
+            let problem = heading.error(
+                &heading.span,
+                "this `Fail` policy covers pods in all namespaces: while usher is down, no pod starts",
+            );
             risks.push(problem.with_help("narrow it with `namespaces` or a selector, or set `failurePolicy: Ignore`"));
         }
-        for (_, span) in policy.exclusions.iter().filter(|(exclusion, _)| guards_tenants(policy) && is_claimable(exclusion)) {
-            risks.push(heading.error(span, "any tenant can claim this exclusion, since it depends only on the object").with_help(TIE_IT_DOWN));
+        for (_, span) in
+            policy.exclusions.iter().filter(|(exclusion, _)| guards_tenants(policy) && is_claimable(exclusion))
+        {
+            risks.push(
+                heading
+                    .error(span, "any tenant can claim this exclusion, since it depends only on the object")
+                    .with_help(TIE_IT_DOWN),
+            );
         }
     }
     for exception in exceptions {
@@ -28,7 +38,9 @@ pub fn lint(policies: &[Policy], exceptions: &[Exception], now: jiff::Timestamp)
         if let Some((last_day, span)) = exception.expires.as_ref().filter(|_| exception.has_expired(now)) {
             let problem = heading.error(span, format!("the exception {} expired after {last_day}", heading.name()));
             risks.push(problem.with_help("remove it, or move `expires`"));
-        } else if is_claimable(&exception.matches) && policies.iter().any(|policy| guards_tenants(policy) && exception.names(policy.heading.name())) {
+        } else if is_claimable(&exception.matches)
+            && policies.iter().any(|policy| guards_tenants(policy) && exception.names(policy.heading.name()))
+        {
             let message = "any tenant can claim this exception, since it depends only on the object";
             risks.push(heading.error(&heading.span, message).with_help(TIE_IT_DOWN));
         }
@@ -38,7 +50,8 @@ pub fn lint(policies: &[Policy], exceptions: &[Exception], now: jiff::Timestamp)
 
 fn stops_all_pods(policy: &Policy) -> bool {
     let given = &policy.matches;
-    let is_opt_in = |selector: &Selector| selector.0.iter().any(|each| matches!(each.operator, Operator::In | Operator::Exists));
+    let is_opt_in =
+        |selector: &Selector| selector.0.iter().any(|each| matches!(each.operator, Operator::In | Operator::Exists));
     policy.failure_policy == FailurePolicy::Fail
         && given.kinds.iter().any(|kind| kind.matches(&Kind::POD))
         && given.operations.contains(&crate::review::Operation::Create)
@@ -56,7 +69,9 @@ fn is_claimable(given: &Match) -> bool {
         || !given.namespace_selector.is_empty()
         || !given.users.is_empty()
         || !given.groups.is_empty()
-        || when.is_some_and(|when| trusted.iter().any(|path| when.may_read(path)) || when.may_read(&["object", "metadata", "namespace"]));
+        || when.is_some_and(|when| {
+            trusted.iter().any(|path| when.may_read(path)) || when.may_read(&["object", "metadata", "namespace"])
+        });
     let reads_the_object = !given.object_selector.is_empty()
         || !given.names.is_empty()
         || !given.owners.is_empty()

@@ -10,7 +10,9 @@ pub fn visibly_overlap((left, left_step): (&Policy, &Step), (right, right_step):
     let is_excluded = |policy: &Policy, other: &Policy| {
         policy.exclusions.iter().any(|(exclusion, _)| exclusion.when.is_some() || implies(&other.matches, exclusion))
     };
-    [&left.matches.when, &left_step.clause.when, &right.matches.when, &right_step.clause.when].iter().all(|when| when.is_none())
+    [&left.matches.when, &left_step.clause.when, &right.matches.when, &right_step.clause.when]
+        .iter()
+        .all(|when| when.is_none())
         && intersect(&left.matches, &right.matches)
         && !is_excluded(left, right)
         && !is_excluded(right, left)
@@ -23,7 +25,8 @@ fn share<T>(left: &[T], right: &[T], overlap: impl Fn(&T, &T) -> bool) -> bool {
 
 /// Kinds are compared by the caller. Groups never keep two matches apart, since a user can be in both.
 fn intersect(left: &Match, right: &Match) -> bool {
-    let subresources = |given: &Match| if given.subresources.is_empty() { vec!["".into()] } else { given.subresources.clone() };
+    let subresources =
+        |given: &Match| if given.subresources.is_empty() { vec!["".into()] } else { given.subresources.clone() };
     share(&left.namespaces, &right.namespaces, Glob::may_overlap)
         && share(&left.names, &right.names, Glob::may_overlap)
         && share(&left.users, &right.users, Glob::may_overlap)
@@ -44,9 +47,14 @@ fn implies(narrow: &Match, wide: &Match) -> bool {
         && within(&narrow.operations, &wide.operations, PartialEq::eq)
         && within(&narrow.subresources, &wide.subresources, PartialEq::eq)
         && within(&narrow.owners, &wide.owners, PartialEq::eq)
-        && [(&narrow.namespaces, &wide.namespaces), (&narrow.names, &wide.names), (&narrow.users, &wide.users), (&narrow.groups, &wide.groups)]
-            .into_iter()
-            .all(|(narrow, wide)| within(narrow, wide, is_matched))
+        && [
+            (&narrow.namespaces, &wide.namespaces),
+            (&narrow.names, &wide.names),
+            (&narrow.users, &wide.users),
+            (&narrow.groups, &wide.groups),
+        ]
+        .into_iter()
+        .all(|(narrow, wide)| within(narrow, wide, is_matched))
         && selector_implies(&narrow.object_selector, &wide.object_selector)
         && selector_implies(&narrow.namespace_selector, &wide.namespace_selector)
 }
@@ -54,7 +62,8 @@ fn implies(narrow: &Match, wide: &Match) -> bool {
 fn selector_implies(narrow: &Selector, wide: &Selector) -> bool {
     wide.0.iter().all(|wanted| {
         narrow.0.iter().filter(|given| given.key == wanted.key).any(|given| {
-            given.is_equivalent(wanted) || (given.operator == Operator::In && given.values.iter().all(|value| wanted.accepts(Some(value))))
+            given.is_equivalent(wanted)
+                || (given.operator == Operator::In && given.values.iter().all(|value| wanted.accepts(Some(value))))
         })
     })
 }

@@ -23,7 +23,9 @@ struct Wish<'a> {
 pub fn rivals(policies: &[Policy]) -> Vec<Diagnostic> {
     let mut by_field: BTreeMap<(Kind, String), Vec<Wish<'_>>> = BTreeMap::new();
     for policy in policies {
-        for (kind, step) in policy.matches.kinds.iter().flat_map(|kind| policy.steps.iter().map(move |step| (kind, step))) {
+        for (kind, step) in
+            policy.matches.kinds.iter().flat_map(|kind| policy.steps.iter().map(move |step| (kind, step)))
+        {
             for (field, value) in step.verb.fixed().map(|verb| wishes(step, verb, kind)).unwrap_or_default() {
                 by_field.entry((kind.unversioned(), field)).or_default().push(Wish { policy, step, value });
             }
@@ -38,7 +40,9 @@ pub fn rivals(policies: &[Policy]) -> Vec<Diagnostic> {
                 } else {
                     first.policy.priority == later.policy.priority && first.value != later.value
                 };
-                disagree && !std::ptr::eq(first.policy, later.policy) && visibly_overlap((first.policy, first.step), (later.policy, later.step))
+                disagree
+                    && !std::ptr::eq(first.policy, later.policy)
+                    && visibly_overlap((first.policy, first.step), (later.policy, later.step))
             });
             problems.extend(first.map(|first| report(field, first, later)));
         }
@@ -56,7 +60,11 @@ fn report(field: &str, first: &Wish<'_>, later: &Wish<'_>) -> Diagnostic {
         "an object can match both; give one a higher `priority`, or make their matches disjoint"
     };
     let problem = later.policy.heading.error(&later.step.clause.span, message).with_help(help);
-    if first.policy.mode == Mode::Enforce && later.policy.mode == Mode::Enforce { problem } else { problem.into_warning() }
+    if first.policy.mode == Mode::Enforce && later.policy.mode == Mode::Enforce {
+        problem
+    } else {
+        problem.into_warning()
+    }
 }
 
 /// The fields that a step claims in such an object, spelt alike whichever verb names them.
@@ -72,32 +80,54 @@ fn wishes(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
     };
     match verb {
         Verb::NodeSelector(entries) => places.iter().flat_map(|place| keys(place.node_selector(), entries)).collect(),
-        Verb::NodeName(node) => places.iter().map(|place| (place.root.then(&["nodeName"]).to_string(), node.clone().into())).collect(),
-        Verb::PinTo(nodes) => {
-            places.iter().map(|place| (format!("{PINS} in {}", place.root), nodes.iter().cloned().map(Json::from).collect())).collect()
+        Verb::NodeName(node) => {
+            places.iter().map(|place| (place.root.then(&["nodeName"]).to_string(), node.clone().into())).collect()
         }
+        Verb::PinTo(nodes) => places
+            .iter()
+            .map(|place| (format!("{PINS} in {}", place.root), nodes.iter().cloned().map(Json::from).collect()))
+            .collect(),
         Verb::Tolerations(tolerations) => {
             let seconds = |place: &Place, Toleration { key, operator, value, effect, seconds }: Toleration<'_>| {
-                let field = format!("the seconds of toleration `{key} {operator} {value}` ({effect}) in {}", place.root);
+                let field =
+                    format!("the seconds of toleration `{key} {operator} {value}` ({effect}) in {}", place.root);
                 (field, seconds.map_or(Json::NULL, Json::from))
             };
-            places.iter().flat_map(|place| tolerations.iter().map(|each| seconds(place, Toleration::of(each)))).collect()
+            places
+                .iter()
+                .flat_map(|place| tolerations.iter().map(|each| seconds(place, Toleration::of(each))))
+                .collect()
         }
         Verb::StorageParameters(entries) => keys(Pointer::fixed(&["parameters"]), entries),
         Verb::VolumeGroups(groups) => {
-            let source = match &groups.source {
-                GroupSource::Names(names) => names.iter().collect::<std::collections::BTreeSet<_>>().into_iter().cloned().map(Json::from).collect(),
+            let source: Json = match &groups.source {
+                GroupSource::Names(names) => names
+                    .iter()
+                    .collect::<std::collections::BTreeSet<_>>()
+                    .into_iter()
+                    .cloned()
+                    .map(Json::from)
+                    .collect(),
                 GroupSource::Selector(selector) => selector.to_string().into(),
                 GroupSource::Pool(pool) => format!("pool {pool}").into(),
             };
-            let value = groups.thin_pool.clone().map_or(source.clone(), |pool| Json::object([("groups", source), ("thinPool", pool.into())]));
-            vec![(if groups.is_for_common_scheduler { "the scheduler's volume groups" } else { "the volume groups" }.into(), value)]
+            let value = groups
+                .thin_pool
+                .clone()
+                .map_or(source.clone(), |pool| Json::object([("groups", source), ("thinPool", pool.into())]));
+            vec![(
+                if groups.is_for_common_scheduler { "the scheduler's volume groups" } else { "the volume groups" }
+                    .into(),
+                value,
+            )]
         }
         Verb::Labels(entries) => metadata("labels", entries),
         Verb::Annotations(entries) => metadata("annotations", entries),
         Verb::Set { path, value } => vec![(spelt(step, path), value.clone())],
         Verb::Remove(path) => vec![(spelt(step, path), Json::NULL)],
-        Verb::Add { path, value, key: Some(key) } => vec![(format!("{}[{key}={}]", spelt(step, path), value.field(key).brief()), value.clone())],
+        Verb::Add { path, value, key: Some(key) } => {
+            vec![(format!("{}[{key}={}]", spelt(step, path), value.field(key).brief()), value.clone())]
+        }
         Verb::Add { key: None, .. } | Verb::NodeAffinity { .. } | Verb::JsonPatch(_) => Vec::new(),
     }
 }
@@ -105,7 +135,9 @@ fn wishes(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
 fn spelt(step: &Step, path: &Path) -> String {
     let base = match &step.clause.for_each {
         None => Vec::new(),
-        Some(ForEach::Containers) => vec![Segment::Key("spec".into()), Segment::Key("containers".into()), Segment::Every],
+        Some(ForEach::Containers) => {
+            vec![Segment::Key("spec".into()), Segment::Key("containers".into()), Segment::Every]
+        }
         Some(ForEach::List(list)) => list.0.iter().cloned().chain([Segment::Every]).collect(),
     };
     let part = |segment: &Segment| match segment {

@@ -7,9 +7,9 @@ use std::io::Write;
 use anyhow::bail;
 use jiff::Timestamp;
 
+use super::Outcome;
 use super::inputs::{PolicyArgs, parse_time};
 use super::output::{self, GREEN, RED};
-use super::Outcome;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source;
 use crate::text::counted;
@@ -20,7 +20,15 @@ pub struct Args {
     #[command(flatten)]
     source: PolicyArgs,
     /// What to print
-    #[arg(short, long, visible_alias = "format", value_enum, value_name = "FORMAT", env = "USHER_OUTPUT", default_value_t)]
+    #[arg(
+        short,
+        long,
+        visible_alias = "format",
+        value_enum,
+        value_name = "FORMAT",
+        env = "USHER_OUTPUT",
+        default_value_t
+    )]
     output: Format,
     /// Exit with status 1 on warnings too
     #[arg(long, env = "USHER_STRICT")]
@@ -46,7 +54,10 @@ enum Format {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let paths = &args.source.policies;
     if let Some(missing) = paths.iter().find(|path| !path.exists()) {
-        bail!("{} does not exist; name the policy folder with --policies, or make one with `usher init`", missing.display());
+        bail!(
+            "{} does not exist; name the policy folder with --policies, or make one with `usher init`",
+            missing.display()
+        );
     }
     let (policies, mut problems) = match source::read_folders(paths).and_then(|snapshot| source::compile(&snapshot)) {
         Ok(compiled) => {

@@ -62,7 +62,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         };
         Evaluated { review, decision, before, after }
     };
-    let results: Vec<Evaluated> = manifests.into_iter().map(|manifest| manifest.object).zip(reviews).map(evaluate).collect();
+    let results: Vec<Evaluated> =
+        manifests.into_iter().map(|manifest| manifest.object).zip(reviews).map(evaluate).collect();
 
     let mut out = BufWriter::new(output::stdout());
     match args.output {

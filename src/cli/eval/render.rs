@@ -27,12 +27,26 @@ pub fn diff(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
         }
     }
     let refused = results.iter().filter(|result| is_refused(&result.decision)).count();
-    let is_changed = |decision: &Decision| !is_refused(decision) && decision.findings_with_pod().any(Finding::is_applied_change);
-    let changed = results.iter().filter(|result| is_changed(&result.decision) || (result.before != result.after && !is_refused(&result.decision)));
-    writeln!(out, "{BOLD}{}{BOLD:#}{DIM}:{DIM:#} {} changed, {refused} refused", counted(results.len(), "object", "objects"), changed.count())
+    let is_changed =
+        |decision: &Decision| !is_refused(decision) && decision.findings_with_pod().any(Finding::is_applied_change);
+    let changed = results.iter().filter(|result| {
+        is_changed(&result.decision) || (result.before != result.after && !is_refused(&result.decision))
+    });
+    writeln!(
+        out,
+        "{BOLD}{}{BOLD:#}{DIM}:{DIM:#} {} changed, {refused} refused",
+        counted(results.len(), "object", "objects"),
+        changed.count()
+    )
 }
 
-fn write_details(out: &mut impl Write, decision: &Decision, before: &Json, after: &Json, indent: &str) -> io::Result<()> {
+fn write_details(
+    out: &mut impl Write,
+    decision: &Decision,
+    before: &Json,
+    after: &Json,
+    indent: &str,
+) -> io::Result<()> {
     for finding in &decision.findings {
         write_finding(out, finding, &finding.to_string(), indent)?;
     }
@@ -86,7 +100,12 @@ struct Change<'a> {
 
 fn entry<'a>(decision: &'a Decision, before: &Json, after: &'a Json) -> Entry<'a> {
     let denial = |finding: &'a Finding| Denial { policy: &finding.origin.policy, message: &finding.message };
-    let change = |Finding { origin, message, .. }: &'a Finding| Change { policy: &origin.policy, file: &origin.file, line: origin.line, message };
+    let change = |Finding { origin, message, .. }: &'a Finding| Change {
+        policy: &origin.policy,
+        file: &origin.file,
+        line: origin.line,
+        message,
+    };
     Entry {
         allowed: !is_refused(decision),
         object: after,
@@ -94,13 +113,19 @@ fn entry<'a>(decision: &'a Decision, before: &Json, after: &'a Json) -> Entry<'a
         warnings: decision.warnings(false),
         denials: decision.findings_with_pod().filter(|finding| finding.is_denial()).map(denial).collect(),
         changes: decision.findings.iter().filter(|finding| finding.is_applied_change()).map(change).collect(),
-        shadow: decision.findings.iter().filter(|finding| finding.mode == Mode::Shadow).map(Finding::to_string).collect(),
+        shadow: decision
+            .findings
+            .iter()
+            .filter(|finding| finding.mode == Mode::Shadow)
+            .map(Finding::to_string)
+            .collect(),
         pod: decision.pod.as_ref().map(|pod| Box::new(entry(&pod.decision, &pod.review.object, &pod.decision.object))),
     }
 }
 
 pub fn json(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
-    let entries: Vec<Entry<'_>> = results.iter().map(|result| entry(&result.decision, &result.before, &result.after)).collect();
+    let entries: Vec<Entry<'_>> =
+        results.iter().map(|result| entry(&result.decision, &result.before, &result.after)).collect();
     serde_json::to_writer_pretty(&mut *out, &entries)?;
     writeln!(out)
 }
