@@ -8,6 +8,6 @@ mod tests;
 mod webhook;
 
 pub use api::Api;
-pub use control_plane::Cluster;
+pub use control_plane::{Builder, Cluster};
 pub use objects::pod;
 pub use webhook::WEBHOOK_CONFIGURATIONS;

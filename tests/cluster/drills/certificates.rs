@@ -1,0 +1,82 @@
+//! Certificates change under traffic.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::install::{Install, NAMESPACE, policy, start_cluster, with_policy};
+use super::traffic::Traffic;
+use crate::harness::Cluster;
+use crate::support::{Http, Scratch, eventually};
+
+/// Shakes hands with each replica as the API server would now. Its own connections are kept, and would hide a fault.
+pub fn assert_trusted(install: &Install) {
+    for replica in &install.replicas {
+        let connect = || Http::trusting(&install.trusted_cas().concat()).get(&replica.server.webhook);
+        // The bundle may change between reading it and connecting.
+        if let Err(error) = connect().or_else(|_| connect()) {
+            panic!("a replica is not trusted: {error}");
+        }
+    }
+}
+
+#[test]
+fn the_ca_and_the_certificate_rotate_without_a_failed_create() {
+    let mut values = with_policy(&policy("batch"));
+    values["extraArgs"] = json!(["--ca-lifetime=90s", "--cert-lifetime=45s"]);
+    let mut install = Install::start(values);
+    let first_ca = install.trusted_cas().remove(0);
+    let traffic = Traffic::start(&install.cluster.api);
+
+    let (mut certificates, mut saw_both_cas) = (BTreeSet::new(), false);
+    eventually("the first CA to leave the bundle", || {
+        assert_trusted(&install);
+        let secret = install.cluster.api.get(&format!("/api/v1/namespaces/{NAMESPACE}/secrets/usher-tls")).ok();
+        certificates.insert(secret["data"]["tls.crt"].to_string());
+        let cas = install.trusted_cas();
+        saw_both_cas |= cas.len() == 2 && cas.contains(&first_ca);
+        !cas.contains(&first_ca)
+    });
+    assert!(saw_both_cas);
+    assert!(certificates.len() >= 3, "the first, a renewed one and one of the new CA, not {}", certificates.len());
+
+    install.roll();
+    assert_trusted(&install);
+    traffic.finish_without_a_gap(&["batch"]);
+}
+
+/// Stores a new CA and pair as cert-manager would, and gives the CA.
+fn issue(cluster: &Cluster) -> String {
+    let dir = Scratch::new();
+    dir.usher(&["certs", "--out", ".", "--namespace", NAMESPACE]).ok();
+    let data = json!({"ca.crt": dir.read("ca.crt"), "tls.crt": dir.read("tls.crt"), "tls.key": dir.read("tls.key")});
+    let metadata = json!({"name": "issued", "namespace": NAMESPACE});
+    cluster.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}).to_string());
+    dir.read("ca.crt")
+}
+
+#[test]
+fn a_given_secret_moves_to_another_ca_without_a_failed_create() {
+    let cluster = start_cluster(Cluster::with());
+    let first_ca = issue(&cluster);
+    let mut values = with_policy(&policy("batch"));
+    values["tls"] = json!({"secret": "issued"});
+    let install = Install::on(cluster, values);
+    assert_eq!(install.trusted_cas(), [first_ca]);
+    assert!(!install.cluster.api.has(&format!("/api/v1/namespaces/{NAMESPACE}/secrets/usher-tls")));
+
+    let traffic = Traffic::start(&install.cluster.api);
+    let next_ca = issue(&install.cluster);
+    // Each kubelet updates its volumes in its own time. The worst order is the leader last.
+    let leader = install.leader();
+    for index in [1 - leader, leader] {
+        install.replicas[index].sync_volumes(&install.cluster);
+        traffic.go_on();
+        assert_trusted(&install);
+    }
+    eventually("both replicas to serve the new certificate", || {
+        assert_trusted(&install);
+        install.replicas.iter().all(|replica| Http::trusting(&next_ca).get(&replica.server.webhook).is_ok())
+    });
+    traffic.finish_without_a_gap(&["batch"]);
+}

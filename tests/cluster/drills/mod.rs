@@ -1,0 +1,9 @@
+//! The chart on a real control plane, through the faults and changes that an operator meets.
+
+mod certificates;
+mod install;
+mod kubelet;
+mod lifecycle;
+mod outages;
+mod service;
+mod traffic;
