@@ -75,7 +75,7 @@ impl Install {
     }
 
     pub fn upgrade(&self, values: &Value) {
-        let upgrade = helm(&self.cluster, &["upgrade", "usher", CHART, "--reuse-values", "--values", "-"]);
+        let upgrade = helm(&self.cluster, &["upgrade", "usher", CHART, "--reset-then-reuse-values", "--values", "-"]);
         upgrade.stdin(values.to_string()).ok();
     }
 

@@ -94,23 +94,30 @@ fn an_upgrade_leaves_no_gap_and_uninstalling_leaves_no_webhook() {
 
 /// The commands are those of docs/operations.md.
 #[test]
-fn an_operator_can_switch_usher_off_and_on_again() {
-    let install = Install::start(with_policy(&policy("batch")));
+fn an_operator_can_take_usher_out_replace_its_key_and_put_it_back() {
+    let mut install = Install::start(with_policy(&policy("batch")));
     let both = ["mutatingwebhookconfiguration/usher", "validatingwebhookconfiguration/usher"];
-    let kubectl = |verb: &str, args: &[&str]| install.cluster.kubectl(&[verb]).args(both).args(args).ok();
+    let kubectl = |install: &Install, verb, args: &[&str]| install.cluster.kubectl(&[verb]).args(both).args(args).ok();
+    let leaked = install.trusted_cas().remove(0);
 
     kubectl(
+        &install,
         "patch",
         &["--type=merge", "-p", r#"{"metadata":{"annotations":{"usher.dev/paused":"true"}},"webhooks":null}"#],
     );
     let is_paused = |index: usize| install.replicas[index].server.status()["registration"]["state"] == "paused";
     eventually("usher to notice the pause", || is_paused(0) || is_paused(1));
-    install.upgrade(&json!({"logLevel": "warn"}));
+    install.upgrade(&json!({"logLevel": "debug"}));
     install.cluster.wait_for_webhooks(<[Value]>::is_empty);
     assert_eq!(create_pod(&install.cluster.api, "batch"), Ok(None));
 
-    kubectl("annotate", &["usher.dev/paused-"]);
+    install.terminate(0);
+    install.terminate(0);
+    install.cluster.kubectl(&["delete", "secret", "usher-tls", "-n", NAMESPACE]).ok();
+    install.add_replicas(2);
+    kubectl(&install, "annotate", &["usher.dev/paused-"]);
     install.wait_until_registered();
+    assert!(!install.trusted_cas().contains(&leaked));
     assert_eq!(create_pod(&install.cluster.api, "batch"), Ok(Some("batch".to_owned())));
 }
 
@@ -132,7 +139,9 @@ fn a_lookup_works_with_the_rights_that_usher_prints() {
 
     let dir = Scratch::with(&[("policies/pool.yaml", &lookup)]);
     let values = dir.usher(&["manifests", "--only", "values"]).ok().stdout;
-    helm(&install.cluster, &["upgrade", "usher", CHART, "--reuse-values", "--values", "-"]).stdin(values).ok();
+    helm(&install.cluster, &["upgrade", "usher", CHART, "--reset-then-reuse-values", "--values", "-"])
+        .stdin(values)
+        .ok();
     eventually("the new revision", || create_pod(&install.cluster.api, "batch") == Ok(Some("found".to_owned())));
 }
 

@@ -27,7 +27,7 @@ groups:
         annotations:
           summary: One review in a hundred takes over half a second.
       - alert: UsherPolicyErrors
-        expr: sum by (policy) (rate(usher_policy_errors_total{mode="enforce"}[5m])) > 0
+        expr: sum by (policy) (rate(usher_policy_errors_total{mode!="shadow"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
