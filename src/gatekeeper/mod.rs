@@ -1,18 +1,172 @@
 //! Gatekeeper's templates, constraints and mutators, behind the engine's [`Extension`] trait.
-#![allow(unused_variables)]
+
+mod constraint;
+mod inventory;
+mod load;
+mod location;
+mod matcher;
+mod mutator;
+mod request;
+mod schema;
+mod suite;
+mod template;
 
 use std::sync::Arc;
 
-use crate::diagnostic::{Diagnostic, SourceFile};
-use crate::engine::Extension;
-use crate::yaml::Node;
+use constraint::Constraint;
+use inventory::Inventory;
+pub use load::load;
+use matcher::Match;
+use mutator::Mutator;
+use request::Request;
+pub use suite::run_suite;
+
+use crate::engine::{Event, Extension, Finding, FindingKind, Phase, Report, Scope};
+use crate::glob::Glob;
+use crate::json::Json;
+use crate::kind::Kind;
+use crate::policy::{FailurePolicy, Lookup, Mode, Origin};
+use crate::rego::{self, Cause};
+use crate::review::Review;
 
 /// Whether a document with this `apiVersion` is for [`load`].
 pub fn owns(api_version: &str) -> bool {
     api_version.split('/').next().is_some_and(|group| group.ends_with(".gatekeeper.sh"))
 }
 
-/// Compiles all of a source's Gatekeeper documents. `None` if there is no policy among them.
-pub fn load(documents: &[(Arc<SourceFile>, Node)], problems: &mut Vec<Diagnostic>) -> Option<Box<dyn Extension>> {
-    None
+/// What constraints and mutators have in common.
+struct Policy {
+    origin: Origin,
+    matcher: Match,
+    mode: Mode,
+    failure_policy: FailurePolicy,
+}
+
+#[derive(Default)]
+struct Gatekeeper {
+    constraints: Vec<Constraint>,
+    /// By kind and name, which is the order in which they run.
+    mutators: Vec<Mutator>,
+    /// The kinds in `data.inventory`.
+    synced: Arc<[Kind]>,
+    /// The namespaces that a Config leaves out of it.
+    unsynced_namespaces: Arc<[Glob]>,
+}
+
+impl Gatekeeper {
+    fn policies(&self) -> impl Iterator<Item = &Policy> {
+        let constraints = self.constraints.iter().map(|constraint| &constraint.policy);
+        constraints.chain(self.mutators.iter().map(|mutator| &mutator.policy))
+    }
+}
+
+impl Policy {
+    fn finding(&self, kind: FindingKind, message: String, report: &Report<'_>) -> Finding {
+        let mode = if report.context.enforce { Mode::Enforce } else { self.mode };
+        Finding { kind, mode, origin: self.origin.clone(), message }
+    }
+
+    fn fail(&self, error: rego::Error, report: &mut Report<'_>) {
+        let kind = if error.cause == Cause::Cluster { FindingKind::MissingContext } else { FindingKind::Error };
+        report.findings.push(self.finding(kind, error.message, report));
+    }
+
+    fn skip(&self, report: &mut Report<'_>, reason: impl FnOnce() -> String) {
+        report.trace(&self.origin, || Event::Skipped(reason()));
+    }
+
+    /// Whether it matches one of these objects and no Exception applies. Records why not.
+    fn selects(&self, request: &Request<'_>, objects: &[&Json], report: &mut Report<'_>) -> bool {
+        let mismatch = self.matcher.mismatch(request, objects);
+        if let Ok(Some(mismatch)) = mismatch {
+            self.skip(report, || mismatch.explain(&self.matcher, request));
+        } else if let Some(reason) = (report.exception)(&self.origin.policy) {
+            self.skip(report, || reason);
+        } else if let Err(error) = mismatch {
+            self.fail(error, report);
+        } else {
+            return true;
+        }
+        false
+    }
+}
+
+impl Extension for Gatekeeper {
+    fn origins(&self) -> Vec<Origin> {
+        self.policies().map(|policy| policy.origin.clone()).collect()
+    }
+
+    fn scopes(&self) -> Vec<Scope> {
+        let validating = self.constraints.iter().flat_map(|constraint| {
+            constraint.policy.scopes(Phase::Validate, &constraint.policy.matcher.kinds, &constraint.template.operations)
+        });
+        validating.chain(self.mutators.iter().flat_map(Mutator::scopes)).collect()
+    }
+
+    fn lookups(&self) -> Vec<Lookup> {
+        let templates = || self.constraints.iter().map(|constraint| &constraint.template);
+        let reads_namespace = templates().any(|template| template.reads_namespace)
+            || self.policies().any(|policy| !policy.matcher.namespace_selector.is_empty());
+        let synced = self.synced.iter().filter(|_| templates().any(|template| template.violation.reads_cluster()));
+        synced.cloned().chain(reads_namespace.then_some(Kind::NAMESPACE)).map(Lookup::of_all).collect()
+    }
+
+    fn mutate(&self, review: &Review, object: &mut Json, report: &mut Report<'_>) -> bool {
+        if self.mutators.is_empty() {
+            return false;
+        }
+        let request = Request::new(review, &*report.context.cluster);
+        let (before, mut changes, mut is_selected) = (object.clone(), Vec::new(), false);
+        for mutator in &self.mutators {
+            let policy = &mutator.policy;
+            if !mutator.applies_to(review, None) {
+                policy.skip(report, || format!("it does not apply to {}", request.target()));
+                continue;
+            }
+            if !policy.selects(&request, &[object], report) {
+                continue;
+            }
+            is_selected = true;
+            if !mutator.applies_to(review, Some(review.operation)) {
+                policy.skip(report, || format!("it does not apply to {}", review.operation.name()));
+                continue;
+            }
+            report.trace(&policy.origin, || Event::Reached);
+            match mutator.apply(review, object) {
+                Ok(change) => changes.extend(change.map(|change| policy.finding(FindingKind::Change, change, report))),
+                Err(message) => policy.fail(rego::Error { message, cause: Cause::Policy }, report),
+            }
+        }
+        // Two mutators that write one field change it on every pass, and the later one wins.
+        if *object != before {
+            report.findings.extend(changes);
+        }
+        is_selected
+    }
+
+    fn validate(&self, review: &Review, report: &mut Report<'_>) {
+        let cluster = &report.context.cluster;
+        let request = Request::new(review, &**cluster);
+        for Constraint { policy, template, parameters, .. } in &self.constraints {
+            if !template.operations.contains(&review.operation) || !policy.matcher.covers_subresource(review) {
+                policy.skip(report, || {
+                    format!("it does not apply to {} of {}", review.operation.name(), request.target())
+                });
+                continue;
+            }
+            if !policy.selects(&request, &[&review.object, &review.old_object], report) {
+                continue;
+            }
+            report.trace(&policy.origin, || Event::Reached);
+            let inventory = || Inventory::new(cluster.clone(), self.synced.clone(), self.unsynced_namespaces.clone());
+            match template.violations(&request, parameters, inventory, report.session) {
+                Ok(messages) => {
+                    for message in messages {
+                        report.findings.push(policy.finding(FindingKind::Violation, message, report));
+                    }
+                }
+                Err(error) => policy.fail(error, report),
+            }
+        }
+    }
 }

@@ -36,10 +36,10 @@ impl Library {
         Self::of(files.iter().map(Code::whole).collect(), Dialect::Module, problems)
     }
 
-    /// The `violation` rule of a Gatekeeper template. Its libraries are its own.
-    pub fn template(main: Code, libraries: Vec<Code>) -> Result<Expression, Vec<Diagnostic>> {
+    /// The `violation` rule of a Gatekeeper template, from its main module and then its libraries.
+    pub fn template(codes: Vec<Code>) -> Result<Expression, Vec<Diagnostic>> {
         let mut problems = Vec::new();
-        let library = Self::of([vec![main.clone()], libraries].concat(), Dialect::Template, &mut problems);
+        let library = Self::of(codes, Dialect::Template, &mut problems);
         let Some(Some(package)) = library.rules.packages.first().filter(|_| problems.is_empty()) else {
             return Err(problems);
         };
@@ -47,7 +47,10 @@ impl Library {
             Some((symbol, _)) if symbol.arity.is_none() => {
                 Ok(Expression(Arc::new(Program::new(lower::value_of(symbol), &library.rules))))
             }
-            _ => Err(vec![main.diagnostic(Problem::new(0..0, "the template has no rule `violation`"))]),
+            _ => {
+                let problem = Problem::new(0..0, "the template has no rule `violation`");
+                Err(library.rules.codes.first().map(|main| main.diagnostic(problem)).into_iter().collect())
+            }
         }
     }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use regorus::Value;
+use regorus_mimalloc::current_thread_live_bytes;
 
 use super::{Cluster, Error, value};
 use crate::json::MAX_DEPTH;
@@ -103,9 +104,4 @@ fn add_size(value: &Value, levels: u16, total: &mut usize) -> Option<()> {
         Value::Object(fields) => fields.iter().flat_map(|(key, field)| [key, field]).try_for_each(&mut add),
         _ => value::entries(value).into_iter().flatten().try_for_each(&mut add),
     }
-}
-
-/// Allocations are not counted yet, so only single requests for memory are limited.
-fn current_thread_live_bytes() -> i64 {
-    0
 }

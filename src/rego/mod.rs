@@ -19,6 +19,7 @@ mod value;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+pub use builtins::go_pattern;
 pub use code::Code;
 pub use library::Library;
 use program::Program;

@@ -11,6 +11,7 @@ mod numbers;
 pub mod operators;
 mod patterns;
 
+pub use patterns::go_pattern;
 use regorus::unstable::BUILTINS;
 use regorus::{Engine, LimitError, Value};
 
@@ -43,14 +44,12 @@ pub fn find(name: &str) -> Option<(&'static str, usize)> {
 
 /// The reason, for a builtin that OPA or Gatekeeper has and usher does not.
 pub fn why_unsupported(name: &str) -> Option<&'static str> {
-    const ABSENT: [&str; 15] = [
+    const ABSENT: &[&str] = &[
         "crypto.",
         "graphql.",
         "io.jwt.",
         "json.match_schema",
         "json.verify_schema",
-        "net.cidr_contains_matches",
-        "net.cidr_merge",
         "opa.runtime",
         "providers.",
         "regex.globs_match",

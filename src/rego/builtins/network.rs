@@ -1,11 +1,13 @@
 //! Address ranges.
 
-use std::net::IpAddr;
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use regorus::Value;
 
 use super::{Builtin, text};
+use crate::rego::{limits, value};
 
 pub const ALL: &[Builtin] = &[
     ("net.cidr_contains", 2, contains),
@@ -13,6 +15,11 @@ pub const ALL: &[Builtin] = &[
     ("net.cidr_intersects", 2, |arguments| {
         let (left, right) = (network(arguments, 0)?, network(arguments, 1)?);
         Some((left.contains(&right) || right.contains(&left)).into())
+    }),
+    ("net.cidr_contains_matches", 2, contains_matches),
+    ("net.cidr_merge", 1, |arguments| {
+        let networks: Vec<IpNet> = value::entries(arguments.first()?)?.map(with_usual_mask).collect::<Option<_>>()?;
+        Some(IpNet::aggregate(&networks).iter().map(|each| each.to_string().into()).collect::<BTreeSet<Value>>().into())
     }),
 ];
 
@@ -23,4 +30,39 @@ fn network(arguments: &[Value], index: usize) -> Option<IpNet> {
 fn contains(arguments: &[Value]) -> Option<Value> {
     let address = text(arguments, 1)?.parse::<IpAddr>().ok().map(|address| address.to_canonical().into());
     Some(network(arguments, 0)?.contains(&address.or_else(|| network(arguments, 1))?).into())
+}
+
+/// Go gives a bare IPv4 address the mask of its class.
+fn with_usual_mask(entry: &Value) -> Option<IpNet> {
+    let text = entry.as_string().ok()?;
+    let Ok(address) = text.parse::<Ipv4Addr>() else { return text.parse().ok() };
+    let class = address.to_bits().leading_ones().min(2) as u8;
+    IpNet::new(address.into(), 8 * (class + 1)).ok()
+}
+
+fn contains_matches(arguments: &[Value]) -> Option<Value> {
+    let (networks, candidates, mut matches) = (keyed(arguments.first()?)?, keyed(arguments.get(1)?)?, BTreeSet::new());
+    for (network_key, network) in networks {
+        for (key, candidate) in &candidates {
+            limits::check_time()?;
+            limits::reserve(0)?;
+            if contains(&[network.clone(), candidate.clone()])? == true.into() {
+                matches.insert(Value::from(vec![network_key.clone(), key.clone()]));
+            }
+        }
+    }
+    Some(matches.into())
+}
+
+/// The addresses in an argument, each with its key. An entry that is an array stands for its first element.
+fn keyed(argument: &Value) -> Option<Vec<(Value, Value)>> {
+    let entries: Vec<(Value, &Value)> = match argument {
+        Value::String(_) => vec![(argument.clone(), argument)],
+        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.into(), item)).collect(),
+        Value::Set(items) => items.iter().map(|item| (item.clone(), item)).collect(),
+        _ => argument.as_object().ok()?.iter().map(|(key, field)| (key.clone(), field)).collect(),
+    };
+    let address =
+        |entry: &Value| if let Value::Array(parts) = entry { parts.first().cloned() } else { Some(entry.clone()) };
+    entries.into_iter().map(|(key, entry)| Some((key, address(entry)?))).collect()
 }

@@ -18,7 +18,7 @@ const MOST_STEPS: usize = 1 << 30;
 pub const ALL: &[Builtin] = &[
     ("regex.match", 2, is_match),
     ("re_match", 2, is_match),
-    ("regex.is_valid", 1, |arguments| Some(text(arguments, 0).and_then(compiled).is_some().into())),
+    ("regex.is_valid", 1, |arguments| Some(text(arguments, 0).and_then(go_pattern).is_some().into())),
     ("regex.find_n", 3, |arguments| {
         let (pattern, text) = search(arguments, 0, 1)?;
         array(pattern.find_iter(text).take(most(arguments)?).map(|found| found.as_str().into()))
@@ -34,7 +34,8 @@ pub const ALL: &[Builtin] = &[
     ("strings.replace_n", 2, replace_n),
 ];
 
-fn compiled(pattern: &str) -> Option<Arc<Regex>> {
+/// A regular expression in Go's syntax, if it is valid.
+pub fn go_pattern(pattern: &str) -> Option<Arc<Regex>> {
     static CACHE: LazyLock<Mutex<HashMap<String, Option<Arc<Regex>>>>> = LazyLock::new(Mutex::default);
     let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(known) = cache().get(pattern) {
@@ -107,7 +108,7 @@ fn search(arguments: &[Value], pattern: usize, subject: usize) -> Option<(Arc<Re
     if pattern.len().saturating_mul(subject.len()) > MOST_STEPS {
         return guard::too_large("regex");
     }
-    Some((compiled(pattern)?, subject))
+    Some((go_pattern(pattern)?, subject))
 }
 
 fn most(arguments: &[Value]) -> Option<usize> {

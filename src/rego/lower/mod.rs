@@ -20,8 +20,8 @@ use super::syntax::{self, Parsed, Step};
 use crate::diagnostic::Span;
 
 const ORIGIN_MARK: &str = "#@";
-/// Between a variable's written name and its number.
-const SUFFIX_MARK: &str = "__v";
+/// Before a variable's number, which its written name follows.
+const VARIABLE_MARK: &str = "__v";
 const NO_CODE: usize = usize::MAX;
 
 /// Where code stands, which decides the names that it has.
@@ -75,6 +75,7 @@ struct Local {
 
 /// A variable that is used without a declaration.
 struct Free {
+    written: String,
     name: String,
     can_be_bound: bool,
     /// What to say if it never can.
@@ -264,7 +265,7 @@ pub fn origin(lowered: &str, offset: usize) -> Option<(usize, usize)> {
 
 /// A message about lowered code, with variables named as their author did.
 pub fn with_written_names(message: &str) -> String {
-    let mut parts = message.split(SUFFIX_MARK);
+    let mut parts = message.split(VARIABLE_MARK);
     let first = parts.next();
-    first.into_iter().chain(parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()))).collect()
+    first.into_iter().chain(parts.map(|part| part.split_once('_').map_or(part, |(_, name)| name))).collect()
 }

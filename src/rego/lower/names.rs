@@ -3,7 +3,7 @@
 use regorus::unstable::{self as ast, Expr};
 
 use super::terms::{composite, quoted};
-use super::{Dialect, Free, Local, Lowerer, SUFFIX_MARK};
+use super::{Dialect, Free, Local, Lowerer, VARIABLE_MARK};
 use crate::rego::builtins::operators;
 use crate::rego::code::Problem;
 use crate::rego::symbols::Path;
@@ -14,9 +14,10 @@ const INPUT_ROOTS: [&str; 6] = ["object", "oldObject", "request", "params", "nam
 const INVENTORY: &str = "inventory";
 
 impl Lowerer<'_> {
+    /// regorus runs statements in the alphabetical order of the variables that they bind.
     pub(super) fn fresh_name(&mut self, written: &str) -> String {
         self.variables += 1;
-        format!("{written}{SUFFIX_MARK}{}", self.variables)
+        format!("{VARIABLE_MARK}{:07}_{written}", self.variables)
     }
 
     fn local(&self, name: &str) -> Option<&Local> {
@@ -62,22 +63,41 @@ impl Lowerer<'_> {
         }
     }
 
+    /// A term that is matched against a value, and so can bind its variables. `lower` lowers what is no literal.
+    ///
+    /// regorus would let it bind even a variable that has a `:=` of its own, or one under `not`, and run it too early.
+    /// Such a variable is therefore disguised as a value.
+    pub(super) fn pattern(&mut self, pattern: &Expr, lower: fn(&mut Self, &Expr) -> String) -> String {
+        let part = |part: &Expr, is_key| if is_key { self.operand(part) } else { self.pattern(part, Self::operand) };
+        if let Some(text) = composite(pattern, part) {
+            return text;
+        }
+        self.note_bindable(pattern);
+        let text = lower(self, pattern);
+        let is_variable = text.starts_with(VARIABLE_MARK) && !text.contains('[');
+        let own = self.locals.last().and_then(|scope| scope.get(pattern.span().text()));
+        let is_bound = self.is_negated || own.is_some_and(|local| local.has_value);
+        if is_variable && is_bound { format!("[{text}][0]") } else { text }
+    }
+
     /// Notes that a term stands where its variables can get their values.
     pub(super) fn note_bindable(&mut self, pattern: &Expr) {
         match pattern {
-            Expr::Var { span, .. } if self.local(span.text()).is_none() => self.free_variable(pattern, true),
+            Expr::Var { span, .. } if self.local(span.text()).is_none() && self.global(span.text()).is_none() => {
+                drop(self.free_variable(pattern, true))
+            }
             Expr::Array { items, .. } => items.iter().for_each(|item| self.note_bindable(item)),
             Expr::Object { fields, .. } => fields.iter().for_each(|(_, _, value)| self.note_bindable(value)),
             _ => {}
         }
     }
 
-    fn free_variable(&mut self, variable: &Expr, can_be_bound: bool) {
+    fn free_variable(&mut self, variable: &Expr, can_be_bound: bool) -> String {
         let name = variable.span().text();
         self.has_free_variables = true;
-        if let Some(free) = self.free.iter_mut().find(|free| free.name == name) {
+        if let Some(free) = self.free.iter_mut().find(|free| free.written == name) {
             free.can_be_bound |= can_be_bound;
-            return;
+            return free.name.clone();
         }
         let mut unknown = Problem::new(self.span(variable), format!("`{name}` is not defined"));
         if !can_be_bound {
@@ -87,7 +107,9 @@ impl Lowerer<'_> {
             let in_input = INPUT_ROOTS.contains(&name).then(|| format!("input.{name}"));
             unknown = unknown.suggesting(in_input.or_else(|| self.full_name(name)).or(meant).as_deref());
         }
-        self.free.push(Free { name: name.into(), can_be_bound, unknown });
+        let lowered = if name == "_" { name.into() } else { self.fresh_name(name) };
+        self.free.push(Free { written: name.into(), name: lowered.clone(), can_be_bound, unknown });
+        lowered
     }
 
     pub(super) fn report_unbound_variables(&mut self) {
@@ -162,11 +184,7 @@ impl Lowerer<'_> {
             }
             return name + &self.steps(&steps);
         }
-        let Some(global) = self.global(written) else {
-            self.free_variable(root, false);
-            let suffix = if written == "_" { "" } else { SUFFIX_MARK };
-            return format!("{written}{suffix}{}", self.steps(&steps));
-        };
+        let Some(global) = self.global(written) else { return self.free_variable(root, false) + &self.steps(&steps) };
         let steps: Vec<Step> = global.iter().skip(1).map(|key| Step::Key(key)).chain(steps).collect();
         let keys: Path = syntax::leading_keys(&steps).collect();
         if global.first().is_some_and(|root| root == "input") {

@@ -64,8 +64,7 @@ impl Lowerer<'_> {
             // Names are unique by now, so the declaration has done its work.
             Literal::SomeVars { vars, .. } => vars.iter().for_each(|name| drop(self.declare_name(name, false))),
             Literal::SomeIn { key, value, collection, .. } => {
-                let collection = self.term(collection);
-                let mut collection = self.builtin_call(operators::ITERABLE, &[collection]);
+                let mut collection = self.iterable(collection);
                 // regorus would keep a `with` in force for the rest of the body.
                 if !self.modifiers.is_empty() {
                     collection = self.bound(&collection);
@@ -75,7 +74,9 @@ impl Lowerer<'_> {
                 self.emit(&format!("some {} in {collection}", patterns.join(", ")));
             }
             Literal::Every { key, value, domain, query, .. } => {
-                let domain = self.computed_first(domain);
+                // A new variable, so that regorus runs this after the statements whose variables the body uses.
+                let domain = self.iterable(domain);
+                let domain = self.bound(&domain);
                 self.locals.push(HashMap::new());
                 let names: Vec<String> = key.iter().chain([value]).map(|name| self.declare_name(name, true)).collect();
                 let ((), body) = self.body(&query.stmts, |_| ());
@@ -96,14 +97,17 @@ impl Lowerer<'_> {
         self.modifiers.clear();
     }
 
+    fn iterable(&mut self, collection: &Expr) -> String {
+        let collection = self.term(collection);
+        self.builtin_call(operators::ITERABLE, &[collection])
+    }
+
     /// An expression that stands as a statement.
     fn condition(&mut self, expression: &Expr) -> String {
         match expression {
             Expr::AssignExpr { op: AssignOp::ColEq, lhs, rhs, .. } => self.assignment(lhs, rhs),
             Expr::AssignExpr { op: AssignOp::Eq, lhs, rhs, .. } => {
-                self.note_bindable(lhs);
-                self.note_bindable(rhs);
-                format!("{} = {}", self.side(lhs), self.side(rhs))
+                format!("{} = {}", self.pattern(lhs, Self::side), self.pattern(rhs, Self::side))
             }
             Expr::BoolExpr { op: BoolOp::Eq, lhs, rhs, .. } => format!("{} == {}", self.side(lhs), self.side(rhs)),
             Expr::Call { fcn, params, .. } => self.call(fcn, params, true),

@@ -87,10 +87,7 @@ impl Lowerer<'_> {
     pub(super) fn steps(&mut self, steps: &[Step]) -> String {
         let step = |step: &Step| match step {
             Step::Key(key) => format!("[{}]", quoted(key)),
-            Step::Index(index) => {
-                self.note_bindable(index);
-                format!("[{}]", self.operand(index))
-            }
+            Step::Index(index) => format!("[{}]", self.pattern(index, Self::operand)),
         };
         steps.iter().map(step).collect()
     }
@@ -127,7 +124,6 @@ impl Lowerer<'_> {
             let expected = counted(arity, "argument", "arguments");
             self.report(function, format!("`{written}` takes {expected}, not {}", arguments.len()));
         }
-        output.iter().for_each(|output| self.note_bindable(output));
         if let Some(kind) =
             inputs.first().and_then(|kind| syntax::string(kind)).filter(|_| name.starts_with("cluster."))
         {
@@ -137,8 +133,8 @@ impl Lowerer<'_> {
         let rest = inputs.iter().skip(usize::from(narrowed.is_some())).map(|input| self.operand(input));
         let inputs = narrowed.into_iter().chain(rest).collect::<Vec<_>>().join(", ");
         match output.first() {
-            Some(output) if name == "walk" => format!("walk({inputs}, {})", self.term(output)),
-            Some(output) => format!("{} = {name}({inputs})", self.operand(output)),
+            Some(output) if name == "walk" => format!("walk({inputs}, {})", self.pattern(output, Self::operand)),
+            Some(output) => format!("{} = {name}({inputs})", self.pattern(output, Self::operand)),
             None if arity == 0 && name.starts_with("rule") => name,
             None => format!("{name}({inputs})"),
         }

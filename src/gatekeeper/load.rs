@@ -1,0 +1,160 @@
+//! Gatekeeper's documents, checked against each other.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::matcher::{Match, globs, may_exist};
+use super::template::{Template, Templates};
+use super::{Constraint, Gatekeeper, Mutator, Policy, mutator};
+use crate::diagnostic::{Diagnostic, SourceFile};
+use crate::engine::Extension;
+use crate::glob::Glob;
+use crate::json::Text;
+use crate::kind::Kind;
+use crate::policy::reader::Reader;
+use crate::policy::{FailurePolicy, Mode, Origin};
+use crate::yaml::{Node, Value};
+
+const FAILURE_POLICY_ANNOTATION: &str = "usher.dev/failure-policy";
+
+/// What the Configs and SyncSets say.
+#[derive(Default)]
+struct Settings {
+    synced: Vec<Kind>,
+    /// Excluded namespaces, by the process that they are excluded from.
+    excluded: Vec<(Text, Glob)>,
+}
+
+/// Compiles all of a source's Gatekeeper documents. `None` if there is no policy among them.
+pub fn load(documents: &[(Arc<SourceFile>, Node)], problems: &mut Vec<Diagnostic>) -> Option<Box<dyn Extension>> {
+    let (mut gatekeeper, mut settings, mut templates) = (Gatekeeper::default(), Settings::default(), Templates::new());
+    let (mut constraints, mut names) = (Vec::new(), HashMap::new());
+    for (file, node) in documents {
+        let reader = &mut Reader::new(file, problems);
+        let (group, kind) = group_and_kind(node);
+        if let Some(name) = at(node, &["metadata", "name"]).filter(|_| kind != "Config")
+            && let Some((first, offset)) = names.insert((group, kind, name.text()), (file, name.span.start))
+        {
+            let help = format!("the first is at {}:{}", first.path, first.position(offset).0);
+            reader.error_with_help(&name.span, format!("another {kind} has this name"), help);
+        }
+        let span = &node.get("kind").unwrap_or(node).span;
+        match (group, kind) {
+            ("templates", "ConstraintTemplate") => Template::read_into(reader, node, &mut templates),
+            ("constraints", _) => constraints.push((file, node)),
+            ("mutations", _) => gatekeeper.mutators.extend(Mutator::read(reader, node)),
+            ("config", "Config") => settings.read_config(reader, node),
+            ("syncset", "SyncSet") => settings.read_kinds(reader, at(node, &["spec", "gvks"])),
+            ("test", "Suite") => {}
+            ("expansion", _) => reader.error_with_help(
+                span,
+                "ExpansionTemplates are not supported",
+                "remove it: usher checks the pods of workloads by itself, and warns if they will be refused",
+            ),
+            ("externaldata", _) => reader.error(span, "external data is not supported"),
+            _ => {
+                let known = [&["ConstraintTemplate", "Config", "SyncSet"][..], &mutator::KINDS].concat();
+                reader.unknown(span, format!("unknown kind `{kind}` in {group}.gatekeeper.sh"), kind, &known);
+            }
+        }
+    }
+    for (file, node) in constraints {
+        gatekeeper.constraints.extend(Constraint::read(&mut Reader::new(file, problems), node, &templates));
+    }
+    settings.synced.extend(templates.values().flatten().flat_map(|template| template.required_kinds.clone()));
+    gatekeeper.synced = one_per_kind(&settings.synced).into();
+    problems.extend(templates.values().flatten().filter_map(|template| template.missing_data(&gatekeeper.synced)));
+
+    gatekeeper.constraints.sort_by(|left, right| left.policy.origin.cmp(&right.policy.origin));
+    gatekeeper.mutators.sort_by_key(|mutator| (mutator.kind, mutator.policy.origin.policy.clone()));
+    gatekeeper.unsynced_namespaces = settings.excluded_from("sync").collect();
+    for constraint in &mut gatekeeper.constraints {
+        constraint.policy.matcher.excluded_namespaces.extend(settings.excluded_from("webhook"));
+    }
+    for mutator in &mut gatekeeper.mutators {
+        mutator.policy.matcher.excluded_namespaces.extend(settings.excluded_from("mutation-webhook"));
+    }
+    let has_policy = gatekeeper.policies().next().is_some();
+    has_policy.then(|| Box::new(gatekeeper) as _)
+}
+
+/// `("templates", "ConstraintTemplate")`.
+pub fn group_and_kind(document: &Node) -> (&str, &str) {
+    let text = |key| document.get(key).and_then(Node::text).map_or("", |text| &**text);
+    (text("apiVersion").split('.').next().unwrap_or_default(), text("kind"))
+}
+
+/// A kind that is listed in several versions is read in the one that the cluster prefers.
+fn one_per_kind(kinds: &[Kind]) -> Vec<Kind> {
+    let mut chosen = BTreeMap::new();
+    for kind in kinds.iter().filter(|kind| may_exist(kind)) {
+        let entry = chosen.entry(kind.unversioned()).or_insert_with(|| kind.clone());
+        if entry != kind {
+            *entry = kind.unversioned();
+        }
+    }
+    chosen.into_values().collect()
+}
+
+impl Settings {
+    fn read_config(&mut self, reader: &mut Reader<'_>, node: &Node) {
+        self.read_kinds(reader, at(node, &["spec", "sync", "syncOnly"]));
+        for entry in at(node, &["spec", "match"]).and_then(|entries| reader.items(entries)).unwrap_or_default() {
+            reader.fields(entry, "an entry of `match`", &["excludedNamespaces", "processes"]);
+            let namespaces = globs(reader, entry, "excludedNamespaces");
+            for process in texts(reader, entry, "processes") {
+                self.excluded.extend(namespaces.iter().map(|namespace| (process.clone(), namespace.clone())));
+            }
+        }
+    }
+
+    fn read_kinds(&mut self, reader: &mut Reader<'_>, list: Option<&Node>) {
+        let read = |reader: &mut Reader<'_>, entry: &Node| {
+            let fields = reader.fields(entry, "a kind to sync", &["group", "version", "kind"])?;
+            let name = reader.required(&fields, "kind").and_then(|name| reader.text(name))?;
+            let mut part = |key| given(entry, key).and_then(|part| reader.text(part)).unwrap_or_default();
+            Some(Kind { group: part("group"), version: part("version"), name })
+        };
+        self.synced.extend(list.map(|list| reader.list(list, read)).unwrap_or_default());
+    }
+
+    fn excluded_from(&self, wanted: &str) -> impl Iterator<Item = Glob> {
+        let entries = self.excluded.iter().filter(move |(process, _)| process == wanted || process == "*");
+        entries.map(|(_, namespace)| namespace.clone())
+    }
+}
+
+impl Policy {
+    pub fn read(reader: &mut Reader<'_>, document: &Node, mode: Mode) -> Option<Self> {
+        let matcher = Match::read(reader, given(document, "spec").unwrap_or(document));
+        let name = required(reader, document, &["metadata", "name"])?;
+        let choices = [("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore)];
+        let chosen = at(document, &["metadata", "annotations", FAILURE_POLICY_ANNOTATION])
+            .and_then(|value| reader.choice(value, "failure policy", &choices));
+        let usual = if mode == Mode::Enforce { FailurePolicy::Fail } else { FailurePolicy::Ignore };
+        let origin = Origin::new(&Arc::from(&*reader.text(name)?), reader.file, name.span.start);
+        Some(Self { origin, matcher, mode, failure_policy: chosen.unwrap_or(usual) })
+    }
+}
+
+/// A field, unless it is null: the API server drops those.
+pub fn given<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
+    node.get(key).filter(|field| !matches!(&field.value, Value::Scalar { json, .. } if json.is_null()))
+}
+
+pub fn at<'n>(node: &'n Node, keys: &[&str]) -> Option<&'n Node> {
+    keys.iter().try_fold(node, |node, key| given(node, key))
+}
+
+pub fn required<'n>(reader: &mut Reader<'_>, node: &'n Node, keys: &[&str]) -> Option<&'n Node> {
+    let found = at(node, keys);
+    if found.is_none() {
+        reader.error(&node.span, format!("`{}` is missing", keys.join(".")));
+    }
+    found
+}
+
+/// A list of strings that may be left out.
+pub fn texts(reader: &mut Reader<'_>, node: &Node, key: &str) -> Vec<Text> {
+    given(node, key).map(|list| reader.list(list, |reader, item| reader.text(item))).unwrap_or_default()
+}

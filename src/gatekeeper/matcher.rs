@@ -1,0 +1,247 @@
+//! `spec.match`, and the requests that have to be registered for it.
+
+use super::Policy;
+use super::load::{given, texts};
+use super::request::Request;
+use crate::engine::{NAMESPACE_NAME_LABEL, Phase, Scope};
+use crate::glob::Glob;
+use crate::json::{Json, Text};
+use crate::kind::Kind;
+use crate::policy::reader::Reader;
+use crate::rego::Error;
+use crate::review::{Operation, Review};
+use crate::scheduling::{Operator, Requirement, Selector};
+use crate::yaml::Node;
+
+const ANY: &str = "*";
+
+/// The subresources that constraints see: the kind in the request, the subresource, and the kinds that have it.
+const SUBRESOURCES: &[(&str, &str, &[&str])] = &[
+    ("Pod", "ephemeralcontainers", POD),
+    ("Pod", "resize", POD),
+    ("Eviction", "eviction", POD),
+    ("PodExecOptions", "exec", POD),
+    ("PodAttachOptions", "attach", POD),
+    ("PodPortForwardOptions", "portforward", POD),
+    ("PodProxyOptions", "proxy", POD),
+    ("Binding", "binding", &[]),
+    ("Service", "status", &["Service"]),
+    ("Scale", "scale", SCALABLE),
+];
+const POD: &[&str] = &["Pod"];
+const SCALABLE: &[&str] = &["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"];
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum ResourceScope {
+    #[default]
+    Any,
+    Cluster,
+    Namespaced,
+}
+
+#[derive(Default)]
+pub struct Match {
+    /// Group and name are `*` for any.
+    pub kinds: Vec<Kind>,
+    scope: ResourceScope,
+    namespaces: Vec<Glob>,
+    pub excluded_namespaces: Vec<Glob>,
+    label_selector: Selector,
+    pub namespace_selector: Selector,
+    name: Option<Glob>,
+    /// `source: Generated`, which only an ExpansionTemplate's objects are.
+    is_for_generated: bool,
+}
+
+/// The first condition that failed.
+#[derive(Clone, Copy)]
+pub enum Mismatch {
+    Source,
+    Kind,
+    Scope,
+    Namespaces,
+    ExcludedNamespaces,
+    LabelSelector,
+    NamespaceSelector,
+    Name,
+}
+
+impl Mismatch {
+    pub fn explain(self, matcher: &Match, request: &Request<'_>) -> String {
+        let (review, namespace) = (request.review, request.namespace_name());
+        match self {
+            Self::Source => "source: it is for generated objects only".into(),
+            Self::Kind => format!("kinds: {} is not listed", review.kind),
+            Self::Scope if review.namespace.is_empty() => "scope: the object is cluster-scoped".into(),
+            Self::Scope => "scope: the object is namespaced".into(),
+            Self::Namespaces => format!("namespaces: {namespace} is not listed"),
+            Self::ExcludedNamespaces => format!("excludedNamespaces: {namespace} is excluded"),
+            Self::LabelSelector => format!("labelSelector: the object does not match `{}`", matcher.label_selector),
+            Self::NamespaceSelector => {
+                format!("namespaceSelector: {namespace} does not match `{}`", matcher.namespace_selector)
+            }
+            Self::Name => format!("name: {} does not match", review.name()),
+        }
+    }
+}
+
+impl Match {
+    pub fn read(reader: &mut Reader<'_>, spec: &Node) -> Self {
+        const FIELDS: &[&str] = &[
+            "kinds",
+            "scope",
+            "namespaces",
+            "excludedNamespaces",
+            "labelSelector",
+            "namespaceSelector",
+            "name",
+            "source",
+        ];
+        let Some(node) = given(spec, "match").filter(|node| reader.fields(node, "`match`", FIELDS).is_some()) else {
+            return Self { kinds: vec![Kind::fixed(ANY, ANY)], ..Self::default() };
+        };
+        let mut kinds = given(node, "kinds").map(|kinds| reader.list(kinds, read_kinds).concat()).unwrap_or_default();
+        if kinds.is_empty() {
+            kinds.push(Kind::fixed(ANY, ANY));
+        }
+        let scopes =
+            [(ANY, ResourceScope::Any), ("Cluster", ResourceScope::Cluster), ("Namespaced", ResourceScope::Namespaced)];
+        let sources = [("All", false), ("Original", false), ("Generated", true)];
+        let generated = given(node, "source").filter(|source| reader.choice(source, "source", &sources) == Some(true));
+        if let Some(source) = generated {
+            reader.warning(&source.span, "this matches nothing", "usher generates no objects; remove `source`");
+        }
+        let mut selector = |key| given(node, key).and_then(|selector| reader.selector(selector)).unwrap_or_default();
+        Self {
+            kinds,
+            label_selector: selector("labelSelector"),
+            namespace_selector: selector("namespaceSelector"),
+            scope: given(node, "scope").and_then(|scope| reader.choice(scope, "scope", &scopes)).unwrap_or_default(),
+            namespaces: globs(reader, node, "namespaces"),
+            excluded_namespaces: globs(reader, node, "excludedNamespaces"),
+            name: given(node, "name").and_then(|name| reader.text(name)).filter(|name| !name.is_empty()).map(Glob::new),
+            is_for_generated: generated.is_some(),
+        }
+    }
+
+    /// Unlike in Gatekeeper, `*` covers only a pod's subresources: a `Scale` has no labels to require.
+    pub fn covers_subresource(&self, review: &Review) -> bool {
+        let is_covered = |kind| subresources(kind).any(|(_, name, _)| review.subresource == *name);
+        review.subresource.is_empty() || self.kinds.iter().any(is_covered)
+    }
+
+    /// `None` if one of the objects that are not null matches.
+    pub fn mismatch(&self, request: &Request<'_>, objects: &[&Json]) -> Result<Option<Mismatch>, Error> {
+        let (review, namespace) = (request.review, request.namespace_name());
+        let fits = |wanted: &Text, own: &Text| wanted == own || wanted == ANY;
+        let is_listed =
+            |patterns: &[Glob]| !namespace.is_empty() && patterns.iter().any(|each| each.matches(namespace));
+        let has_labels = |selector: &Selector, object: &Json| selector.matches(object.at(&["metadata", "labels"]));
+        let any_object =
+            |holds: &dyn Fn(&Json) -> bool| objects.iter().any(|object| !object.is_null() && holds(object));
+        let other_scope = if review.namespace.is_empty() { ResourceScope::Namespaced } else { ResourceScope::Cluster };
+        Ok(Some(if self.is_for_generated {
+            Mismatch::Source
+        } else if !self
+            .kinds
+            .iter()
+            .any(|kind| fits(&kind.name, &review.kind.name) && fits(&kind.group, &review.kind.group))
+        {
+            Mismatch::Kind
+        } else if self.scope == other_scope {
+            Mismatch::Scope
+        } else if !self.namespaces.is_empty() && !namespace.is_empty() && !is_listed(&self.namespaces) {
+            Mismatch::Namespaces
+        } else if is_listed(&self.excluded_namespaces) {
+            Mismatch::ExcludedNamespaces
+        } else if self.name.as_ref().is_some_and(|name| !has_name(name, review)) {
+            Mismatch::Name
+        } else if !any_object(&|object| has_labels(&self.label_selector, object)) {
+            Mismatch::LabelSelector
+        } else if self.namespace_selector.is_empty() || namespace.is_empty() {
+            return Ok(None);
+        } else if request.is_for_namespace() && any_object(&|object| has_labels(&self.namespace_selector, object)) {
+            return Ok(None);
+        } else if !request.is_for_namespace() && has_labels(&self.namespace_selector, &request.namespace()?) {
+            return Ok(None);
+        } else {
+            Mismatch::NamespaceSelector
+        }))
+    }
+}
+
+/// A `generateName` is matched only by a pattern that ends in `*`.
+fn has_name(pattern: &Glob, review: &Review) -> bool {
+    let metadata = review.subject().field("metadata");
+    pattern.matches(metadata.str_at(&["name"]))
+        || pattern.as_str().ends_with('*') && pattern.matches(metadata.str_at(&["generateName"]))
+}
+
+pub fn globs(reader: &mut Reader<'_>, node: &Node, key: &str) -> Vec<Glob> {
+    texts(reader, node, key).into_iter().map(Glob::new).collect()
+}
+
+fn read_kinds(reader: &mut Reader<'_>, node: &Node) -> Option<Vec<Kind>> {
+    reader.fields(node, "an entry of `kinds`", &["apiGroups", "kinds"])?;
+    let mut list = |key| Some(texts(reader, node, key)).filter(|list| !list.is_empty()).unwrap_or(vec![ANY.into()]);
+    Some(every_kind(&list("apiGroups"), &[Text::new()], &list("kinds")))
+}
+
+pub fn every_kind(groups: &[Text], versions: &[Text], names: &[Text]) -> Vec<Kind> {
+    let in_group = |group: &Text| -> Vec<Kind> {
+        let kind =
+            |version: &Text, name: &Text| Kind { group: group.clone(), version: version.clone(), name: name.clone() };
+        versions.iter().flat_map(|version| names.iter().map(move |name| kind(version, name))).collect()
+    };
+    groups.iter().flat_map(in_group).collect()
+}
+
+/// False for `apps/Pod`, which `apiGroups: ["", apps]` lists by the way: Kubernetes owns the groups without a dot.
+pub fn may_exist(kind: &Kind) -> bool {
+    kind.group.contains(['.', '*']) || kind.name == ANY || kind.known().is_some()
+}
+
+fn subresources(kind: &Kind) -> impl Iterator<Item = &(&str, &str, &[&str])> {
+    let is_any_pod = kind.name == ANY && matches!(&*kind.group, "" | ANY);
+    SUBRESOURCES.iter().filter(move |(name, ..)| kind.name == *name || is_any_pod && *name == "Pod")
+}
+
+impl Policy {
+    pub fn scopes(&self, phase: Phase, kinds: &[Kind], operations: &[Operation]) -> Vec<Scope> {
+        let matcher = &self.matcher;
+        let mut namespace_selector = matcher.namespace_selector.clone();
+        let values: Vec<Text> = matcher.excluded_namespaces.iter().filter_map(Glob::literal).cloned().collect();
+        if !values.is_empty() {
+            namespace_selector.0.push(Requirement {
+                key: NAMESPACE_NAME_LABEL.into(),
+                operator: Operator::NotIn,
+                values,
+            });
+        }
+        let scope = |kind: &Kind, subresource: &str| {
+            // `namespaces` lets every cluster-scoped object through.
+            let is_namespaced =
+                matcher.scope == ResourceScope::Namespaced || kind.known().is_some_and(|known| known.is_namespaced);
+            Scope {
+                phase,
+                failure_policy: self.failure_policy,
+                kind: kind.clone(),
+                subresource: subresource.into(),
+                operations: operations.to_vec(),
+                namespaces: if is_namespaced { matcher.namespaces.clone() } else { Vec::new() },
+                namespace_selector: namespace_selector.clone(),
+                object_selector: matcher.label_selector.clone(),
+            }
+        };
+        let mut scopes = Vec::new();
+        for kind in kinds.iter().filter(|_| !matcher.is_for_generated) {
+            scopes.extend(may_exist(kind).then(|| scope(kind, "")));
+            for (_, subresource, parents) in subresources(kind).filter(|_| phase == Phase::Validate) {
+                scopes.extend(
+                    parents.iter().flat_map(|name| Kind::parse(name)).map(|parent| scope(&parent, subresource)),
+                );
+            }
+        }
+        scopes
+    }
+}

@@ -1,0 +1,3 @@
+//! Gatekeeper's documents through the commands, and Rego against OPA.
+
+mod parity;
