@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::install::{Install, NAMESPACE, policy, start_cluster, with_policy};
 use super::traffic::Traffic;
-use crate::harness::Cluster;
+use crate::harness::{Cluster, Pair};
 use crate::support::{Http, Scratch, eventually};
 
 /// Shakes hands with each replica as the API server would now. Its own connections are kept, and would hide a fault.
@@ -79,4 +79,33 @@ fn a_given_secret_moves_to_another_ca_without_a_failed_create() {
         install.replicas.iter().all(|replica| Http::trusting(&next_ca).get(&replica.server.webhook).is_ok())
     });
     traffic.finish_without_a_gap(&["batch"]);
+}
+
+#[test]
+fn with_a_client_ca_only_the_api_server_is_answered() {
+    let Pair { ca, certificate, key } = Pair::issue();
+    let dir = Scratch::with(&[("client.crt", &certificate), ("client.key", &key)]);
+    let user = json!({"client-certificate": dir.join("client.crt"), "client-key": dir.join("client.key")});
+    let users = json!({"apiVersion": "v1", "kind": "Config", "users": [{"name": "*", "user": user}]});
+    let (version, users) = ("apiserver.config.k8s.io/v1", dir.write("users.json", users.to_string()));
+    let plugins = ["MutatingAdmissionWebhook", "ValidatingAdmissionWebhook"].map(|name| {
+        let configuration =
+            json!({"apiVersion": version, "kind": "WebhookAdmissionConfiguration", "kubeConfigFile": users});
+        json!({"name": name, "configuration": configuration})
+    });
+    let admission = json!({"apiVersion": version, "kind": "AdmissionConfiguration", "plugins": plugins});
+    let flag =
+        format!("--admission-control-config-file={}", dir.write("admission.json", admission.to_string()).display());
+
+    let cluster = start_cluster(Cluster::with().apiserver_flag(flag));
+    let clients = json!({"metadata": {"name": "clients"}, "data": {"ca.crt": ca}});
+    cluster.api.post(&format!("/api/v1/namespaces/{NAMESPACE}/configmaps"), &clients).ok();
+    let mut values = with_policy(&policy("batch"));
+    values["tls"] = json!({"clientCAConfigMap": "clients"});
+    let install = Install::on(cluster, values);
+
+    Traffic::start(&install.cluster.api).finish_without_a_gap(&["batch"]);
+    let server = &install.replicas[0].server;
+    assert!(Http::trusting_all().get(&server.webhook).is_err());
+    eventually("the refusal to be counted", || server.metric("usher_tls_handshake_failures_total", &[]) >= 1.0);
 }

@@ -76,7 +76,7 @@ fn command(cluster: &Cluster, spec: &Value, root: &Scratch) -> Cmd {
         assert_eq!(listeners, 1, "nothing listens on {port}");
     }
     for path in mount_paths.iter().filter(|path| *path != "/tmp") {
-        replace(&format!("={path}"), &format!("={}{path}", root.path().display()));
+        replace(&format!("={path}"), &format!("=.{path}"));
     }
     command.args(args)
 }

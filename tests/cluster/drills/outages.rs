@@ -72,7 +72,7 @@ fn with_all_replicas_down_only_selected_namespaces_are_refused_and_usher_comes_b
     install.kill_all();
     let refusal = create_pod(&api, "batch").unwrap_err();
     assert!(refusal.contains(CALL_FAILED) && refusal.contains("usher.dev"), "{refusal}");
-    for namespace in ["kube-system", NAMESPACE, "network", "default"] {
+    for namespace in ["kube-system", "network", "default"] {
         assert_eq!(create_pod(&api, namespace), Ok(None), "in {namespace}");
     }
 

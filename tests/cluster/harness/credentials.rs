@@ -12,6 +12,26 @@ const USERS: [(&str, &str); 3] = [
     ("system:kube-controller-manager", "system:authenticated"),
 ];
 
+/// A certificate for loopback, as a server or a client, from a CA of its own. All are PEM.
+pub struct Pair {
+    pub ca: String,
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Pair {
+    pub fn issue() -> Self {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "test cluster");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let names = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
+        let certificate = names.signed_by(&key, &authority).unwrap();
+        Self { ca: authority.pem(), certificate: certificate.pem(), key: key.serialize_pem() }
+    }
+}
+
 pub struct Credentials {
     pub ca: String,
     secret: u128,
@@ -20,22 +40,16 @@ pub struct Credentials {
 impl Credentials {
     /// Writes `ca.crt`, `apiserver.{crt,key}`, `accounts.{pub,key}` and `tokens.csv`.
     pub fn create(dir: &Scratch) -> Self {
-        let mut authority = CertificateParams::default();
-        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(DnType::CommonName, "test cluster");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-        dir.write("ca.crt", authority.pem());
-
-        let key = KeyPair::generate().unwrap();
-        let serving = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
-        dir.write("apiserver.crt", serving.signed_by(&key, &authority).unwrap().pem());
-        dir.write("apiserver.key", key.serialize_pem());
+        let Pair { ca, certificate, key } = Pair::issue();
+        dir.write("ca.crt", &ca);
+        dir.write("apiserver.crt", certificate);
+        dir.write("apiserver.key", key);
 
         let accounts = KeyPair::generate().unwrap();
         dir.write("accounts.pub", accounts.public_key_pem());
         dir.write("accounts.key", accounts.serialize_pem());
 
-        let credentials = Self { ca: authority.pem(), secret: fastrand::u128(..) };
+        let credentials = Self { ca, secret: fastrand::u128(..) };
         let lines = USERS.map(|(user, group)| format!("{},{user},{user},{group}\n", credentials.token(user)));
         dir.write("tokens.csv", lines.concat());
         credentials

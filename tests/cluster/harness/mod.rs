@@ -9,5 +9,6 @@ mod webhook;
 
 pub use api::Api;
 pub use control_plane::{Builder, Cluster};
+pub use credentials::Pair;
 pub use objects::pod;
 pub use webhook::WEBHOOK_CONFIGURATIONS;
