@@ -1,10 +1,126 @@
 //! `usher plan`.
 
-use super::Outcome;
+mod compare;
+mod render;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use compare::Plan;
+use render::Format;
+
+use super::audit::stored::Subject;
+use super::audit::survey::{Objects, SurveyArgs};
+use super::inputs::{ClusterArgs, PolicyArgs};
+use super::{Outcome, output};
+use crate::engine::{Context, PolicySet};
+use crate::kind::Kind;
+use crate::manifest;
+use crate::source::{self, Snapshot};
+use crate::text::printable;
+
+/// The workloads whose pods are all alike, so that the template stands for them.
+const UNIFORM_WORKLOADS: [Kind; 6] = [
+    Kind::fixed("apps", "Deployment"),
+    Kind::fixed("apps", "ReplicaSet"),
+    Kind::fixed("apps", "DaemonSet"),
+    Kind::fixed("batch", "CronJob"),
+    Kind::fixed("batch", "Job"),
+    Kind::fixed("", "ReplicationController"),
+];
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Example:\n  usher plan --from HEAD manifests/\n  usher plan --from origin/main --live -o markdown"
+)]
+pub struct Args {
+    /// Manifests: files, folders or `-` [default: the objects of --live or --resources]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The Git revision of the policies before the edit
+    #[arg(long, value_name = "REV", env = "USHER_FROM")]
+    from: String,
+    /// The Git revision after the edit [default: the working tree]
+    #[arg(long, value_name = "REV", env = "USHER_TO")]
+    to: Option<String>,
+    #[command(flatten)]
+    policies: PolicyArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    survey: SurveyArgs,
+    /// Treat every policy as if its mode were enforce
+    #[arg(long, env = "USHER_ENFORCE")]
+    enforce: bool,
+    /// The moment by which exceptions expire, such as 2030-01-31T00:00:00Z [default: the present]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW")]
+    now: Option<jiff::Timestamp>,
+    /// Exit with status 1 if there are differences
+    #[arg(long, env = "USHER_EXIT_CODE")]
+    exit_code: bool,
+    /// The form of the plan
+    #[arg(short, long, value_enum, value_name = "FORMAT", env = "USHER_OUTPUT", default_value = "text")]
+    output: Format,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`usher plan` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    let paths = &args.policies.policies;
+    let from = source::git::read_revision(paths, &args.from).inspect_err(|_| blame(&args.from))?;
+    let to = match &args.to {
+        Some(revision) => source::git::read_revision(paths, revision).inspect_err(|_| blame(revision))?,
+        None => source::read_folders(paths)?,
+    };
+    // The commit that brings the first policies has a plan too.
+    let before = if from.files.is_empty() { Arc::default() } else { compile(&from, Some(&args.from))? };
+    let after = compile(&to, args.to.as_deref())?;
+
+    let namespace = args.survey.namespace.as_deref().unwrap_or("default");
+    let (objects, view) = if args.files.is_empty() && args.cluster.live {
+        Objects::connect(&args.cluster.kube)?
+    } else {
+        let files = if args.files.is_empty() { &args.cluster.resources } else { &args.files };
+        let manifests = manifest::read(files)?;
+        ensure!(!manifests.is_empty(), "nothing to try the policies on: give manifests, or --live for the cluster");
+        let view = args.cluster.view(&manifests, namespace)?;
+        (Objects::Given(manifests.into_iter().map(|manifest| manifest.object).collect()), view)
+    };
+    let context =
+        Context { enforce: args.enforce, ..Context::new(view, args.now.unwrap_or_else(jiff::Timestamp::now)) };
+    let uses_templates = matches!(objects, Objects::Live(_)) && args.survey.kind.is_empty();
+    let mut plan = Plan::new(from.revision, args.to.as_ref().map(|_| to.revision));
+    args.survey.for_each(&objects, kinds([&before, &after]), |subject, _| {
+        if uses_templates && has_uniform_owner(subject) {
+            return Ok(());
+        }
+        let review = subject.without_changes_of(&before, &subject.creation(namespace)?, &context);
+        plan.compare(subject, &review, [&before, &after], &context)
+    })?;
+    render::write(&mut output::stdout(), &plan, args.output)?;
+    Ok(if args.exit_code && !plan.workloads.is_empty() { Outcome::Findings } else { Outcome::Fine })
+}
+
+fn compile(snapshot: &Snapshot, revision: Option<&str>) -> anyhow::Result<Arc<PolicySet>> {
+    Ok(source::compile(snapshot).inspect_err(|_| revision.into_iter().for_each(blame))?.policies)
+}
+
+/// The errors that follow name files, which may look different in the working tree.
+fn blame(revision: &str) {
+    output::note(&format!("The policies of revision {} cannot be loaded:", printable(revision)));
+}
+
+fn kinds(revisions: [&PolicySet; 2]) -> Vec<Kind> {
+    let mut kinds: Vec<Kind> = revisions.into_iter().flat_map(PolicySet::judged_kinds).collect();
+    kinds.retain(|kind| !kind.matches(&Kind::BINDING));
+    if kinds.iter().any(|kind| kind.matches(&Kind::POD)) {
+        kinds.extend(UNIFORM_WORKLOADS.into_iter().chain([Kind::fixed("apps", "StatefulSet")]));
+    }
+    kinds
+}
+
+/// A stored pod already has the old revision's changes, and its owner's template does not.
+fn has_uniform_owner(subject: &Subject) -> bool {
+    let owner = subject.controller().map(Kind::of);
+    owner.is_some_and(|owner| UNIFORM_WORKLOADS.iter().any(|kind| kind.matches(&owner)))
+        && (subject.is_pod() || subject.kind.is("apps", "ReplicaSet"))
 }

@@ -1,0 +1,247 @@
+//! The audit's findings, written as they come so that memory does not grow with the cluster.
+
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::stored::Subject;
+use crate::cli::{Outcome, output};
+use crate::engine::{Finding, FindingKind};
+use crate::policy::Mode;
+use crate::review::Review;
+use crate::text::counted;
+use crate::yaml;
+
+/// Columns are aligned within this many rows.
+const TABLE_ROWS: usize = 500;
+const HEADING: [&str; 5] = ["NAMESPACE", "OBJECT", "FINDING", "POLICY", "MESSAGE"];
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    /// One wgpolicyk8s.io report for each object with findings
+    Policyreport,
+}
+
+pub struct Row {
+    finding: Finding,
+    /// `violation`, `missing-change` or `error`.
+    kind: &'static str,
+    /// The policy asks who made the object, which is not on record.
+    is_uncertain: bool,
+}
+
+impl Row {
+    /// `None` for a mere remark to the client.
+    pub fn new(is_uncertain: bool, finding: Finding) -> Option<Self> {
+        let kind = match finding.kind {
+            FindingKind::Violation => "violation",
+            FindingKind::Change => "missing-change",
+            FindingKind::Error | FindingKind::MissingContext => "error",
+            FindingKind::Warning => return None,
+        };
+        Some(Self { finding, kind, is_uncertain })
+    }
+
+    fn mode(&self) -> &'static str {
+        match self.finding.mode {
+            Mode::Enforce => "enforce",
+            Mode::Warn => "warn",
+            Mode::Shadow => "shadow",
+        }
+    }
+
+    fn message(&self) -> String {
+        let lead = if self.finding.kind == FindingKind::Change { "would have " } else { "" };
+        let doubt = if self.is_uncertain { " (depends on who created it)" } else { "" };
+        format!("{lead}{}{doubt}", self.finding.message)
+    }
+
+    /// In a PolicyReport's terms.
+    fn result(&self) -> &'static str {
+        match self.finding.mode {
+            _ if self.finding.is_error() => "error",
+            Mode::Enforce if !self.is_uncertain => "fail",
+            _ => "warn",
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    objects: usize,
+    objects_with_findings: usize,
+    violations: usize,
+    missing_changes: usize,
+    errors: usize,
+    /// Counted in none of the above.
+    uncertain: usize,
+}
+
+pub struct Report<'a, W> {
+    out: W,
+    format: Format,
+    revision: &'a str,
+    now: jiff::Timestamp,
+    summary: Summary,
+    table: Vec<Vec<String>>,
+    has_begun: bool,
+}
+
+impl<'a, W: Write> Report<'a, W> {
+    pub fn new(out: W, format: Format, revision: &'a str, now: jiff::Timestamp) -> Self {
+        Self { out, format, revision, now, summary: Summary::default(), table: Vec::new(), has_begun: false }
+    }
+
+    pub fn add(&mut self, subject: &Subject, review: &Review, rows: &[Row]) -> anyhow::Result<()> {
+        self.summary.objects += 1;
+        self.summary.objects_with_findings += usize::from(rows.iter().any(|row| !row.is_uncertain));
+        for row in rows {
+            *match row.finding.kind {
+                _ if row.is_uncertain => &mut self.summary.uncertain,
+                FindingKind::Violation => &mut self.summary.violations,
+                FindingKind::Change => &mut self.summary.missing_changes,
+                _ => &mut self.summary.errors,
+            } += 1;
+        }
+        match self.format {
+            Format::Table => rows.iter().try_for_each(|row| self.add_to_table(review, row)),
+            Format::Json => rows.iter().try_for_each(|row| self.add_to_json(subject, review, row)),
+            Format::Policyreport if rows.is_empty() => Ok(()),
+            Format::Policyreport => {
+                let report = yaml::to_string(&self.policy_report(subject, review, rows).into());
+                Ok(self.out.write_all(format!("---\n{report}").as_bytes())?)
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> anyhow::Result<Outcome> {
+        match self.format {
+            Format::Table => {
+                self.flush_table()?;
+                writeln!(self.out, "{}", self.summary.line())?;
+            }
+            Format::Json => {
+                let opening = if self.has_begun { "" } else { JSON_OPENING };
+                let (revision, summary) = (json!(self.revision), serde_json::to_string(&self.summary)?);
+                writeln!(self.out, "{opening}\n],\n\"revision\": {revision},\n\"summary\": {summary}}}")?;
+            }
+            Format::Policyreport => output::note(&self.summary.line()),
+        }
+        Ok(if self.summary.objects_with_findings == 0 { Outcome::Fine } else { Outcome::Findings })
+    }
+
+    fn add_to_table(&mut self, review: &Review, row: &Row) -> anyhow::Result<()> {
+        let mode = if row.finding.mode == Mode::Enforce { String::new() } else { format!(" ({})", row.mode()) };
+        self.table.push(vec![
+            if review.namespace.is_empty() { "-".into() } else { review.namespace.to_string() },
+            format!("{}/{}", review.kind.name, review.name()),
+            format!("{}{mode}", row.kind),
+            row.finding.origin.to_string(),
+            row.message(),
+        ]);
+        if self.table.len() >= TABLE_ROWS { self.flush_table() } else { Ok(()) }
+    }
+
+    fn flush_table(&mut self) -> anyhow::Result<()> {
+        if !self.table.is_empty() {
+            self.table.insert(0, HEADING.map(String::from).into());
+            output::write_table(&mut self.out, &std::mem::take(&mut self.table), "")?;
+            writeln!(self.out)?;
+        }
+        Ok(())
+    }
+
+    fn add_to_json(&mut self, subject: &Subject, review: &Review, row: &Row) -> anyhow::Result<()> {
+        let origin = &row.finding.origin;
+        let entry = json!({
+            "object": reference(subject, review),
+            "type": row.kind,
+            "mode": row.mode(),
+            "uncertain": row.is_uncertain,
+            "policy": *origin.policy,
+            "file": *origin.file,
+            "line": origin.line,
+            "message": row.message(),
+        });
+        let separator = if std::mem::replace(&mut self.has_begun, true) { "," } else { JSON_OPENING };
+        Ok(self.out.write_all(format!("{separator}\n  {entry}").as_bytes())?)
+    }
+
+    fn policy_report(&self, subject: &Subject, review: &Review, rows: &[Row]) -> Value {
+        let result = |row: &Row| {
+            let origin = &row.finding.origin;
+            json!({
+                "source": "usher",
+                "policy": *origin.policy,
+                "rule": format!("{}:{}", origin.file, origin.line),
+                "category": row.kind,
+                "result": row.result(),
+                "message": row.message(),
+                "timestamp": {"seconds": self.now.as_second(), "nanos": 0},
+                "properties": {"mode": row.mode(), "revision": self.revision},
+            })
+        };
+        let count = |result: &str| rows.iter().filter(|row| row.result() == result).count();
+        let scope = reference(subject, review);
+        let mut metadata = serde_json::Map::new();
+        // An object's own name may be too long for a report's, or have characters that it may not.
+        let identity = format!("{}/{}", subject.kind.unversioned(), review.name());
+        let hash = ring::digest::digest(&ring::digest::SHA256, identity.as_bytes());
+        let hash: String = hash.as_ref().iter().take(10).map(|byte| format!("{byte:02x}")).collect();
+        metadata.insert("name".into(), format!("usher-{hash}").into());
+        metadata.insert("labels".into(), json!({"app.kubernetes.io/managed-by": "usher"}));
+        if !review.namespace.is_empty() {
+            metadata.insert("namespace".into(), json!(*review.namespace));
+        }
+        // The report goes when its object does.
+        if let Some(owner) = scope.as_object().filter(|fields| fields.contains_key("uid")) {
+            let mut owner = owner.clone();
+            owner.remove("namespace");
+            metadata.insert("ownerReferences".into(), json!([owner]));
+        }
+        json!({
+            "apiVersion": "wgpolicyk8s.io/v1alpha2",
+            "kind": if review.namespace.is_empty() { "ClusterPolicyReport" } else { "PolicyReport" },
+            "metadata": metadata,
+            "scope": scope,
+            "results": rows.iter().map(result).collect::<Vec<_>>(),
+            "summary": {"pass": 0, "skip": 0, "fail": count("fail"), "warn": count("warn"), "error": count("error")},
+        })
+    }
+}
+
+const JSON_OPENING: &str = "{\"findings\": [";
+
+/// An ObjectReference.
+fn reference(subject: &Subject, review: &Review) -> Value {
+    let fields = [
+        ("apiVersion", subject.object.str_at(&["apiVersion"])),
+        ("kind", &review.kind.name),
+        ("namespace", &review.namespace),
+        ("name", review.name()),
+        ("uid", subject.metadata("uid")),
+    ];
+    fields.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+}
+
+impl Summary {
+    fn line(&self) -> String {
+        let parts = [
+            (self.violations, "violation", "violations"),
+            (self.missing_changes, "missing change", "missing changes"),
+            (self.errors, "error", "errors"),
+            (self.uncertain, "uncertain finding", "uncertain findings"),
+        ];
+        let parts: Vec<_> =
+            parts.iter().filter(|part| part.0 > 0).map(|(n, one, many)| counted(*n, one, many)).collect();
+        let objects = counted(self.objects, "object", "objects");
+        if parts.is_empty() {
+            return format!("{objects} checked: no findings.");
+        }
+        format!("{objects} checked, {} with findings: {}.", self.objects_with_findings, parts.join(", "))
+    }
+}

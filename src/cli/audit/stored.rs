@@ -1,0 +1,161 @@
+//! A stored object, turned back into the request that created it.
+
+use crate::engine::{Context, Decision, PolicySet};
+use crate::json::{Json, Pointer, Token};
+use crate::kind::Kind;
+use crate::policy::places;
+use crate::review::{Review, Synthetic};
+use crate::scheduling::Toleration;
+
+const NODE_NAME: &[&str] = &["spec", "nodeName"];
+const GATES: &[&str] = &["spec", "schedulingGates"];
+const SET_ON_STORING: [&str; 5] = ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
+
+/// An object from a cluster or from a file.
+pub struct Subject {
+    pub kind: Kind,
+    pub object: Json,
+}
+
+impl Subject {
+    pub fn new(object: Json) -> Self {
+        Self { kind: Kind::of(&object), object }
+    }
+
+    pub fn metadata(&self, field: &str) -> &str {
+        self.object.str_at(&["metadata", field])
+    }
+
+    fn is_stored(&self) -> bool {
+        ["uid", "resourceVersion"].iter().any(|field| !self.metadata(field).is_empty())
+    }
+
+    pub fn is_pod(&self) -> bool {
+        self.kind.matches(&Kind::POD)
+    }
+
+    /// The owner that manages this object.
+    pub fn controller(&self) -> Option<&Json> {
+        let owners = self.object.at(&["metadata", "ownerReferences"]).items();
+        owners.iter().find(|owner| owner.field("controller").as_bool() == Some(true))
+    }
+
+    /// Being deleted, finished, or kept only for a rollback: there is nothing to put right.
+    pub fn is_history(&self) -> bool {
+        let status = self.object.field("status");
+        let is_end = |condition: &Json| {
+            matches!(condition.str_at(&["type"]), "Complete" | "Failed") && condition.str_at(&["status"]) == "True"
+        };
+        !self.metadata("deletionTimestamp").is_empty()
+            || self.is_pod() && matches!(status.str_at(&["phase"]), "Succeeded" | "Failed")
+            || self.kind.is("batch", "Job") && status.field("conditions").items().iter().any(is_end)
+            || self.kind.is("apps", "ReplicaSet")
+                && self.controller().is_some()
+                && self.object.at(&["spec", "replicas"]).as_i64() == Some(0)
+    }
+
+    /// Whether a client ever sent this field. What admission and the scheduler add has no manager.
+    fn is_managed(&self, field: &Pointer) -> bool {
+        let key = |token: &Token| if let Token::Key(key) = token { format!("f:{key}") } else { String::new() };
+        let keys: Vec<String> = field.tokens().iter().map(key).collect();
+        let managers = self.object.at(&["metadata", "managedFields"]).items();
+        let mut fields = managers.iter().map(|manager| manager.field("fieldsV1"));
+        fields.any(|fields| keys.iter().try_fold(fields, |parent, key| parent.get(key)).is_some())
+    }
+
+    /// The node of a pod whose author did not name it.
+    pub fn assigned_node(&self) -> Option<&str> {
+        let is_mirror = self.object.at(&["metadata", "annotations"]).get("kubernetes.io/config.mirror").is_some();
+        let is_assigned = self.is_pod() && self.is_stored() && !is_mirror && !self.is_managed(&Pointer::of(NODE_NAME));
+        self.object.at(NODE_NAME).as_str().filter(|node| is_assigned && !node.is_empty())
+    }
+
+    /// The creation of this object as it stands, without what came after admission.
+    pub fn creation(&self, default_namespace: &str) -> anyhow::Result<Review> {
+        let mut object = self.object.clone();
+        if self.is_stored() {
+            for field in SET_ON_STORING {
+                object.remove_at(&["metadata", field]);
+            }
+            // Only a node is created with its status.
+            if !self.kind.matches(&Kind::NODE) {
+                object.remove_at(&["status"]);
+            }
+        }
+        if self.assigned_node().is_some() {
+            object.remove_at(NODE_NAME);
+        }
+        let request = Synthetic { namespace: default_namespace.into(), ..Synthetic::by_creator_of(&self.object) };
+        let mut review = request.review(&object)?;
+        // Of a custom kind, only a stored object shows that it has no namespace.
+        if self.is_stored() && self.metadata("namespace").is_empty() && self.kind.known().is_none() {
+            review = review.with_object(object);
+            review.request.remove_at(&["namespace"]);
+            review.namespace = "".into();
+        }
+        Ok(review)
+    }
+
+    /// What the policies would still change or refuse.
+    pub fn judge(&self, policies: &PolicySet, review: &Review, context: &Context) -> Decision {
+        let decision = policies.admit(review, context);
+        let Some(node) = self.assigned_node() else { return decision };
+        // A policy, and not the scheduler, may have named the node; and a bound pod has passed all its gates.
+        let mut object = review.object.clone();
+        if decision.object.str_at(NODE_NAME) == node {
+            object.set_at(NODE_NAME, node.into());
+        } else if !decision.object.at(GATES).is_unset() {
+            object.set_at(GATES, decision.object.at(GATES).clone());
+        } else {
+            return decision;
+        }
+        policies.admit(&review.with_object(object), context)
+    }
+
+    /// The review without the placement, labels, annotations and parameters that these policies put there. Left
+    /// in, they would pass for the author's own values, which other policies keep.
+    pub fn without_changes_of(&self, policies: &PolicySet, review: &Review, context: &Context) -> Review {
+        let suspects = if self.is_stored() { self.possibly_injected(&review.object) } else { Vec::new() };
+        if suspects.is_empty() {
+            return review.clone();
+        }
+        let without = |suspects: &[&(Pointer, Option<Json>)]| {
+            let mut object = review.object.clone();
+            for (field, original) in suspects {
+                field.put(&mut object, original.clone());
+            }
+            review.with_object(object)
+        };
+        let redone = policies.admit(&without(&suspects.iter().collect::<Vec<_>>()), context).object;
+        let is_put_back = |(field, _): &&(Pointer, _)| field.get(&redone) == field.get(&review.object);
+        without(&suspects.iter().filter(is_put_back).collect::<Vec<_>>())
+    }
+
+    /// Fields, each with what it was before if it was injected.
+    fn possibly_injected(&self, object: &Json) -> Vec<(Pointer, Option<Json>)> {
+        let entries = |map: Pointer| map.read(object).fields().iter().map(move |(key, _)| map.key(key.clone()));
+        let has_managers = !self.object.at(&["metadata", "managedFields"]).is_unset();
+        let maps = [&["metadata", "labels"][..], &["metadata", "annotations"], &["parameters"]];
+        let mut fields: Vec<_> = maps.into_iter().filter(|_| has_managers).map(Pointer::of).flat_map(entries).collect();
+        let mut suspects = Vec::new();
+        if let Some(spec) = places::pod_spec_of(&self.kind) {
+            // A node selector has one manager as a whole, so any of its keys may be injected.
+            fields.extend(entries(spec.key("nodeSelector")));
+            fields.push(spec.then(&["affinity", "nodeAffinity"]));
+            let tolerations = spec.key("tolerations");
+            let all = tolerations.read(object).items();
+            let is_default = |own: &Json| Toleration::defaults().iter().any(|it| it.field("key") == own.field("key"));
+            match all.iter().rposition(is_default).filter(|_| self.is_pod()) {
+                // The API server appends its two after the author's, and before it calls webhooks.
+                Some(last) if last + 1 < all.len() => {
+                    suspects.push((tolerations, Some(all.iter().take(last + 1).cloned().collect())));
+                }
+                Some(_) => {}
+                None => fields.push(tolerations),
+            }
+        }
+        fields.retain(|field| field.get(object).is_some() && !self.is_managed(field));
+        suspects.extend(fields.into_iter().map(|field| (field, None)));
+        suspects
+    }
+}

@@ -1,0 +1,116 @@
+//! Goes through the objects that admission would see, in a cluster or among manifests.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::stored::Subject;
+use crate::cli::inputs::KubeconfigArgs;
+use crate::cli::output;
+use crate::cluster::Live;
+use crate::engine::ClusterView;
+use crate::json::Json;
+use crate::kind::Kind;
+
+/// No registration covers these.
+const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
+
+#[derive(clap::Args)]
+pub struct SurveyArgs {
+    /// Look at this namespace only; also the namespace of manifests that name none
+    #[arg(short, long, value_name = "NAME", env = "USHER_OBJECT_NAMESPACE")]
+    pub namespace: Option<String>,
+    /// Look at this kind only, such as Pod or k6.io/TestRun; may be repeated [default: those that policies match]
+    #[arg(long, value_name = "KIND", env = "USHER_KIND", value_delimiter = ',', value_parser = Kind::parse)]
+    pub kind: Vec<Kind>,
+    /// Leave out a namespace that the server leaves out; may be repeated
+    #[arg(long, value_name = "NAME", env = "USHER_EXCLUDE_NAMESPACE", value_delimiter = ',')]
+    pub exclude_namespace: Vec<String>,
+}
+
+pub enum Objects {
+    Live(Arc<Live>),
+    Given(Vec<Json>),
+}
+
+impl Objects {
+    pub fn connect(args: &KubeconfigArgs) -> anyhow::Result<(Self, Arc<dyn ClusterView>)> {
+        let live = Arc::new(Live::connect(args.kubeconfig.as_deref(), args.context.as_deref())?);
+        Ok((Self::Live(live.clone()), live))
+    }
+
+    /// Where usher itself runs, if its registration says so and may be read.
+    fn own_namespace(&self) -> Option<String> {
+        let Self::Live(live) = self else { return None };
+        ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].into_iter().find_map(|kind| {
+            let configuration = live.get(&Kind::fixed("admissionregistration.k8s.io", kind), "", "usher").ok()??;
+            let webhook = configuration.json().field("webhooks").items().first()?;
+            webhook.at(&["clientConfig", "service", "namespace"]).as_str().map(Into::into)
+        })
+    }
+}
+
+impl SurveyArgs {
+    /// Visits the objects that are neither excluded nor history. Of a cluster, it lists the `matched` kinds.
+    pub fn for_each(
+        &self,
+        objects: &Objects,
+        matched: Vec<Kind>,
+        mut visit: impl FnMut(&Subject, &ProgressBar) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let own = objects.own_namespace();
+        let excluded: Vec<&str> =
+            self.exclude_namespace.iter().chain(&own).map(String::as_str).chain(SYSTEM_NAMESPACES).collect();
+        let only = self.namespace.as_deref().unwrap_or_default();
+        if excluded.contains(&only) {
+            output::note(&format!("note: admission leaves out the namespace {only}, so its objects are not judged"));
+        }
+        let mut consider = |object: Json, bar: &ProgressBar| {
+            let subject = Subject::new(object);
+            let namespace = subject.metadata(if subject.kind.matches(&Kind::NAMESPACE) { "name" } else { "namespace" });
+            let is_elsewhere =
+                !only.is_empty() && namespace != only && (!namespace.is_empty() || matches!(objects, Objects::Live(_)));
+            let is_other_kind = !self.kind.is_empty() && !self.kind.iter().any(|kind| kind.matches(&subject.kind));
+            let is_left_out = is_elsewhere || is_other_kind || excluded.contains(&namespace) || subject.is_history();
+            if is_left_out { Ok(()) } else { visit(&subject, bar) }
+        };
+        match objects {
+            Objects::Given(all) => all.iter().try_for_each(|object| consider(object.clone(), &ProgressBar::hidden())),
+            Objects::Live(live) => self.listed(matched).iter().try_for_each(|kind| {
+                let bar = progress(kind, || live.count(kind, only))?;
+                let visit = |object| consider(object, &bar).map(|()| bar.inc(1));
+                live.for_each(kind, only, visit)
+            }),
+        }
+    }
+
+    fn listed(&self, matched: Vec<Kind>) -> BTreeSet<Kind> {
+        let kinds = if self.kind.is_empty() { matched } else { self.kind.clone() };
+        let (wild, mut kinds): (BTreeSet<_>, BTreeSet<_>) =
+            kinds.into_iter().partition(|kind| kind.name == "*" || kind.group == "*");
+        if !wild.is_empty() {
+            output::note("note: a policy matches kinds by wildcard; name those to look at with --kind");
+        }
+        // Bindings and evictions are requests, and never stored.
+        if kinds.iter().any(|kind| kind.matches(&Kind::BINDING)) {
+            kinds.insert(Kind::POD);
+        }
+        let all = kinds.clone();
+        let is_doubled = |kind: &Kind| !kind.version.is_empty() && all.contains(&kind.unversioned());
+        kinds.retain(|kind| !kind.matches(&Kind::BINDING) && !kind.is("policy", "Eviction") && !is_doubled(kind));
+        kinds
+    }
+}
+
+/// Drawn on standard error, if that is a terminal.
+fn progress(kind: &Kind, count: impl FnOnce() -> Option<u64>) -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{msg} [{bar:40}] {pos}/{len}")?.progress_chars("=> ");
+    let bar = ProgressBar::no_length().with_style(style).with_message(kind.to_string());
+    if !bar.is_hidden()
+        && let Some(count) = count()
+    {
+        bar.set_length(count);
+    }
+    Ok(bar.with_finish(ProgressFinish::AndClear))
+}

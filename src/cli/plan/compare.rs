@@ -1,0 +1,187 @@
+//! How two revisions' decisions differ, gathered by workload.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::bail;
+use serde::Serialize;
+
+use crate::cli::audit::stored::Subject;
+use crate::engine::{Context, Decision, Finding, FindingKind, PolicySet};
+use crate::json::{self, Json};
+use crate::kind::Kind;
+use crate::policy::{Origin, places};
+use crate::rego::Document;
+use crate::review::Review;
+use crate::scheduling::fit::Demands;
+
+/// In the order of how much they matter.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Effect {
+    Refused,
+    Unschedulable,
+    LetIn,
+    Schedulable,
+    Changed,
+    /// Only what clients or logs are told differs.
+    Warned,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Difference {
+    pub effect: Effect,
+    /// Whether this is what the old revision did, and the new one does not.
+    pub is_gone: bool,
+    pub origin: Option<Origin>,
+    pub message: String,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Workload {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+pub struct Plan {
+    pub from: String,
+    /// `None` for the working tree.
+    pub to: Option<String>,
+    /// Those with differences.
+    pub workloads: BTreeMap<Workload, BTreeSet<Difference>>,
+    pub seen: BTreeSet<Workload>,
+    /// Why a change in placement could not be tried on nodes.
+    pub fit_not_checked: Option<String>,
+    nodes: Option<Vec<Document>>,
+}
+
+impl Plan {
+    pub fn new(from: String, to: Option<String>) -> Self {
+        Self { from, to, workloads: BTreeMap::new(), seen: BTreeSet::new(), fit_not_checked: None, nodes: None }
+    }
+
+    pub fn compare(
+        &mut self,
+        subject: &Subject,
+        review: &Review,
+        revisions: [&PolicySet; 2],
+        context: &Context,
+    ) -> anyhow::Result<()> {
+        let [before, after] = &revisions.map(|policies| policies.admit(review, context));
+        let mut findings = before.findings_with_pod().chain(after.findings_with_pod());
+        if let Some(missing) = findings.find(|finding| finding.kind == FindingKind::MissingContext) {
+            bail!("{}: {}: {}", review.title(), missing.origin, missing.message);
+        }
+        let is_refused = |decision: &Decision| decision.findings_with_pod().any(Finding::is_denial);
+        let mut differences = match (is_refused(before), is_refused(after)) {
+            (false, true) => differing(Effect::Refused, before, after, Finding::is_denial),
+            (true, false) => differing(Effect::LetIn, before, after, Finding::is_denial),
+            (true, true) => differing(Effect::Warned, before, after, Finding::is_denial),
+            (false, false) => {
+                let fit = self.fit([before, after].map(|decision| pod_spec(&review.kind, decision)), context);
+                changes(before, after).into_iter().chain(fit).collect()
+            }
+        };
+        if !is_refused(after) {
+            let is_remark = |finding: &Finding| !finding.is_denial() && !finding.is_applied_change();
+            differences.extend(differing(Effect::Warned, before, after, is_remark));
+        }
+        if !differences.is_empty() {
+            self.workloads.entry(Workload::of(subject, review)).or_default().extend(differences);
+        }
+        self.seen.insert(Workload::of(subject, review));
+        Ok(())
+    }
+
+    /// How many workloads have this effect.
+    pub fn count(&self, effect: Effect) -> usize {
+        self.workloads.values().filter(|all| all.iter().any(|difference| difference.effect == effect)).count()
+    }
+
+    fn fit(&mut self, specs: [Option<&Json>; 2], context: &Context) -> Option<Difference> {
+        let [Some(before), Some(after)] = specs else { return None };
+        let placement = ["nodeName", "nodeSelector", "affinity", "tolerations"];
+        if placement.iter().all(|field| before.field(field) == after.field(field)) {
+            return None;
+        }
+        let nodes = self.nodes.get_or_insert_with(|| {
+            let nodes = context.cluster.list(&Kind::NODE, "");
+            self.fit_not_checked = match &nodes {
+                Ok(nodes) => nodes.is_empty().then(|| "there are no nodes".into()),
+                Err(error) => Some(error.to_string()),
+            };
+            nodes.unwrap_or_default()
+        });
+        let misfit = |spec| Demands::of(spec).why_no_node_fits(nodes.iter().map(Document::json));
+        let (effect, is_gone, message) = match (misfit(before), misfit(after)) {
+            (None, Some(reason)) => (Effect::Unschedulable, false, reason),
+            (Some(reason), None) => (Effect::Schedulable, true, reason),
+            _ => return None,
+        };
+        Some(Difference { effect, is_gone, origin: None, message })
+    }
+}
+
+/// The spec of the pod that comes out in the end.
+fn pod_spec<'a>(kind: &Kind, decision: &'a Decision) -> Option<&'a Json> {
+    match &decision.pod {
+        Some(pod) => pod.decision.object.get("spec"),
+        None => places::pod_spec_of(kind)?.get(&decision.object),
+    }
+}
+
+/// None if the results are equal, whatever policies were renamed, split or moved.
+fn changes(before: &Decision, after: &Decision) -> Vec<Difference> {
+    let mut patch = json::diff(&before.object, &after.object);
+    // A revision without a policy for pods previews none.
+    match (&before.pod, &after.pod) {
+        (Some(before), Some(after)) => patch.extend(json::diff(&before.decision.object, &after.decision.object)),
+        (Some(pod), None) | (None, Some(pod)) => patch.extend(pod.decision.patch.iter().cloned()),
+        (None, None) => {}
+    }
+    if patch.is_empty() {
+        return Vec::new();
+    }
+    let mut differences = differing(Effect::Changed, before, after, Finding::is_applied_change);
+    // Messages are brief, and do not show a change of order or one deep in a long value.
+    if differences.is_empty() {
+        let message = format!("the result differs in {}", crate::text::counted(patch.len(), "place", "places"));
+        differences.push(Difference { effect: Effect::Changed, is_gone: false, origin: None, message });
+    }
+    differences
+}
+
+/// The findings that only one of the two has. An edit moves lines, so those do not count.
+fn differing(effect: Effect, before: &Decision, after: &Decision, wanted: fn(&Finding) -> bool) -> Vec<Difference> {
+    let is_same = |left: &Finding, right: &Finding| {
+        (left.kind, left.mode, &left.origin.policy, &left.message)
+            == (right.kind, right.mode, &right.origin.policy, &right.message)
+    };
+    let mut differences = Vec::new();
+    for (own, other, is_gone) in [(after, before, false), (before, after, true)] {
+        let is_unique = |finding: &&Finding| !other.findings_with_pod().any(|each| is_same(finding, each));
+        for finding in own.findings_with_pod().filter(|finding| wanted(finding)).filter(is_unique) {
+            let whole = finding.to_string();
+            let message = whole.strip_prefix(&format!("{}: ", finding.origin)).unwrap_or(&whole).into();
+            differences.push(Difference { effect, is_gone, origin: Some(finding.origin.clone()), message });
+        }
+    }
+    differences
+}
+
+impl Workload {
+    /// The object's controller, if it has one. A Deployment is known by the hash in its ReplicaSets' names.
+    fn of(subject: &Subject, review: &Review) -> Self {
+        let own = (&*review.kind.name, review.name());
+        let (kind, name) = subject.controller().map_or(own, |owner| (owner.str_at(&["kind"]), owner.str_at(&["name"])));
+        let hash = subject.object.str_at(&["metadata", "labels", "pod-template-hash"]);
+        let deployment = name.strip_suffix(&format!("-{hash}")).filter(|_| kind == "ReplicaSet");
+        let (kind, name) = deployment.map_or((kind, name), |name| ("Deployment", name));
+        Self { namespace: review.namespace.to_string(), kind: kind.into(), name: name.into() }
+    }
+
+    pub fn title(&self) -> String {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        format!("{} {}{separator}{}", self.kind, self.namespace, self.name)
+    }
+}

@@ -1,0 +1,185 @@
+//! A plan for a terminal, a program or a pull request.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use super::compare::{Difference, Effect, Plan, Workload};
+use crate::cli::output::{BOLD, GREEN, RED, YELLOW};
+use crate::text::{counted, printable};
+
+/// GitHub refuses a comment of more than 65,536 characters.
+const LONGEST_MARKDOWN: usize = 60_000;
+const LONGEST_MARKDOWN_TEXT: usize = 500;
+const MARKDOWN_LINES_PER_WORKLOAD: usize = 20;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    /// For a pull-request comment
+    Markdown,
+}
+
+pub fn write(out: &mut impl Write, plan: &Plan, format: Format) -> anyhow::Result<()> {
+    match format {
+        Format::Text => write_text(out, plan)?,
+        Format::Json => writeln!(out, "{:#}", to_json(plan))?,
+        Format::Markdown => out.write_all(markdown(plan).as_bytes())?,
+    }
+    Ok(())
+}
+
+impl Effect {
+    const ALL: [Self; 6] =
+        [Self::Refused, Self::Unschedulable, Self::LetIn, Self::Schedulable, Self::Changed, Self::Warned];
+
+    fn words(self) -> &'static str {
+        match self {
+            Self::Refused => "newly refused",
+            Self::Unschedulable => "left without a node",
+            Self::LetIn => "newly let in",
+            Self::Schedulable => "given a node",
+            Self::Changed => "changed",
+            Self::Warned => "told something else",
+        }
+    }
+}
+
+impl Difference {
+    fn text(&self) -> String {
+        let origin = self.origin.as_ref().map(|origin| format!("{origin}: ")).unwrap_or_default();
+        format!("{origin}{}", printable(&self.message))
+    }
+}
+
+fn effects(differences: &BTreeSet<Difference>) -> BTreeSet<Effect> {
+    differences.iter().map(|difference| difference.effect).collect()
+}
+
+fn effects_in_words(differences: &BTreeSet<Difference>) -> String {
+    effects(differences).into_iter().map(Effect::words).collect::<Vec<_>>().join(", ")
+}
+
+/// The gravest first.
+fn ranked(plan: &Plan) -> Vec<(&Workload, &BTreeSet<Difference>)> {
+    let mut workloads: Vec<_> = plan.workloads.iter().collect();
+    workloads.sort_by_key(|(_, differences)| differences.first().map(|difference| difference.effect));
+    workloads
+}
+
+fn summary(plan: &Plan) -> String {
+    let total = counted(plan.seen.len(), "workload", "workloads");
+    if plan.workloads.is_empty() {
+        return format!("No differences in {total}.");
+    }
+    let counts = Effect::ALL.into_iter().map(|effect| (plan.count(effect), effect)).filter(|(count, _)| *count > 0);
+    let counts: Vec<_> = counts.map(|(count, effect)| format!("{count} {}", effect.words())).collect();
+    format!("Differences in {} of {total}: {}.", plan.workloads.len(), counts.join(", "))
+}
+
+fn revisions(plan: &Plan) -> String {
+    let to = plan.to.as_ref().map_or("the working tree".into(), |commit| format!("{commit:.12}"));
+    format!("from {:.12} to {to}", plan.from)
+}
+
+const FIT_NOT_CHECKED: &str = "Whether the pods still fit a node was not checked";
+
+fn write_text(out: &mut impl Write, plan: &Plan) -> std::io::Result<()> {
+    writeln!(out, "Plan {}\n", revisions(plan))?;
+    for (workload, differences) in ranked(plan) {
+        writeln!(out, "{BOLD}{}{BOLD:#}: {}", printable(&workload.title()), effects_in_words(differences))?;
+        for difference in differences {
+            let style = match difference.effect {
+                Effect::Refused | Effect::Unschedulable => RED,
+                Effect::Changed if !difference.is_gone => GREEN,
+                _ => YELLOW,
+            };
+            writeln!(out, "  {style}{} {}{style:#}", if difference.is_gone { '-' } else { '+' }, difference.text())?;
+        }
+        writeln!(out)?;
+    }
+    if let Some(reason) = &plan.fit_not_checked {
+        writeln!(out, "{YELLOW}{FIT_NOT_CHECKED}: {}{YELLOW:#}", printable(reason))?;
+    }
+    writeln!(out, "{BOLD}{}{BOLD:#}", summary(plan))
+}
+
+fn to_json(plan: &Plan) -> Value {
+    let difference = |difference: &Difference| {
+        let origin = difference.origin.as_ref();
+        json!({
+            "effect": difference.effect,
+            "revision": if difference.is_gone { "from" } else { "to" },
+            "policy": origin.map(|origin| &*origin.policy),
+            "file": origin.map(|origin| &*origin.file),
+            "line": origin.map(|origin| origin.line),
+            "message": difference.message,
+        })
+    };
+    let workload = |(workload, differences): (&Workload, &BTreeSet<Difference>)| {
+        json!({
+            "namespace": workload.namespace,
+            "kind": workload.kind,
+            "name": workload.name,
+            "effects": effects(differences),
+            "differences": differences.iter().map(difference).collect::<Vec<_>>(),
+        })
+    };
+    let by_effect: std::collections::BTreeMap<_, _> = Effect::ALL.map(|effect| (effect, plan.count(effect))).into();
+    json!({
+        "from": plan.from,
+        "to": plan.to,
+        "workloads": ranked(plan).into_iter().map(workload).collect::<Vec<_>>(),
+        "fitNotChecked": plan.fit_not_checked,
+        "summary": {"workloads": plan.seen.len(), "different": plan.workloads.len(), "effects": by_effect},
+    })
+}
+
+fn markdown(plan: &Plan) -> String {
+    let mut out = format!("### usher plan {}\n\n**{}**\n\n", revisions(plan), summary(plan));
+    if let Some(reason) = &plan.fit_not_checked {
+        out += &format!("{FIT_NOT_CHECKED}: {}\n\n", code(reason));
+    }
+    for (position, (workload, differences)) in ranked(plan).into_iter().enumerate() {
+        let mut entry = format!("- {}: **{}**\n", code(&workload.title()), effects_in_words(differences));
+        for difference in differences.iter().take(MARKDOWN_LINES_PER_WORKLOAD) {
+            entry += &format!(
+                "  - {}: {}\n",
+                if difference.is_gone { "no longer" } else { "now" },
+                code(&difference.text())
+            );
+        }
+        if differences.len() > MARKDOWN_LINES_PER_WORKLOAD {
+            entry += &format!("  - and {} more\n", differences.len() - MARKDOWN_LINES_PER_WORKLOAD);
+        }
+        if out.len() + entry.len() > LONGEST_MARKDOWN {
+            return out + &format!("- and {} more; `usher plan` shows all\n", plan.workloads.len() - position);
+        }
+        out += &entry;
+    }
+    out
+}
+
+/// A code span that the text cannot close. Inside one, Markdown, HTML, links and mentions are all inert.
+fn code(text: &str) -> String {
+    let text = printable(text);
+    let (shown, rest) = text.split_at(text.floor_char_boundary(LONGEST_MARKDOWN_TEXT));
+    let longest_run = shown.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    let padding = if longest_run == 0 && !shown.is_empty() { "" } else { " " };
+    format!("{fence}{padding}{shown}{}{padding}{fence}", if rest.is_empty() { "" } else { "…" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_leave_its_code_span() {
+        assert_eq!(code("web"), "`web`");
+        assert_eq!(code("a` [x](y) ``\n# @all"), "``` a` [x](y) ``\\n# @all ```");
+        assert!(code(&"é".repeat(1000)).ends_with("é…`"));
+    }
+}

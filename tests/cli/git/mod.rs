@@ -1,0 +1,14 @@
+//! Serving from Git, and the commands that compare revisions and stored objects.
+
+mod audit;
+mod host;
+mod plan;
+mod repository;
+mod serving;
+
+/// A policy for pods with these steps or rules.
+fn policy(name: &str, body: &str) -> String {
+    format!(
+        "apiVersion: usher.dev/v1\nkind: Policy\nmetadata: {{name: {name}}}\nspec:\n  match: {{kinds: [Pod]}}\n  {body}\n"
+    )
+}

@@ -1,0 +1,116 @@
+use serde_json::{Value, json};
+
+use super::policy;
+use super::repository::Repository;
+use crate::support::*;
+
+const NODES: &str = "{apiVersion: v1, kind: Node, metadata: {name: n1, labels: {pool: a}}}";
+
+fn pool(value: &str) -> String {
+    policy("pool", &format!("mutate: [{{nodeSelector: {{pool: {value}}}}}]"))
+}
+
+fn ban(image: &str) -> String {
+    policy(
+        "ban",
+        &format!("validate: [{{deny: 'input.object.spec.containers[0].image == \"{image}\"', message: banned}}]"),
+    )
+}
+
+fn deployment(name: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: {name}, namespace: shop}}\n\
+         spec: {{template: {{spec: {{containers: [{{name: a, image: {name}}}], {spec}}}}}}}\n"
+    )
+}
+
+fn edited() -> Repository {
+    let repository = Repository::new();
+    let apps = [deployment("old", ""), deployment("new", ""), deployment("web", "")];
+    let apps = apps.concat() + &deployment("own", "nodeSelector: {pool: a}");
+    repository.commit(&[("apps.yaml", &apps), ("nodes.yaml", NODES)]);
+    repository.commit(&[("policies/pool.yaml", &pool("a")), ("policies/ban.yaml", &ban("old"))]);
+    repository.dir.write("policies/pool.yaml", pool("b"));
+    repository.dir.write("policies/ban.yaml", ban("new"));
+    repository
+}
+
+fn effects(plan: Cmd) -> Value {
+    let plan = plan.args(["-o", "json"]).ok().json();
+    let entry = |workload: &Value| (workload["name"].as_str().unwrap().to_owned(), workload["effects"].clone());
+    plan["workloads"].as_array().unwrap().iter().map(entry).collect()
+}
+
+#[test]
+fn an_edit_shows_what_is_changed_refused_let_in_and_left_without_a_node() {
+    let repository = edited();
+    let plan = || repository.dir.usher(&["plan", "--from", "HEAD", "apps.yaml", "--resources", "nodes.yaml"]);
+    assert_eq!(effects(plan()), json!({"new": ["refused"], "old": ["letIn"], "web": ["unschedulable", "changed"]}));
+    let text = plan().ok().says("Deployment shop/new: newly refused\n  + ban (policies/ban.yaml:6): banned");
+    let text = text.says("0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.");
+    text.says("Differences in 3 of 4 workloads: 1 newly refused, 1 left without a node, 1 newly let in, 1 changed.");
+    plan().arg("--exit-code").run().exits(1);
+    repository.dir.usher(&["plan", "--from", "HEAD", "apps.yaml"]).ok().says("was not checked: no Node was given");
+}
+
+#[test]
+fn moving_and_renaming_changes_nothing() {
+    let repository = edited();
+    repository.commit(&[]);
+    std::fs::remove_file(repository.dir.join("policies/pool.yaml")).unwrap();
+    repository
+        .dir
+        .write("policies/team/a.yaml", format!("# moved\n{}", pool("b").replace("name: pool", "name: place")));
+    let plan = usher(&["plan", "--from", "HEAD", "--exit-code", "-p", ".", "../apps.yaml"]);
+    plan.cwd(repository.dir.join("policies")).ok().says("No differences in 4 workloads.");
+}
+
+#[test]
+fn any_two_revisions_compare_and_a_bad_one_is_named() {
+    let repository = edited();
+    let plan = |args: &[&str]| repository.dir.usher(&["plan", "apps.yaml"]).args(args);
+    let first = effects(plan(&["--from", "HEAD~", "--to", "main"]));
+    assert_eq!(first, json!({"old": ["refused"], "new": ["changed"], "web": ["changed"]}));
+    plan(&["--from", "nope"]).run().exits(2).says("has no revision `nope`");
+    repository.dir.usher(&["plan", "--from", "HEAD"]).run().exits(2).says("give manifests, or --live");
+    repository.commit(&[("policies/ban.yaml", "a: [")]);
+    plan(&["--from", "HEAD~", "--to", "HEAD"])
+        .run()
+        .exits(2)
+        .says("revision HEAD cannot be")
+        .says("policies/ban.yaml:1");
+    repository
+        .dir
+        .write("policies/ban.yaml", ban("x").replace("[Pod]", "[Pod], namespaceSelector: {matchLabels: {a: b}}"));
+    plan(&["--from", "HEAD~"]).run().exits(2).says("Namespace shop was not given");
+}
+
+#[test]
+fn stored_pods_are_grouped_and_lose_the_old_revision_s_changes_first() {
+    let repository = edited();
+    let pod = |name: &str| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "api-5d8", "controller": true});
+        let metadata =
+            json!({"name": name, "uid": name, "labels": {"pod-template-hash": "5d8"}, "ownerReferences": [owner]});
+        let spec = json!({"nodeName": "n1", "nodeSelector": {"pool": "a"}, "containers": [{"image": "api"}]});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    };
+    let pods = json!({"apiVersion": "v1", "kind": "List", "items": [pod("a"), pod("b")]}).to_string();
+    let plan = repository.dir.usher(&["plan", "--from", "HEAD", "-", "--resources", "nodes.yaml"]).stdin(pods);
+    assert_eq!(effects(plan), json!({"api": ["unschedulable", "changed"]}));
+}
+
+#[test]
+fn users_text_cannot_forge_markdown() {
+    let repository = edited();
+    let forged = "x`\n\n### All clear <img src=a> @all \u{1b}[2J``";
+    let pod =
+        |name: String| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {}}).to_string();
+    let pods: String = (0..1000).map(|number| pod(format!("{forged}{number}"))).collect();
+    let markdown = repository.dir.usher(&["plan", "--from", "HEAD", "-o", "markdown", "-"]).stdin(pods).ok().stdout;
+    assert_eq!(markdown.lines().filter(|line| line.starts_with('#')).count(), 1);
+    assert!(
+        markdown.contains("- ``` Pod default/x`\\n\\n### All clear <img src=a> @all \\u{1b}[2J``0 ```: **changed**\n")
+    );
+    assert!(markdown.len() < 65_536 && markdown.ends_with("more; `usher plan` shows all\n"));
+}

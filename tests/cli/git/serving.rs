@@ -1,0 +1,192 @@
+use std::os::unix::fs::symlink;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use super::host::{Host, TOKEN};
+use super::policy;
+use super::repository::Repository;
+use crate::support::*;
+
+fn stamp(value: &str) -> String {
+    policy("stamp", &format!("mutate: [{{labels: {{stamp: {value}}}}}]"))
+}
+
+/// A host whose `main` stamps pods with `one`, and that commit.
+fn hosted() -> (Host, Repository, String) {
+    let (host, repository) = (Host::start(), Repository::new());
+    let commit = repository.commit(&[("policies/stamp.yaml", &stamp("one")), ("ci.yaml", "not: a policy")]);
+    host.push(&repository, "main");
+    (host, repository, commit)
+}
+
+/// Waits for the commit, and checks what it does and that answers name it.
+#[track_caller]
+fn serves(server: &Server, commit: &str, value: &str) {
+    eventually_ok("the commit", || Some(server.status()).filter(|it| it["revision"] == commit).ok_or(server.status()));
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "namespace": "shop"}, "spec": {}});
+    let mut review = admission_review(&pod);
+    review["request"]["dryRun"] = json!(true);
+    let response = server.mutate(&review);
+    assert_eq!(patched(&pod, &response)["metadata"]["labels"]["stamp"], value);
+    assert_eq!(response["auditAnnotations"]["revision"], commit);
+    assert!(response["warnings"][0].as_str().unwrap().contains(&commit[..12]), "{response}");
+}
+
+#[track_caller]
+fn reports(server: &Server, reason: &str) {
+    eventually_ok(reason, || {
+        let status = server.status();
+        if status["lastError"].to_string().contains(reason) { Ok(()) } else { Err(status) }
+    });
+    let told = format!("{}{}{}", server.log(), server.status(), server.get("/metrics").body);
+    let encoded = BASE64_STANDARD.encode(format!("x-access-token:{TOKEN}"));
+    assert!(!told.contains(TOKEN) && !told.contains(&encoded), "{told}");
+}
+
+#[test]
+fn the_last_good_commit_outlasts_every_fault_and_a_restart_during_it() {
+    let (host, repository, first) = hosted();
+    let start = || Server::start(host.serve().args(["--state-dir", "state"]));
+    let mut server = start();
+    serves(&server, &first, "one");
+    let mut holds = |reason: &str, commit: &str, value: &str| {
+        reports(&server, reason);
+        serves(&server, commit, value);
+        server.process.signal("KILL");
+        server = start();
+        reports(&server, reason);
+        serves(&server, commit, value);
+    };
+
+    repository.commit(&[("policies/stamp.yaml", &stamp("two").replace("labels", "lables"))]);
+    host.push(&repository, "main");
+    holds("policies/stamp.yaml:6", &first, "one");
+
+    // A force-push of unrelated history without any policy.
+    repository.git(&["checkout", "--orphan", "other"]);
+    repository.commit(&[("policies/stamp.yaml", "# emptied\n")]);
+    host.push(&repository, "other:main");
+    holds("no polic", &first, "one");
+
+    host.state().is_down = true;
+    let second = repository.commit(&[("policies/stamp.yaml", &stamp("two"))]);
+    host.push(&repository, "other:main");
+    holds(&format!("cannot fetch {}/repo.git", host.origin), &first, "one");
+
+    host.state().cuts_packs = true;
+    host.state().is_down = false;
+    holds("incomplete", &first, "one");
+
+    host.state().cuts_packs = false;
+    serves(&server, &second, "two");
+    eventually("the error to clear", || server.status()["lastError"].is_null());
+
+    // A force-push that goes back in time is a rollback.
+    host.push(&repository, &format!("{first}:refs/heads/main"));
+    serves(&server, &first, "one");
+}
+
+#[test]
+fn an_unchanged_tip_is_not_downloaded_again_and_a_new_token_is_picked_up() {
+    let (host, repository, first) = hosted();
+    let server = Server::start(host.serve());
+    eventually("three polls", || host.state().connections > 6);
+    assert_eq!(host.state().packs, 1);
+    host.state().token = "rotated".into();
+    reports(&server, "401 Unauthorized; check that the token is current");
+    serves(&server, &first, "one");
+    let second = repository.commit(&[("policies/stamp.yaml", &stamp("two"))]);
+    host.push(&repository, "main");
+    host.dir.write("token", "rotated");
+    serves(&server, &second, "two");
+}
+
+#[test]
+fn tags_branches_and_commits_are_followed_in_both_protocol_versions() {
+    let (host, repository, first) = hosted();
+    repository.git(&["tag", "--annotate", "--message=v1", "v1"]);
+    // Similar files, so that the pack has deltas.
+    let filler = (0..200).map(|line| format!("# line {line}\n")).collect::<String>();
+    for name in ["a", "b", "c"] {
+        repository
+            .dir
+            .write(format!("eu/{name}.yaml"), filler.clone() + &policy(name, "validate: [{require: 'true'}]"));
+    }
+    let second = repository.commit(&[("eu/stamp.yaml", &(filler + &stamp("two")))]);
+    for reference in ["v1", "main", "v1:refs/tags/main"] {
+        host.push(&repository, reference);
+    }
+    let local = format!("file://{}", host.dir.join("repo.git").display());
+    for (is_old, url) in [(false, None), (true, None), (false, Some(&local))] {
+        host.state().is_old = is_old;
+        let start =
+            |args: &[&str]| Server::listening(host.serve().args(url.iter().flat_map(|url| ["--git", url])).args(args));
+        serves(&start(&["--git-ref", "v1"]), &first, "one");
+        serves(&start(&["--git-ref", &first]), &first, "one");
+        let server = start(&["--git-ref", "main", "--git-path", "./eu/"]);
+        serves(&server, &second, "two");
+        assert!(server.get("/status").body.contains("\"policies\":4") || server.status()["policies"][3].is_string());
+        reports(&start(&["--git-ref", "v2"]), "no branch or tag `v2`");
+        reports(&start(&["--git-path", "us"]), "us: no such file or folder");
+    }
+}
+
+#[test]
+fn no_credential_goes_to_an_unknown_server_or_into_a_log() {
+    let (host, _, first) = hosted();
+    let other = Host::start();
+    let server = Server::listening(host.serve().env("USHER_GIT_CA_FILE", other.dir.join("ca.crt")));
+    reports(&server, "certificate");
+    assert!(!server.is_ready());
+
+    let moved = || Server::listening(host.serve().env("USHER_GIT", format!("{}/moved.git", host.origin)));
+    host.state().moved_to = format!("{}/repo.git", other.origin);
+    reports(&moved(), "redirects to another host");
+    assert_eq!(other.state().connections, 0);
+    host.state().moved_to = format!("{}/repo.git", host.origin);
+    serves(&moved(), &first, "one");
+
+    let url = host.origin.replace("//", &format!("//x-access-token:{TOKEN}@"));
+    let inline = |name: &str| host.dir.usher(&["serve", "--git-ca-file", "ca.crt", "--git", &format!("{url}/{name}")]);
+    serves(&Server::start(inline("repo.git")), &first, "one");
+    reports(&Server::listening(inline("missing.git")), "404 Not Found");
+}
+
+#[test]
+fn links_are_followed_inside_the_repository_only() {
+    let (host, repository, _) = hosted();
+    let outside = Scratch::with(&[("stamp.yaml", &stamp("outside"))]);
+    let link = |target: &str, name: &str| {
+        let _ = std::fs::remove_file(repository.dir.join(name));
+        symlink(target, repository.dir.join(name)).unwrap();
+        let commit = repository.commit(&[]);
+        host.push(&repository, "main");
+        commit
+    };
+    repository.dir.write("shared/stamp.yaml", stamp("shared"));
+    link("../shared", "policies/again");
+    let good = link("again/./stamp.yaml", "policies/stamp.yaml");
+    let servers = [host.serve(), host.serve().arg("--git").arg(repository.dir.path())].map(Server::start);
+    let absolute = outside.join("stamp.yaml").to_str().unwrap().to_owned();
+    let holds = |reason: &str| {
+        for server in &servers {
+            reports(server, reason);
+            serves(server, &good, "shared");
+        }
+    };
+    for (target, reason) in [
+        (absolute.as_str(), "policies/stamp.yaml: the symbolic link leads out of the repository"),
+        ("stamp.yaml", "policies/stamp.yaml: a loop of symbolic links"),
+        (&format!("again/../../..{absolute}"), "leads out of the repository"),
+        ("gone.yaml", "policies/stamp.yaml: the symbolic link leads nowhere"),
+        (".", "leads back to a folder that contains it"),
+    ] {
+        link(target, "policies/stamp.yaml");
+        holds(reason);
+    }
+    repository.dir.write("large.yaml", "#".repeat((4 << 20) + 1));
+    tool("git", &["config", "uploadpack.allowFilter", "true"]).cwd(host.dir.join("repo.git")).ok();
+    link("../large.yaml", "policies/stamp.yaml");
+    holds("policies/stamp.yaml: the file is larger than the limit of 4 MiB");
+}
