@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use crate::json::Json;
+use crate::kind::Kind;
 use crate::source::{Wanted, walk};
 use crate::yaml::{self, Node, Value};
 
@@ -104,6 +105,11 @@ fn fault(object: &Json) -> Option<(String, &'static str)> {
     if let Some(missing) = ["kind", "apiVersion"].into_iter().find(|name| object.str_at(&[name]).is_empty()) {
         return Some((format!("the object has no `{missing}`"), "every manifest needs `apiVersion` and `kind`"));
     }
+    // No policy would match it, and the manifest would pass for one that they have nothing against.
+    if is_misspelt(&Kind::of(object)) {
+        let message = format!("there is no kind {}", object.field("kind"));
+        return Some((message, "a kind is one word with exact capitals, as in `Pod` or `StorageClass`"));
+    }
     let metadata = object.field("metadata");
     let names = ["name", "namespace", "generateName"].map(|name| ("", name, metadata.field(name)));
     let entries = [("labels.", "labels"), ("annotations.", "annotations")].into_iter().flat_map(|(prefix, map)| {
@@ -113,4 +119,10 @@ fn fault(object: &Json) -> Option<(String, &'static str)> {
         names.into_iter().chain(entries).find(|(_, _, value)| value.as_str().is_none() && !value.is_null())?;
     let message = format!("`metadata.{prefix}{key}` must be a string, but YAML reads it as {}", value.type_name());
     Some((message, "put the value in quotes"))
+}
+
+fn is_misspelt(kind: &Kind) -> bool {
+    let suggests_itself = |hint: String| hint.to_lowercase().contains(&format!("`{}`", kind.name.to_lowercase()));
+    !kind.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        || !kind.group.contains('.') && Kind::parse(&kind.name).is_err_and(suggests_itself)
 }

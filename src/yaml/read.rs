@@ -203,6 +203,12 @@ fn likely_fix(document: &str, line: &str) -> Option<&'static str> {
     let indentation = line.get(..line.len() - line.trim_start().len()).unwrap_or_default();
     Some(if document.starts_with("<<<<<<< ") || document.contains("\n<<<<<<< ") {
         "resolve the merge conflict"
+    } else if line.starts_with("```") {
+        "remove Markdown's code fence"
+    } else if document.trim_start().starts_with("//") || line.trim_start().starts_with("//") {
+        "a comment starts with `#` in YAML, and JSON has none"
+    } else if document.contains(":\u{a0}") {
+        "a `:` is followed by a no-break space; type a plain one"
     } else if indentation.contains('\t') {
         "indent with spaces, not tabs"
     } else if !indentation.is_ascii() {

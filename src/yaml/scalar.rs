@@ -31,10 +31,10 @@ impl Plain {
             Self::Bool(value) => value.into(),
             Self::Integer(value) => value.into(),
             // Go writes 1.0 as `1`, so the API server sees an integer.
-            Self::Float(value) => match value.to_string().parse::<i64>() {
-                Ok(whole) => whole.into(),
-                Err(_) => Number::from_f64(value)?.into(),
-            },
+            Self::Float(value) => {
+                let whole = value.to_string().parse().ok().and_then(Number::from_i128);
+                whole.or_else(|| Number::from_f64(value))?.into()
+            }
             Self::String => text.clone().into(),
         })
     }

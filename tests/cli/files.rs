@@ -94,6 +94,8 @@ fn what_kubectl_would_refuse_is_refused_with_its_place() {
         (format!("{POD}{POD}"), "duplicate key `apiVersion`, on line 1 and line 7"),
         (POD.replace("  name: web", "  labels: {version: 1.10}"), "`metadata.labels.version` must be a string"),
         (POD.replace("kind: Pod\n", ""), "the object has no `kind`"),
+        (POD.replace("kind: Pod", "kind: pod"), "there is no kind \"pod\""),
+        (POD.replace("kind: Pod", "kind: Pod."), "there is no kind \"Pod.\""),
         ("- a\n".into(), "a manifest is a map, and this is a list"),
         (widget("  a: .inf\n"), "a number that JSON cannot hold"),
         (widget("  y: 1\n  on: 2\n"), "duplicate key `true`"),

@@ -11,7 +11,7 @@ use report::{Format, Report, Row};
 use stored::Subject;
 use survey::{Objects, SurveyArgs};
 
-use super::inputs::{ClusterArgs, PolicyArgs};
+use super::inputs::{ClusterArgs, PolicyArgs, parse_time};
 use super::{Outcome, output};
 use crate::engine::{ClusterView, Context, Finding, FindingKind, PolicySet, Unavailable};
 use crate::json::Json;
@@ -32,8 +32,8 @@ pub struct Args {
     /// The form of the report
     #[arg(short, long, value_enum, value_name = "FORMAT", env = "USHER_OUTPUT", default_value = "table")]
     output: Format,
-    /// The moment by which exceptions expire, such as 2030-01-31T00:00:00Z [default: the present]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW")]
+    /// The moment by which exceptions expire, such as 2030-12-31 [default: the present]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = parse_time)]
     now: Option<jiff::Timestamp>,
 }
 
@@ -41,11 +41,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let snapshot = source::read_folders(&args.policies.policies)?;
     let policies = source::compile(&snapshot)?.policies;
     let namespace = args.survey.namespace.as_deref().unwrap_or("default");
-    let (objects, view) = if args.cluster.resources.is_empty() {
-        Objects::connect(&args.cluster.kube)?
-    } else {
-        let given = manifest::read(&args.cluster.resources)?.into_iter().map(|manifest| manifest.object);
-        (Objects::Given(given.collect()), args.cluster.view(&[], namespace)?)
+    let cluster = ClusterArgs { live: args.cluster.resources.is_empty(), ..args.cluster };
+    let live = cluster.connect()?;
+    let view = cluster.view_of(live.clone(), &[], namespace)?;
+    let objects = match live {
+        Some(live) => Objects::Live(live),
+        None => Objects::Given(manifest::read(&cluster.resources)?),
     };
     let context = Context::new(view, args.now.unwrap_or_else(jiff::Timestamp::now));
     let kinds = policies.judged_kinds();

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::stored::Subject;
-use crate::cli::inputs::KubeconfigArgs;
 use crate::cli::output;
 use crate::cluster::Live;
 use crate::engine::ClusterView;
 use crate::json::Json;
 use crate::kind::Kind;
+use crate::manifest::Manifest;
 
 /// No registration covers these.
 const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
@@ -31,15 +31,10 @@ pub struct SurveyArgs {
 
 pub enum Objects {
     Live(Arc<Live>),
-    Given(Vec<Json>),
+    Given(Vec<Manifest>),
 }
 
 impl Objects {
-    pub fn connect(args: &KubeconfigArgs) -> anyhow::Result<(Self, Arc<dyn ClusterView>)> {
-        let live = Arc::new(Live::connect(args.kubeconfig.as_deref(), args.context.as_deref())?);
-        Ok((Self::Live(live.clone()), live))
-    }
-
     /// Where usher itself runs, if its registration says so and may be read.
     fn own_namespace(&self) -> Option<String> {
         let Self::Live(live) = self else { return None };
@@ -76,7 +71,9 @@ impl SurveyArgs {
             if is_left_out { Ok(()) } else { visit(&subject, bar) }
         };
         match objects {
-            Objects::Given(all) => all.iter().try_for_each(|object| consider(object.clone(), &ProgressBar::hidden())),
+            Objects::Given(all) => {
+                all.iter().try_for_each(|given| consider(given.object.clone(), &ProgressBar::hidden()))
+            }
             Objects::Live(live) => self.listed(matched).iter().try_for_each(|kind| {
                 let bar = progress(kind, || live.count(kind, only))?;
                 let visit = |object| consider(object, &bar).map(|()| bar.inc(1));

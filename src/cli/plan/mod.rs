@@ -6,14 +6,15 @@ mod render;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::bail;
 use compare::Plan;
 use render::Format;
 
 use super::audit::stored::Subject;
 use super::audit::survey::{Objects, SurveyArgs};
-use super::inputs::{ClusterArgs, PolicyArgs};
+use super::inputs::{ClusterArgs, PolicyArgs, parse_time};
 use super::{Outcome, output};
+use crate::cluster::Live;
 use crate::engine::{Context, PolicySet};
 use crate::kind::Kind;
 use crate::manifest;
@@ -53,8 +54,8 @@ pub struct Args {
     /// Treat every policy as if its mode were enforce
     #[arg(long, env = "USHER_ENFORCE")]
     enforce: bool,
-    /// The moment by which exceptions expire, such as 2030-01-31T00:00:00Z [default: the present]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW")]
+    /// The moment by which exceptions expire, such as 2030-12-31 [default: the present]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = parse_time)]
     now: Option<jiff::Timestamp>,
     /// Exit with status 1 if there are differences
     #[arg(long, env = "USHER_EXIT_CODE")]
@@ -75,15 +76,15 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let before = if from.files.is_empty() { Arc::default() } else { compile(&from, Some(&args.from))? };
     let after = compile(&to, args.to.as_deref())?;
 
-    let namespace = args.survey.namespace.as_deref().unwrap_or("default");
-    let (objects, view) = if args.files.is_empty() && args.cluster.live {
-        Objects::connect(&args.cluster.kube)?
-    } else {
-        let files = if args.files.is_empty() { &args.cluster.resources } else { &args.files };
-        let manifests = manifest::read(files)?;
-        ensure!(!manifests.is_empty(), "nothing to try the policies on: give manifests, or --live for the cluster");
-        let view = args.cluster.view(&manifests, namespace)?;
-        (Objects::Given(manifests.into_iter().map(|manifest| manifest.object).collect()), view)
+    let live = args.cluster.connect()?;
+    let namespace =
+        args.survey.namespace.as_deref().or(live.as_deref().map(Live::default_namespace)).unwrap_or("default");
+    let manifests = manifest::read(if args.files.is_empty() { &args.cluster.resources } else { &args.files })?;
+    let view = args.cluster.view_of(live.clone(), &manifests, namespace)?;
+    let objects = match &live {
+        Some(live) if args.files.is_empty() => Objects::Live(live.clone()),
+        _ if manifests.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),
+        _ => Objects::Given(manifests),
     };
     let context =
         Context { enforce: args.enforce, ..Context::new(view, args.now.unwrap_or_else(jiff::Timestamp::now)) };

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::ControlFlow;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use gix::ObjectId;
 use gix::progress::Discard;
 use gix::protocol::fetch::{Arguments, Response};
@@ -75,7 +75,7 @@ impl Session {
         // With a handler, the reader takes the side band's frames off the data.
         reader.set_progress_handler(Some(Box::new(|_, _| ControlFlow::Continue(()))));
         let mut pack = Vec::new();
-        reader.read_to_end(&mut pack).map_err(|error| client.cause(error))?;
+        reader.read_to_end(&mut pack).map_err(|error| client.cause(error)).context("the download is incomplete")?;
         Ok(pack)
     }
 }

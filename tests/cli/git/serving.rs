@@ -126,7 +126,7 @@ fn tags_branches_and_commits_are_followed_in_both_protocol_versions() {
         serves(&start(&["--git-ref", &first]), &first, "one");
         let server = start(&["--git-ref", "main", "--git-path", "./eu/"]);
         serves(&server, &second, "two");
-        assert!(server.get("/status").body.contains("\"policies\":4") || server.status()["policies"][3].is_string());
+        assert_eq!(server.status()["policies"], json!(["a", "b", "c", "stamp"]));
         reports(&start(&["--git-ref", "v2"]), "no branch or tag `v2`");
         reports(&start(&["--git-path", "us"]), "us: no such file or folder");
     }
