@@ -19,7 +19,7 @@ const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
 #[derive(clap::Args)]
 pub struct SurveyArgs {
     /// Look at this namespace only; also the namespace of manifests that name none
-    #[arg(short, long, value_name = "NAME", env = "USHER_OBJECT_NAMESPACE")]
+    #[arg(short, long, value_name = "NAME", env = "USHER_ONLY_NAMESPACE")]
     pub namespace: Option<String>,
     /// Look at this kind only, such as Pod or k6.io/TestRun; may be repeated [default: those that policies match]
     #[arg(long, value_name = "KIND", env = "USHER_KIND", value_delimiter = ',', value_parser = Kind::parse)]
