@@ -176,3 +176,17 @@ fn alerts_and_dashboard_use_metrics_that_usher_has() {
         }
     }
 }
+
+#[test]
+fn a_deleted_configuration_stays_deleted_until_an_upgrade() {
+    let install = Install::start(with_policy(&policy("batch")));
+    let webhooks = install.cluster.webhooks().unwrap();
+    let leader = &install.replicas[install.leader()];
+    install.cluster.api.delete(&format!("{}/usher", WEBHOOK_CONFIGURATIONS[0])).ok();
+    eventually("usher to report it", || leader.server.status()["registration"]["state"] == "failing");
+    assert!(leader.probe("readinessProbe"));
+    assert_eq!(install.cluster.webhooks(), None);
+
+    install.upgrade(&json!({}));
+    install.cluster.wait_for_webhooks(|restored| restored == webhooks);
+}
