@@ -1,1 +1,112 @@
-//! Test suites.
+//! Test suites: finding them, reading them and running their cases.
+
+mod expectation;
+mod find;
+mod format;
+mod run;
+
+use std::sync::Arc;
+
+pub use find::{Tests, home_of, is_rego, policies_for};
+pub use format::Suite;
+pub use run::Runner;
+
+use crate::json::Json;
+
+pub const KIND: &str = "TestSuite";
+
+/// The JSON Schema of a TestSuite document.
+pub const SCHEMA: &str = include_str!("schema.json");
+
+/// The results of one suite or Rego test file.
+pub struct Report {
+    pub name: String,
+    pub file: Arc<str>,
+    pub cases: Vec<CaseResult>,
+}
+
+pub struct CaseResult {
+    pub name: String,
+    pub line: usize,
+    pub is_skipped: bool,
+    /// Empty if it passed.
+    pub failures: Vec<Failure>,
+}
+
+pub struct Failure {
+    /// One line.
+    pub message: String,
+    pub diff: Option<(Json, Json)>,
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self { message, diff: None }
+    }
+}
+
+impl Report {
+    pub fn failed(&self) -> impl Iterator<Item = &CaseResult> {
+        self.cases.iter().filter(|case| !case.failures.is_empty())
+    }
+
+    pub fn skipped(&self) -> usize {
+        self.cases.iter().filter(|case| case.is_skipped).count()
+    }
+}
+
+/// RFC 7386: maps merge, null removes, and all else replaces.
+fn merged(target: &Json, patch: &Json) -> Json {
+    if !patch.is_object() {
+        return patch.clone();
+    }
+    let mut result = if target.is_object() { target.clone() } else { Json::empty_object() };
+    for (key, value) in patch.fields() {
+        if value.is_null() {
+            result.remove_at(&[key]);
+        } else {
+            result.set_at(&[key], merged(target.field(key), value));
+        }
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn merging_agrees_with_another_implementation() {
+        fn random(rng: &mut fastrand::Rng, depth: u8) -> Value {
+            match rng.u8(0..if depth == 0 { 3 } else { 8 }) {
+                0 => Value::Null,
+                1 => json!(rng.u8(0..3)),
+                2 => json!([null, {"a": null}]),
+                _ => (0..rng.u8(0..4)).map(|_| (rng.char('a'..='c').to_string(), random(rng, depth - 1))).collect(),
+            }
+        }
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2_000 {
+            let (mut target, patch) = (random(&mut rng, 3), random(&mut rng, 3));
+            let ours = merged(&target.clone().into(), &patch.clone().into());
+            json_patch::merge(&mut target, &patch);
+            assert!(ours == Json::from(target.clone()), "{patch} gave {ours}, not {target}");
+        }
+    }
+
+    #[test]
+    fn the_schema_has_the_fields_that_are_read() {
+        let schema: Value = serde_json::from_str(SCHEMA).unwrap();
+        let spec = &schema["properties"]["spec"];
+        let case = &spec["properties"]["cases"]["items"];
+        let expect = &case["properties"]["expect"]["anyOf"][1];
+        for (part, fields) in [(spec, format::SPEC_FIELDS), (case, format::CASE_FIELDS), (expect, expectation::FIELDS)]
+        {
+            let mut fields = fields.to_vec();
+            fields.sort_unstable();
+            assert_eq!(part["properties"].as_object().unwrap().keys().collect::<Vec<_>>(), fields);
+        }
+    }
+}

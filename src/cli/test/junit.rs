@@ -1,0 +1,49 @@
+//! Test results for CI systems.
+
+use std::io::{self, Write};
+
+use super::terminal::write_failures;
+use crate::suite::{CaseResult, Report};
+use crate::text::printable;
+
+pub fn render(reports: &[Report]) -> io::Result<Vec<u8>> {
+    let mut out = Vec::new();
+    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    writeln!(out, r#"<testsuites name="usher" {}>"#, counts(reports))?;
+    for report in reports {
+        writeln!(out, r#"  <testsuite name="{}" {}>"#, escaped(&report.name), counts(std::slice::from_ref(report)))?;
+        for case in &report.cases {
+            write_case(&mut out, report, case)?;
+        }
+        writeln!(out, "  </testsuite>")?;
+    }
+    writeln!(out, "</testsuites>")?;
+    Ok(out)
+}
+
+fn counts(reports: &[Report]) -> String {
+    let tests: usize = reports.iter().map(|report| report.cases.len()).sum();
+    let failures = reports.iter().flat_map(Report::failed).count();
+    let skipped: usize = reports.iter().map(Report::skipped).sum();
+    format!(r#"tests="{tests}" failures="{failures}" skipped="{skipped}""#)
+}
+
+fn write_case(out: &mut impl Write, report: &Report, case: &CaseResult) -> io::Result<()> {
+    let [name, class, file] = [&*case.name, &report.name, &report.file].map(escaped);
+    write!(out, r#"    <testcase name="{name}" classname="{class}" file="{file}" line="{}">"#, case.line)?;
+    if let Some(first) = case.failures.first() {
+        let mut details = anstream::StripStream::new(Vec::new());
+        write_failures(&mut details, case, "")?;
+        let details: Vec<String> = String::from_utf8_lossy(&details.into_inner()).lines().map(escaped).collect();
+        write!(out, r#"<failure message="{}">{}</failure>"#, escaped(&first.message), details.join("\n"))?;
+    } else if case.is_skipped {
+        write!(out, "<skipped/>")?;
+    }
+    writeln!(out, "</testcase>")
+}
+
+/// XML has no way to write control characters, U+FFFE or U+FFFF.
+fn escaped(text: &str) -> String {
+    let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

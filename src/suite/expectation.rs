@@ -1,0 +1,160 @@
+//! What a case expects, and how a decision differs from that.
+
+use std::path::Path;
+
+use super::format::{map, map_or_file};
+use super::{Failure, merged};
+use crate::engine::{Decision, Finding};
+use crate::json::{Json, Text};
+use crate::policy::Mode;
+use crate::policy::reader::Reader;
+use crate::scheduling::Toleration;
+use crate::yaml::{Node, Value};
+
+pub(super) const FIELDS: &[&str] = &["changes", "result", "denied", "warnings", "pod"];
+
+/// By default: allowed, with any changes and no warning.
+#[derive(Default)]
+pub(super) struct Expectation {
+    object: Expected,
+    denials: Vec<Text>,
+    warnings: Vec<Text>,
+    pod: Option<Box<Expectation>>,
+}
+
+#[derive(Default)]
+enum Expected {
+    #[default]
+    Any,
+    Unchanged,
+    /// A merge patch.
+    Changes(Json),
+    Whole(Json),
+}
+
+impl Expectation {
+    pub fn read(reader: &mut Reader<'_>, node: &Node, folder: &Path) -> Option<Self> {
+        match &node.value {
+            Value::Map(entries) if !entries.is_empty() => Self::read_fields(reader, node, folder),
+            _ if node.text().is_some_and(|word| word == "denied") => {
+                reader.error_with_help(&node.span, "a denial needs its message", "write `expect: {denied: TEXT}`");
+                None
+            }
+            _ if node.text().is_some() => {
+                let is_exact = reader.choice(node, "expectation", &[("allowed", false), ("unchanged", true)])?;
+                Some(Self { object: if is_exact { Expected::Unchanged } else { Expected::Any }, ..Self::default() })
+            }
+            _ => {
+                let help = format!("write `allowed`, `unchanged`, or a map with any of: {}", FIELDS.join(", "));
+                reader.error_with_help(&node.span, "this case expects nothing", help);
+                None
+            }
+        }
+    }
+
+    fn read_fields(reader: &mut Reader<'_>, node: &Node, folder: &Path) -> Option<Self> {
+        let fields = reader.fields(node, "`expect`", FIELDS)?;
+        let mut verdicts = ["changes", "result", "denied"].into_iter().filter(|key| fields.get(key).is_some());
+        if let (Some(first), Some(second)) = (verdicts.next(), verdicts.next()) {
+            reader.error(&fields.span_of(second), format!("a case cannot expect both `{first}` and `{second}`"));
+        }
+        let changes = fields.get("changes").and_then(|changes| map(reader, changes));
+        let changes =
+            changes.map(|patch| if patch.is_unset() { Expected::Unchanged } else { Expected::Changes(patch) });
+        let whole = fields.get("result").and_then(|result| map_or_file(reader, result, folder, &Json::NULL));
+        let mut texts = |key: &str| match fields.get(key) {
+            None => Vec::new(),
+            Some(node) if !matches!(node.value, Value::List(_)) => excerpt(reader, node).into_iter().collect(),
+            Some(list) if key == "denied" => reader.filled_list(list, excerpt),
+            Some(list) => reader.list(list, excerpt),
+        };
+        Some(Self {
+            object: changes.or(whole.map(Expected::Whole)).unwrap_or_default(),
+            denials: texts("denied"),
+            warnings: texts("warnings"),
+            pod: fields.get("pod").and_then(|pod| Self::read(reader, pod, folder)).map(Box::new),
+        })
+    }
+
+    /// `before` and `after` are the object as the suite's author sees it.
+    pub fn check(&self, decision: &Decision, before: &Json, after: &Json) -> Vec<Failure> {
+        let (denials, others): (Vec<_>, Vec<_>) = decision.findings.iter().partition(|finding| finding.is_denial());
+        let warnings =
+            others.into_iter().filter(|finding| finding.mode != Mode::Shadow && !finding.is_applied_change());
+        let mut failures = compare("denial", &self.denials, &denials);
+        failures.extend(compare("warning", &self.warnings, &warnings.collect::<Vec<_>>()));
+        let expected = match &self.object {
+            Expected::Any => after.clone(),
+            Expected::Unchanged => before.clone(),
+            Expected::Changes(patch) => merged(before, patch),
+            Expected::Whole(object) => object.clone(),
+        };
+        if decision.is_allowed() && expected != *after {
+            let message = "the result is not as expected (- expected, + actual)".into();
+            failures.push(Failure { message, diff: Some((in_order_of(after, &expected), after.clone())) });
+        }
+        failures.extend(self.check_pod(decision));
+        failures
+    }
+
+    fn check_pod(&self, decision: &Decision) -> Vec<Failure> {
+        let Some(pod) = &decision.pod else {
+            let message = "`pod` is expected, but no policy looks at a pod made from this object";
+            return self.pod.iter().map(|_| String::from(message).into()).collect();
+        };
+        let (before, after) =
+            (without_default_tolerations(&pod.review.object), without_default_tolerations(&pod.decision.object));
+        let failures = self.pod.as_deref().unwrap_or(&Self::default()).check(&pod.decision, &before, &after);
+        let of_pod =
+            |failure: Failure| Failure { message: format!("its pod (`expect.pod`): {}", failure.message), ..failure };
+        failures.into_iter().map(of_pod).collect()
+    }
+}
+
+fn excerpt(reader: &mut Reader<'_>, node: &Node) -> Option<Text> {
+    let text = reader.text(node)?;
+    if text.trim().is_empty() || node.to_json().as_bool().is_some() {
+        reader.error_with_help(&node.span, "expected a part of the message", "a wrong reason must not pass the test");
+    }
+    Some(text)
+}
+
+/// Every excerpt must be in a finding, and every finding must have an excerpt.
+fn compare(what: &str, excerpts: &[Text], findings: &[&Finding]) -> Vec<Failure> {
+    // File and line change with every edit, so they are not what a suite should hold on to.
+    let text_of =
+        |finding: &&Finding| finding.to_string().replacen(&finding.origin.to_string(), &finding.origin.policy, 1);
+    let texts: Vec<String> = findings.iter().map(text_of).collect();
+    let missing = excerpts.iter().filter(|excerpt| !texts.iter().any(|text| text.contains(excerpt.as_str())));
+    let missing = missing.map(|excerpt| format!("expected a {what} with: {excerpt}"));
+    let is_expected = |text: &str| excerpts.iter().any(|excerpt| text.contains(excerpt.as_str()));
+    let unexpected = findings.iter().zip(&texts).filter(|(_, text)| !is_expected(text));
+    missing.chain(unexpected.map(|(finding, _)| format!("unexpected {what}: {finding}"))).map(Failure::from).collect()
+}
+
+fn without_default_tolerations(pod: &Json) -> Json {
+    const PATH: &[&str] = &["spec", "tolerations"];
+    let rest: Json =
+        pod.at(PATH).items().iter().filter(|each| !Toleration::defaults().contains(each)).cloned().collect();
+    let mut pod = pod.clone();
+    if rest.is_unset() {
+        pod.remove_at(PATH);
+    } else {
+        pod.set_at(PATH, rest);
+    }
+    pod
+}
+
+/// The value with its keys in the model's order, so that a diff shows real differences only.
+fn in_order_of(model: &Json, value: &Json) -> Json {
+    if value.is_array() {
+        let models = model.items().iter().chain(std::iter::repeat(model.items().last().unwrap_or(model)));
+        return value.items().iter().zip(models).map(|(item, model)| in_order_of(model, item)).collect();
+    }
+    if !value.is_object() {
+        return value.clone();
+    }
+    let shared =
+        model.fields().iter().filter_map(|(key, model)| Some((key.clone(), in_order_of(model, value.get(key)?))));
+    Json::object(shared.chain(value.fields().iter().filter(|(key, _)| model.get(key).is_none()).cloned()))
+}

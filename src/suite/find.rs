@@ -1,0 +1,106 @@
+//! Finds the tests under a path, and the policies that they are about.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{KIND, Suite};
+use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
+use crate::policy::reader::Reader;
+use crate::source::{MAX_FILE_BYTES, Wanted, walk};
+use crate::yaml::{self, Node};
+
+const DEFAULT_POLICIES: &str = "policies";
+const USHER_GROUP: &str = "usher.dev/";
+const GATOR_GROUP: &str = "test.gatekeeper.sh/";
+
+#[derive(Default)]
+pub struct Tests {
+    pub suites: Vec<Suite>,
+    pub rego: Vec<Arc<SourceFile>>,
+    pub gator: Vec<(PathBuf, Arc<SourceFile>, Node)>,
+}
+
+impl Tests {
+    pub fn find(paths: &[PathBuf]) -> Result<Self, Diagnostics> {
+        let (mut tests, mut problems) = (Self::default(), Vec::new());
+        for found in walk(paths, Wanted::PoliciesAndTests, &mut problems) {
+            match found.read(MAX_FILE_BYTES) {
+                Ok(file) if file.path.to_ascii_lowercase().ends_with("_test.rego") => tests.rego.push(file),
+                Ok(file) if !is_rego(&file) => tests.add_documents(&found.path, &file, &mut problems),
+                Ok(_) => {}
+                Err(problem) => problems.push(problem),
+            }
+        }
+        if problems.iter().any(Diagnostic::is_error) { Err(Diagnostics(problems)) } else { Ok(tests) }
+    }
+
+    fn add_documents(&mut self, path: &Path, file: &Arc<SourceFile>, problems: &mut Vec<Diagnostic>) {
+        // Other files may be fixtures that are broken on purpose, or templates that are not YAML yet.
+        if ![KIND, "usher.dev/v", GATOR_GROUP].iter().any(|sign| file.text.contains(sign)) {
+            return;
+        }
+        for document in yaml::parse(file, problems) {
+            let mut reader = Reader::new(file, problems);
+            match (field(&document, "apiVersion"), field(&document, "kind")) {
+                (version, "Suite") if version.starts_with(GATOR_GROUP) => {
+                    self.gator.push((path.into(), file.clone(), document))
+                }
+                (version, KIND) if !version.contains('/') || version.starts_with("usher") => {
+                    self.suites.extend(Suite::read(&mut reader, &document, folder_of(path)));
+                }
+                (version, kind) if version.starts_with(USHER_GROUP) && !["Policy", "Exception"].contains(&kind) => {
+                    let span = &document.get("kind").unwrap_or(&document).span;
+                    reader.unknown(span, format!("unknown kind `{kind}`"), kind, &[KIND, "Policy", "Exception"]);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+pub fn is_rego(file: &SourceFile) -> bool {
+    file.path.to_ascii_lowercase().ends_with(".rego")
+}
+
+fn field<'a>(document: &'a Node, key: &str) -> &'a str {
+    document.get(key).and_then(Node::text).map_or("", |text| text)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    let folder = if path.is_dir() { Some(path) } else { path.parent() };
+    folder.filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The real path of the folder that the tests at `path` belong to: their own if it has policies, or else the one
+/// that has their `tests` folder.
+pub fn home_of(path: &Path) -> Option<PathBuf> {
+    let folder = folder_of(path).canonicalize().ok()?;
+    let above_tests = folder.ancestors().find(|ancestor| ancestor.ends_with("tests")).and_then(Path::parent);
+    let candidates = [Some(&*folder), above_tests].into_iter().flatten();
+    candidates.flat_map(|folder| [folder.join(DEFAULT_POLICIES), folder.into()]).find(|folder| has_policies(folder))
+}
+
+/// The policy source for the tests at `path`, where the user names none. A part of `./policies` is tested with the
+/// rest, as it will be served.
+pub fn policies_for(path: &Path) -> PathBuf {
+    let default = Path::new(DEFAULT_POLICIES);
+    let is_in_default = |home: &PathBuf| default.canonicalize().is_ok_and(|default| home.starts_with(default));
+    let Some(home) = home_of(path).filter(|home| !is_in_default(home)) else { return default.into() };
+    match std::env::current_dir().and_then(std::fs::canonicalize).ok().and_then(|here| home.strip_prefix(here).ok()) {
+        Some(relative) => Path::new(".").join(relative),
+        None => home,
+    }
+}
+
+fn has_policies(folder: &Path) -> bool {
+    let is_policy = |document: &Node| {
+        let version = field(document, "apiVersion");
+        version.starts_with(USHER_GROUP) && field(document, "kind") == "Policy"
+            || crate::gatekeeper::owns(version) && !version.starts_with(GATOR_GROUP)
+    };
+    let found = walk(&[folder.into()], Wanted::Policies, &mut Vec::new());
+    found
+        .iter()
+        .filter_map(|found| found.read(MAX_FILE_BYTES).ok())
+        .any(|file| is_rego(&file) || yaml::parse(&file, &mut Vec::new()).iter().any(is_policy))
+}

@@ -1,0 +1,204 @@
+//! Reads a TestSuite document.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::expectation::Expectation;
+use super::merged;
+use crate::diagnostic::SourceFile;
+use crate::json::{Json, Text};
+use crate::manifest;
+use crate::policy::API_VERSION;
+use crate::policy::reader::{Fields, Reader};
+use crate::review::{Operation, Review, Synthetic};
+use crate::yaml::{Key, Node};
+
+pub(super) const SPEC_FIELDS: &[&str] = &["params", "base", "cluster", "now", "enforce", "cases"];
+pub(super) const CASE_FIELDS: &[&str] =
+    &["name", "object", "oldObject", "operation", "user", "groups", "cluster", "now", "enforce", "expect"];
+
+pub struct Suite {
+    pub name: Text,
+    pub file: Arc<SourceFile>,
+    /// Policies, each with the settings to use in place of its own.
+    pub(super) params: Vec<(Key, Json)>,
+    /// Each case adds its own to these.
+    pub(super) cluster: Vec<Json>,
+    pub(super) cases: Vec<Case>,
+}
+
+pub(super) struct Case {
+    pub name: Text,
+    pub line: usize,
+    /// The object as written, or None where the review was given whole or carries no object.
+    pub manifest: Option<Json>,
+    pub review: Review,
+    pub cluster: Vec<Json>,
+    pub now: Option<Timestamp>,
+    pub enforce: bool,
+    pub expectation: Expectation,
+}
+
+/// What a suite's cases start from.
+pub(super) struct Defaults<'a> {
+    /// Paths are relative to this.
+    pub folder: &'a Path,
+    base: Option<Json>,
+    now: Option<Timestamp>,
+    enforce: bool,
+}
+
+impl Suite {
+    pub(super) fn read(reader: &mut Reader<'_>, document: &Node, folder: &Path) -> Option<Self> {
+        let top = reader.fields(document, "a TestSuite", &["apiVersion", "kind", "metadata", "spec"])?;
+        if let Some(version) = reader.required(&top, "apiVersion") {
+            reader.choice(version, "apiVersion", &[(API_VERSION, ())]);
+        }
+        let name = reader.required(&top, "metadata").and_then(|metadata| {
+            let metadata = reader.fields(metadata, "`metadata`", &["name", "labels", "annotations"])?;
+            reader.required(&metadata, "name").and_then(|name| reader.text(name))
+        });
+        let spec = reader.required(&top, "spec").and_then(|spec| reader.fields(spec, "`spec`", SPEC_FIELDS))?;
+        let defaults = Defaults {
+            folder,
+            base: spec.get("base").and_then(|base| map_or_file(reader, base, folder, &Json::NULL)),
+            now: spec.get("now").and_then(|now| time(reader, now)),
+            enforce: spec.get("enforce").and_then(|enforce| reader.boolean(enforce)).unwrap_or_default(),
+        };
+        let params = spec.get("params").and_then(|params| reader.entries(params)).unwrap_or_default().iter();
+        let params = params.filter_map(|(policy, values)| Some((policy.clone(), map(reader, values)?))).collect();
+        let cluster = cluster(reader, &spec, folder);
+        let mut names = HashSet::new();
+        let cases = reader.required(&spec, "cases")?;
+        let cases = reader.filled_list(cases, |reader, case| Case::read(reader, case, &defaults, &mut names));
+        Some(Self { name: name?, file: reader.file.clone(), params, cluster, cases })
+    }
+}
+
+impl Case {
+    fn read(reader: &mut Reader<'_>, node: &Node, defaults: &Defaults<'_>, names: &mut HashSet<Text>) -> Option<Self> {
+        let fields = reader.fields(node, "a case", CASE_FIELDS)?;
+        let name = reader.required(&fields, "name").and_then(|name| reader.text(name));
+        if let Some(name) = name.as_ref().filter(|name| !names.insert((*name).clone())) {
+            reader.error(&fields.span_of("name"), format!("this suite has another case named `{name}`"));
+        }
+        let request = request(reader, &fields, defaults);
+        let cluster = cluster(reader, &fields, defaults.folder);
+        let now = fields.get("now").and_then(|now| time(reader, now)).or(defaults.now);
+        let enforce = fields.get("enforce").and_then(|enforce| reader.boolean(enforce)).unwrap_or(defaults.enforce);
+        let expectation = reader.required(&fields, "expect")?;
+        let expectation = Expectation::read(reader, expectation, defaults.folder)?;
+        let (manifest, review) = request?;
+        let line = reader.file.position(node.span.start).0;
+        Some(Self { name: name?, line, manifest, review, cluster, now, enforce, expectation })
+    }
+}
+
+fn request(reader: &mut Reader<'_>, fields: &Fields<'_>, defaults: &Defaults<'_>) -> Option<(Option<Json>, Review)> {
+    let base = defaults.base.clone().unwrap_or_default();
+    let mut read = |node: &Node| {
+        let object = map_or_file(reader, node, defaults.folder, &base)?;
+        single(reader, node, &object)
+    };
+    let (object, old_object) = (fields.get("object").map(&mut read), fields.get("oldObject").map(&mut read));
+    let operations = Operation::ALL.map(|operation| (operation.name(), operation));
+    let synthetic = Synthetic {
+        operation: fields.get("operation").and_then(|node| reader.choice(node, "operation", &operations)),
+        old_object: old_object.flatten(),
+        user: fields.get("user").and_then(|user| reader.text(user)).unwrap_or_default(),
+        groups: fields.get("groups").map(|groups| reader.list(groups, Reader::text)).unwrap_or_default(),
+        ..Synthetic::default()
+    };
+    let object = match (object, &synthetic.old_object) {
+        (Some(object), _) => object?,
+        (None, Some(old)) if synthetic.operation == Some(Operation::Delete) => old.clone(),
+        (None, _) if defaults.base.is_some() => single(reader, fields.node, &base)?,
+        (None, _) => return reader.required(fields, "object").and(None),
+    };
+    let is_review = object.str_at(&["kind"]) == "AdmissionReview";
+    for key in ["oldObject", "operation", "user", "groups"].into_iter().filter(|key| fields.get(key).is_some()) {
+        if is_review {
+            reader.error(
+                &fields.span_of(key),
+                format!("an AdmissionReview is the whole request, so `{key}` cannot count"),
+            );
+        } else if key == "oldObject" && matches!(synthetic.operation, Some(Operation::Create | Operation::Connect)) {
+            reader.error(&fields.span_of(key), "only UPDATE and DELETE have an old object");
+        }
+    }
+    let review =
+        synthetic.review(&object).map_err(|error| reader.error(&fields.span_of("object"), error.to_string())).ok()?;
+    Some(((!is_review && !review.object.is_null()).then_some(object), review))
+}
+
+fn cluster(reader: &mut Reader<'_>, fields: &Fields<'_>, folder: &Path) -> Vec<Json> {
+    let read = |reader: &mut Reader<'_>, entry: &Node| match entry.text() {
+        Some(path) => files(reader, entry, &folder.join(path.as_str())),
+        None => manifests(reader, entry, &entry.to_json()),
+    };
+    fields.get("cluster").map(|entries| reader.list(entries, read).concat()).unwrap_or_default()
+}
+
+pub(super) fn map(reader: &mut Reader<'_>, node: &Node) -> Option<Json> {
+    reader.entries(node).map(|_| node.to_json())
+}
+
+/// A map, merged into `base`, or the one manifest in the file that the node names.
+pub(super) fn map_or_file(reader: &mut Reader<'_>, node: &Node, folder: &Path, base: &Json) -> Option<Json> {
+    match node.text() {
+        Some(path) => files(reader, node, &folder.join(path.as_str())).and_then(|all| only_one(reader, node, all)),
+        None if base.is_null() => map(reader, node),
+        None => map(reader, node).map(|patch| merged(base, &patch)),
+    }
+}
+
+fn single(reader: &mut Reader<'_>, node: &Node, object: &Json) -> Option<Json> {
+    manifests(reader, node, object).and_then(|all| only_one(reader, node, all))
+}
+
+fn only_one(reader: &mut Reader<'_>, node: &Node, mut objects: Vec<Json>) -> Option<Json> {
+    if objects.len() != 1 {
+        reader.error(&node.span, format!("expected one object, found {}", objects.len()));
+        return None;
+    }
+    objects.pop()
+}
+
+fn files(reader: &mut Reader<'_>, node: &Node, path: &Path) -> Option<Vec<Json>> {
+    if !path.exists() {
+        let message = format!("there is no file {}", path.display());
+        reader.error_with_help(&node.span, message, "text here is a path, relative to the suite's folder");
+        return None;
+    }
+    let manifests = manifest::read(&[path.into()]).map_err(|problems| reader.problems.extend(problems.0)).ok()?;
+    Some(manifests.into_iter().map(|manifest| manifest.object).collect())
+}
+
+/// Holds an object from the suite to the rules for a manifest file, and reports faults at `node`.
+fn manifests(reader: &mut Reader<'_>, node: &Node, object: &Json) -> Option<Vec<Json>> {
+    let mut faults = Vec::new();
+    let manifests = manifest::parse(&SourceFile::new(&reader.file.path, object.to_string()), &mut faults);
+    for fault in &faults {
+        match &fault.help {
+            Some(help) => reader.error_with_help(&node.span, &fault.message, help),
+            None => reader.error(&node.span, &fault.message),
+        }
+    }
+    faults.is_empty().then(|| manifests.into_iter().map(|manifest| manifest.object).collect())
+}
+
+fn time(reader: &mut Reader<'_>, node: &Node) -> Option<Timestamp> {
+    let text = reader.text(node)?;
+    let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok();
+    if time.is_none() {
+        reader.error_with_help(
+            &node.span,
+            format!("`{text}` is not a time"),
+            "write 2030-01-31 or 2030-01-31T12:00:00Z",
+        );
+    }
+    time
+}

@@ -1,0 +1,124 @@
+//! Runs suites against one policy source, and keeps count of what they reach.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::format::{Case, Suite};
+use super::{CaseResult, Failure, Report};
+use crate::diagnostic::Diagnostics;
+use crate::engine::{Context, Decision, Event, GivenObjects, PolicySet};
+use crate::json::Json;
+use crate::policy::Origin;
+use crate::policy::reader::Reader;
+use crate::review::{Review, without_defaults};
+use crate::source::{self, Snapshot};
+
+const DEFAULT_NAMESPACE: &str = "default";
+
+pub struct Runner<'a> {
+    snapshot: &'a Snapshot,
+    policies: Arc<PolicySet>,
+    /// For cases that set no time.
+    now: jiff::Timestamp,
+    reached: HashSet<Origin>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(snapshot: &'a Snapshot, now: jiff::Timestamp) -> Result<Self, Diagnostics> {
+        Ok(Self { snapshot, policies: source::compile(snapshot)?.policies, now, reached: HashSet::new() })
+    }
+
+    /// Runs the cases whose names are wanted.
+    pub fn run(&mut self, suite: &Suite, is_wanted: impl Fn(&str) -> bool) -> Result<Report, Diagnostics> {
+        let mut report = Report { name: suite.name.to_string(), file: suite.file.path.clone(), cases: Vec::new() };
+        let policies = self.policies_for(suite)?;
+        for case in suite.cases.iter().filter(|case| is_wanted(&case.name)) {
+            let failures = self.run_case(&policies, suite, case);
+            report.cases.push(CaseResult { name: case.name.to_string(), line: case.line, is_skipped: false, failures });
+        }
+        Ok(report)
+    }
+
+    /// The policies that no case matched, and the steps and rules of the others that never ran.
+    pub fn unreached(&self, is_wanted: impl Fn(&Origin) -> bool) -> Vec<(Origin, &'static str)> {
+        let is_unreached = |origin: &Origin| !self.reached.contains(origin) && is_wanted(origin);
+        let policies: Vec<Origin> = self.policies.policies().into_iter().filter(is_unreached).collect();
+        let parts = self.policies.steps_and_rules().into_iter().filter(is_unreached);
+        let parts = parts.filter(|part| !policies.iter().any(|policy| policy.policy == part.policy));
+        let mut all: Vec<_> = parts.map(|part| (part, "step or rule")).collect();
+        all.extend(policies.into_iter().map(|policy| (policy, "policy")));
+        all.sort_by_key(|(origin, _)| (origin.file.clone(), origin.line));
+        all
+    }
+
+    pub fn policies(&self) -> Vec<Origin> {
+        self.policies.policies()
+    }
+
+    fn policies_for(&self, suite: &Suite) -> Result<Arc<PolicySet>, Diagnostics> {
+        if suite.params.is_empty() {
+            return Ok(self.policies.clone());
+        }
+        let origins = self.policies.policies();
+        let names: Vec<&str> = origins.iter().map(|origin| &*origin.policy).collect();
+        let mut problems = Vec::new();
+        let mut reader = Reader::new(&suite.file, &mut problems);
+        for (key, _) in suite.params.iter().filter(|(key, _)| !names.contains(&key.text.as_str())) {
+            reader.unknown(&key.span, format!("there is no policy `{}`", key.text), &key.text, &names);
+        }
+        if !problems.is_empty() {
+            return Err(Diagnostics(problems));
+        }
+        let params: Vec<_> = suite.params.iter().map(|(key, values)| (key.text.to_string(), values.clone())).collect();
+        Ok(source::compile_with_params(self.snapshot, &params)?.policies)
+    }
+
+    fn run_case(&mut self, policies: &PolicySet, suite: &Suite, case: &Case) -> Vec<Failure> {
+        let context = Context::new(Arc::new(cluster_of(suite, case)), case.now.unwrap_or(self.now));
+        let context = Context { enforce: case.enforce, explain: true, ..context };
+        let decision = policies.admit(&case.review, &context);
+        let traces = decision.traces.iter().chain(decision.pod.iter().flat_map(|pod| &pod.decision.traces));
+        self.reached.extend(traces.filter(|trace| trace.event == Event::Reached).map(|trace| trace.origin.clone()));
+
+        let mut failures = match &case.manifest {
+            Some(manifest) => {
+                case.expectation.check(&decision, manifest, &without_defaults(&decision.object, manifest))
+            }
+            None => case.expectation.check(&decision, &case.review.object, &decision.object),
+        };
+        failures.extend(second_review(policies, &case.review, &decision, &context));
+        failures.extend(
+            decision.pod.iter().filter_map(|pod| second_review(policies, &pod.review, &pod.decision, &context)),
+        );
+        failures
+    }
+}
+
+/// No request can be made in a namespace that does not exist, so the case's is there even if it was not given.
+fn cluster_of(suite: &Suite, case: &Case) -> GivenObjects {
+    let mut cluster = GivenObjects::whole_cluster();
+    if !case.review.namespace.is_empty() {
+        let metadata = Json::object([("name", case.review.namespace.clone().into())]);
+        let namespace =
+            Json::object([("apiVersion", "v1".into()), ("kind", "Namespace".into()), ("metadata", metadata)]);
+        cluster.insert(namespace, DEFAULT_NAMESPACE);
+    }
+    for object in suite.cluster.iter().chain(&case.cluster) {
+        cluster.insert(object.clone(), DEFAULT_NAMESPACE);
+    }
+    cluster
+}
+
+/// The API server sends an object again if another webhook changed it, so the result must pass as it is.
+fn second_review(policies: &PolicySet, review: &Review, first: &Decision, context: &Context) -> Option<Failure> {
+    if !first.is_allowed() || first.patch.is_empty() {
+        return None;
+    }
+    let second = policies.admit(&review.with_object(first.object.clone()), context);
+    if let Some(denial) = second.denials().next() {
+        return Some(format!("not a fixed point: a second review refuses the result: {denial}").into());
+    }
+    let message = "not a fixed point: a second review changes the result (- first, + second)";
+    (!second.patch.is_empty())
+        .then(|| Failure { message: message.into(), diff: Some((first.object.clone(), second.object)) })
+}
