@@ -1,0 +1,20 @@
+apiVersion: usher.dev/v1
+kind: Policy
+metadata: {name: node-name}
+spec:
+  match:
+    kinds: [Pod]
+    operations: [CREATE]
+    # Delete this line to check every namespace.
+    namespaceSelector: {matchLabels: {usher.dev/node-name: checked}}
+    when: input.object.spec.nodeName != ""
+  exclude:
+    # A kubelet's mirror pod reports what already runs there.
+    - users: ["system:node:*"]
+  lookups: [Node]
+  validate:
+    - require: cluster.get("Node", "", input.object.spec.nodeName)
+      message:
+        $rego: sprintf("spec.nodeName names %s, but there is no such node", [input.object.spec.nodeName])
+    - when: cluster.get("Node", "", input.object.spec.nodeName)
+      schedulable: true
