@@ -11,10 +11,5 @@ spec:
   exclude:
     # A kubelet's mirror pod reports what already runs there.
     - users: ["system:node:*"]
-  lookups: [Node]
   validate:
-    - require: cluster.get("Node", "", input.object.spec.nodeName)
-      message:
-        $rego: sprintf("spec.nodeName names %s, but there is no such node", [input.object.spec.nodeName])
-    - when: cluster.get("Node", "", input.object.spec.nodeName)
-      schedulable: true
+    - schedulable: true

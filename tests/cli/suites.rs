@@ -295,7 +295,7 @@ fn the_ways_to_turn_a_pack_on_everywhere_work() {
         dir.write(path, text.lines().filter(|line| !line.contains("Selector: {match")).collect::<Vec<_>>().join("\n"));
     }
     let eval = |manifest: &str| dir.usher(&["eval", "-", "--resources", "cluster.yaml"]).stdin(manifest).run();
-    eval(&BASE.replace("spec: {", "spec: {nodeName: gone, ")).exits(1).says("there is no such node");
+    eval(&BASE.replace("spec: {", "spec: {nodeName: gone, ")).exits(1).says("node gone does not exist");
     let flow =
         "{apiVersion: openstacklcm.airshipit.org/v1alpha1, kind: Oslc, metadata: {name: a}, spec: {flowKind: a}}";
     eval(flow).exits(1).says("flowKind a is not one of");

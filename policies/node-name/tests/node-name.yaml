@@ -20,7 +20,7 @@ spec:
     - name: a missing node is refused
       object: {spec: {nodeName: gone}}
       expect:
-        denied: names gone, but there is no such node
+        denied: node gone does not exist
     - name: a taint cannot be got around
       object: {spec: {nodeName: tainted}}
       expect:

@@ -35,7 +35,7 @@ pub fn node_name(cluster: &Cluster) {
     let create = |spec| cluster.api.create_pod("checked", &pod_with(spec));
     eventually("usher to see the cordon", || create(json!({"nodeName": "cordoned"})).body.contains("unschedulable"));
 
-    create(json!({"nodeName": "gone"})).fails_with("there is no such node");
+    create(json!({"nodeName": "gone"})).fails_with("node gone does not exist");
     create(json!({"nodeName": "tainted"})).fails_with("untolerated taint");
     create(json!({"nodeName": "general-1", "nodeSelector": {"disk": "ssd"}})).fails_with("node affinity/selector");
     let tolerant = create(json!({"nodeName": "tainted", "tolerations": [taint("team", "a")]}));
