@@ -76,7 +76,7 @@ fn wrong_expectations_fail_and_say_how() {
             "object: {spec: {hostNetwork: true}}, expect: allowed",
             "unexpected warning: spot (policies/spot/spot.yaml:14)",
         ),
-        (&format!("{refused}, expect: allowed"), "unexpected denial: spot (policies/spot/spot.yaml:11): no priority"),
+        (&format!("{refused}, expect: allowed"), "unexpected denial: spot (policies/spot/spot.yaml:12): no priority"),
         (&format!("{refused}, expect: {{denied: another reason}}"), "expected a denial with: another reason"),
     ];
     for (case, reason) in cases {
@@ -199,7 +199,7 @@ spec:
 fn what_no_case_reaches_is_listed() {
     let dir = project(&[], &["expect: allowed"]);
     dir.write("policies/other/other.yaml", POLICY.replace("name: spot", "name: other").replace("yes", "never"));
-    let rule = "spot (policies/spot/spot.yaml:11): this step or rule";
+    let rule = "spot (policies/spot/spot.yaml:12): this step or rule";
     dir.usher(&["test"]).ok().says(rule).says("other (policies/other/other.yaml:").says("2 not reached");
     dir.usher(&["test", "policies/spot"]).ok().says(rule).says("1 not reached");
     dir.usher(&["test", "--fail-unreached"]).run().exits(1).says("1 passed, 0 failed, 2 not reached");

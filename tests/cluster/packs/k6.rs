@@ -20,11 +20,8 @@ pub fn old_and_new_operators(cluster: &Cluster) {
     assert_eq!(pruned["spec"]["podTemplate"], Value::Null, "the old schema has no place for tolerations");
     assert_runs_on(cluster, &pruned, "spot-1");
 
-    cluster.install_crds(&["k6/privateloadzones"]);
+    upgrade_schema(cluster);
     let new = merged(&zone("new-declared"), declared);
-    eventually("the new schema to be served", || {
-        cluster.api.post(&format!("{}?dryRun=All", collection(&new)), &new).ok()["spec"]["podTemplate"].is_object()
-    });
     assert_runs_on(cluster, &store(cluster, &new), "spot-1");
     assert_runs_on(cluster, &store(cluster, &merged(&zone("new-profile"), profile("load"))), "load-1");
 
@@ -41,6 +38,14 @@ pub fn old_and_new_operators(cluster: &Cluster) {
         json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
     let separate = json!({"metadata": {"name": "separate"}, "spec": {"separate": true, "runner": {"affinity": pin}}});
     create(cluster, &merged(&run_of(&old), separate)).fails_with("their pin would be lost");
+}
+
+/// For some seconds the API server keeps earlier watches open, usher's too, and prunes their events by the old schema.
+fn upgrade_schema(cluster: &Cluster) {
+    let watch = cluster.kubectl(&["get", "--raw", &format!("{}?watch=true", collection(&zone("any")))]).spawn();
+    eventually("the watch to start", || watch.log().contains("ADDED"));
+    cluster.install_crds(&["k6/privateloadzones"]);
+    watch.wait();
 }
 
 fn zone(name: &str) -> Value {
