@@ -47,7 +47,9 @@ class Api:
     def post(self, path: str, body: object) -> None:
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         request = urllib.request.Request(self.url + path, json.dumps(body).encode(), headers)
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.tls))
+        direct = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.tls)
+        )
         direct.open(request, timeout=120).close()
 
 
@@ -115,7 +117,9 @@ def fill(api: Api, pods: int) -> None:
     """Each pod is about 5 KB as stored."""
     environment = [{"name": f"SETTING_{number}", "value": "x" * 30} for number in range(12)]
     resources = {"requests": {"cpu": "100m", "memory": "128Mi"}}
-    containers = [{"name": name, "image": "app:1", "env": environment, "resources": resources} for name in ("app", "proxy")]
+    containers = [
+        {"name": name, "image": "app:1", "env": environment, "resources": resources} for name in ("app", "proxy")
+    ]
 
     def create(number: int) -> None:
         pod = {"metadata": {"name": f"web-{number}", "labels": {"app": "web"}}, "spec": {"containers": containers}}
@@ -139,7 +143,9 @@ def audit(usher: str, folder: Path, form: str, pods: int) -> tuple[float, float]
         report.seek(0)
         found = sum("pods need a team" in line for line in report)
     if (process.returncode, found) != (1, pods):
-        sys.exit(f"exit status {process.returncode}, {found} of {pods} pods found:\n{(folder / 'report').read_text()[-2000:]}")
+        sys.exit(
+            f"exit status {process.returncode}, {found} of {pods} pods found:\n{(folder / 'report').read_text()[-2000:]}"
+        )
     return seconds, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
 
 

@@ -37,10 +37,10 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Diagnostics> {
 
 /// The manifests in one decoded file.
 pub fn parse(file: &Arc<SourceFile>, problems: &mut Vec<Diagnostic>) -> Vec<Manifest> {
-    let mut manifests = Vec::new();
-    let syntax = yaml::for_each_manifest(file, |document| collect(file, &document, None, &mut manifests, problems));
-    problems.extend(syntax);
-    manifests
+    let mut collector = Collector { file, problems, manifests: Vec::new(), offset: 0, line: 1 };
+    let syntax = yaml::for_each_manifest(file, |document| collector.add(&document, None));
+    collector.problems.extend(syntax);
+    collector.manifests
 }
 
 fn is_stdin(path: &Path) -> bool {
@@ -56,25 +56,34 @@ fn read_stdin() -> Result<Arc<SourceFile>, Diagnostic> {
     }
 }
 
-fn collect(
-    file: &Arc<SourceFile>,
-    node: &Node,
-    list: Option<&Node>,
-    manifests: &mut Vec<Manifest>,
-    problems: &mut Vec<Diagnostic>,
-) {
-    if let Some(items) = list_items(node) {
-        return items.iter().for_each(|item| collect(file, item, Some(node), manifests, problems));
-    }
-    let mut object = node.to_json();
-    // The API server leaves the type out of the items of a PodList and its like.
-    if let Some(list) = list.filter(|_| object.get("kind").is_none() && object.get("apiVersion").is_none()) {
-        object.set_at(&["apiVersion"], field(list, "apiVersion").into());
-        object.set_at(&["kind"], field(list, "kind").trim_end_matches("List").into());
-    }
-    match fault(&object) {
-        None => manifests.push(Manifest { object, path: file.path.clone(), line: file.position(node.span.start).0 }),
-        Some((message, help)) => problems.push(Diagnostic::error(file, node.span.clone(), message).with_help(help)),
+struct Collector<'a> {
+    file: &'a Arc<SourceFile>,
+    problems: &'a mut Vec<Diagnostic>,
+    manifests: Vec<Manifest>,
+    /// Where the last manifest started. Counting on from there stays linear for a List on one long line.
+    offset: usize,
+    line: usize,
+}
+
+impl Collector<'_> {
+    fn add(&mut self, node: &Node, list: Option<&Node>) {
+        if let Some(items) = list_items(node) {
+            return items.iter().for_each(|item| self.add(item, Some(node)));
+        }
+        let mut object = node.to_json();
+        // The API server leaves the type out of the items of a PodList and its like.
+        if let Some(list) = list.filter(|_| object.get("kind").is_none() && object.get("apiVersion").is_none()) {
+            object.set_at(&["apiVersion"], field(list, "apiVersion").into());
+            object.set_at(&["kind"], field(list, "kind").trim_end_matches("List").into());
+        }
+        if let Some((message, help)) = fault(&object) {
+            return self.problems.push(Diagnostic::error(self.file, node.span.clone(), message).with_help(help));
+        }
+        if let Some(between) = self.file.text.get(self.offset..node.span.start) {
+            self.line += between.matches('\n').count();
+            self.offset = node.span.start;
+        }
+        self.manifests.push(Manifest { object, path: self.file.path.clone(), line: self.line });
     }
 }
 
@@ -125,4 +134,19 @@ fn is_misspelt(kind: &Kind) -> bool {
     let suggests_itself = |hint: String| hint.to_lowercase().contains(&format!("`{}`", kind.name.to_lowercase()));
     !kind.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
         || !kind.group.contains('.') && Kind::parse(&kind.name).is_err_and(suggests_itself)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_taken_apart_and_each_item_knows_its_line() {
+        let text = "kind: List\nitems: []\n---\napiVersion: v1\nkind: PodList\nitems:\n- metadata: {name: a}\n\n\
+                    - {apiVersion: v1, kind: Node}\n---\n{apiVersion: a.b/v1, kind: AllowList}\n";
+        let mut problems = Vec::new();
+        let manifests = parse(&SourceFile::new("a.yaml", text.into()), &mut problems);
+        let found: Vec<_> = manifests.iter().map(|each| (each.object.str_at(&["kind"]), each.line)).collect();
+        assert_eq!(found, [("Pod", 7), ("Node", 9), ("AllowList", 11)], "{problems:?}");
+    }
 }

@@ -64,7 +64,7 @@ fn the_whole_day() {
     assert_eq!(server.status()["revision"], first);
 
     let dry_run = cluster.kubectl(&["apply", "--dry-run=server", "-f", "-"]).stdin(DEPLOYMENT).ok();
-    dry_run.says("shop-pool (policies/shop.yaml:7)").says(&first[..12]);
+    dry_run.says("shop-pool (policies/shop.yaml:7)").says(&format!("{first:.12}"));
     cluster.apply(DEPLOYMENT);
     cluster.api.create_pod("shop", &pod("morning")).ok();
     assert_eq!(cluster.node_of("shop", "morning"), "blue");

@@ -140,6 +140,9 @@ fn described(error: ureq::Error) -> anyhow::Error {
     match error {
         ureq::Error::BodyExceedsLimit(limit) => anyhow!("the commit is larger than the limit of {} MiB", limit >> 20),
         _ if message.contains("UnknownIssuer") => anyhow!("{message}; give the server's CA with --git-ca-file"),
+        _ if message.contains("CaUsedAsEndEntity") => {
+            anyhow!("the server's own certificate is marked as a CA; issue it one with `CA:FALSE`")
+        }
         _ => anyhow!(message.trim_start_matches("io: ").to_owned()),
     }
 }

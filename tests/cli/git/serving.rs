@@ -30,7 +30,7 @@ fn serves(server: &Server, commit: &str, value: &str) {
     let response = server.mutate(&review);
     assert_eq!(patched(&pod, &response)["metadata"]["labels"]["stamp"], value);
     assert_eq!(response["auditAnnotations"]["revision"], commit);
-    assert!(response["warnings"][0].as_str().unwrap().contains(&commit[..12]), "{response}");
+    assert!(response["warnings"][0].as_str().unwrap().contains(&format!("{commit:.12}")), "{response}");
 }
 
 #[track_caller]
