@@ -137,7 +137,7 @@ impl Argument {
 }
 
 fn shortest(number: f64) -> String {
-    if (1e-4..1e21).contains(&number) { number.to_string() } else { go_exponent(&format!("{number:e}")) }
+    if (1e-4..1e6).contains(&number) { number.to_string() } else { go_exponent(&format!("{number:e}")) }
 }
 
 /// `1.5e3` as `1.5e+03`.

@@ -53,14 +53,13 @@ fn cost(name: &str, arguments: &[Value]) -> Option<usize> {
         "replace" => Some(length(0)? + occurrences(arguments)?.saturating_mul(length(2)?)),
         "split" => Some(length(0)? + occurrences(arguments)?.saturating_mul(2 * ENTRY_BYTES)),
         "array.concat" => Some((count(0)? + count(1)?) * ENTRY_BYTES),
-        "indexof" => within(length(0)?.saturating_mul(length(1)?) <= MOST_STEPS),
         "indexof_n" => within(length(0)?.saturating_mul(length(1)?) <= MOST_STEPS).and(Some(length(0)? * ENTRY_BYTES)),
         "trim" | "trim_left" | "trim_right" => within(length(0)?.saturating_mul(length(1)?) <= MOST_STEPS),
         "strings.any_prefix_match" | "strings.any_suffix_match" => {
             within(size(0)?.saturating_mul(count(1)?) <= MOST_STEPS)
         }
         "object.subset" => within(size(0)?.saturating_mul(count(1)?) <= MOST_STEPS),
-        "glob.match" | "regex.template_match" => within(length(0)? <= LONGEST_PATTERN),
+        "regex.template_match" => within(length(0)? <= LONGEST_PATTERN),
         "bits.lsh" | "bits.rsh" => within(integer(arguments, 1)? <= LONGEST_NUMBER as i64),
         "product" => {
             let factors = value::entries(arguments.first()?)?.filter_map(value::float);

@@ -10,6 +10,7 @@ mod network;
 mod numbers;
 pub mod operators;
 mod patterns;
+mod strings;
 
 pub use patterns::go_pattern;
 use regorus::unstable::BUILTINS;
@@ -24,7 +25,7 @@ pub const UNREPEATABLE: [&str; 3] = ["rand.intn", "time.now_ns", "uuid.rfc4122"]
 pub const CLUSTER_READS: [&str; 3] = ["cluster.get", "cluster.list", operators::INVENTORY];
 
 fn own() -> impl Iterator<Item = &'static Builtin> {
-    [collections::ALL, encoding::ALL, format::ALL, network::ALL, numbers::ALL, operators::ALL, patterns::ALL]
+    [collections::ALL, encoding::ALL, format::ALL, network::ALL, numbers::ALL, operators::ALL, patterns::ALL, strings::ALL]
         .into_iter()
         .flatten()
 }

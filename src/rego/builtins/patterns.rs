@@ -1,4 +1,4 @@
-//! Regular expressions, as Go reads them.
+//! Regular expressions and globs, as Go reads them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -7,7 +7,7 @@ use regex::{Regex, RegexBuilder};
 use regorus::Value;
 
 use super::{Builtin, guard, integer, text};
-use crate::rego::limits;
+use crate::rego::{limits, value};
 
 const CACHED_PATTERNS: usize = 256;
 const LONGEST_PATTERN: usize = 64 * 1024;
@@ -31,7 +31,7 @@ pub const ALL: &[Builtin] = &[
     }),
     ("regex.split", 2, split),
     ("regex.replace", 3, replace),
-    ("strings.replace_n", 2, replace_n),
+    ("glob.match", 3, glob_match),
 ];
 
 /// A regular expression in Go's syntax, if it is valid.
@@ -44,7 +44,7 @@ pub fn go_pattern(pattern: &str) -> Option<Arc<Regex>> {
     if pattern.len() > LONGEST_PATTERN {
         return guard::too_large("regex");
     }
-    let built = RegexBuilder::new(&from_go(pattern)).octal(true).size_limit(LARGEST_PROGRAM).build();
+    let built = RegexBuilder::new(&from_go(pattern)?).octal(true).size_limit(LARGEST_PROGRAM).build();
     if let Err(regex::Error::CompiledTooBig(_)) = built {
         return guard::too_large("regex");
     }
@@ -57,7 +57,8 @@ pub fn go_pattern(pattern: &str) -> Option<Arc<Regex>> {
 }
 
 /// In Go, `\d`, `\s`, `\w` and `\b` are ASCII, `\Q..\E` quotes, and what is no operator is a literal.
-fn from_go(pattern: &str) -> String {
+fn from_go(pattern: &str) -> Option<String> {
+    let mut is_repeated = false;
     let (mut result, mut rest, mut is_in_class) = (String::new(), pattern, false);
     while let Some(first) = rest.chars().next() {
         let through = |end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
@@ -72,6 +73,10 @@ fn from_go(pattern: &str) -> String {
             _ => first.len_utf8(),
         };
         let (token, after) = rest.split_at_checked(length).unwrap_or((rest, ""));
+        let repeats = !is_in_class && matches!(token, "*" | "+");
+        if std::mem::replace(&mut is_repeated, repeats) && repeats {
+            return None;
+        }
         match token {
             r"\d" => result += "[0-9]",
             r"\D" => result += "[^0-9]",
@@ -91,7 +96,7 @@ fn from_go(pattern: &str) -> String {
         is_in_class = if is_in_class { token != "]" } else { first == '[' };
         rest = after;
     }
-    result
+    Some(result)
 }
 
 /// Whether the text after a `{` goes on like `2}`, `2,}` or `2,5}`.
@@ -148,20 +153,42 @@ fn replace(arguments: &[Value]) -> Option<Value> {
     Some((result + subject.get(done..)?).into())
 }
 
-/// One pass, so that a replacement is never replaced again.
-fn replace_n(arguments: &[Value]) -> Option<Value> {
-    let pairs = arguments.first()?.as_object().ok()?.iter_sorted();
-    let pairs: Vec<_> =
-        pairs.map(|(old, new)| old.as_string().ok().zip(new.as_string().ok())).collect::<Option<_>>()?;
-    let (mut result, mut rest) = (String::new(), text(arguments, 1)?);
-    while let Some(first) = rest.chars().next() {
-        limits::check_time()?;
-        let found = pairs.iter().find(|(old, _)| !old.is_empty() && rest.starts_with(&***old));
-        let (old, new) = found
-            .map_or_else(|| rest.get(..first.len_utf8()).map(|kept| (kept, kept)), |(old, new)| Some((old, new)))?;
-        limits::reserve(new.len())?;
-        result += new;
-        rest = rest.get(old.len()..)?;
+fn glob_match(arguments: &[Value]) -> Option<Value> {
+    let delimiters: String = match arguments.get(1)? {
+        Value::Null => String::new(),
+        Value::Array(none) if none.is_empty() => ".".into(),
+        list => value::entries(list)?.map(|each| each.as_string().ok().map(|text| &**text)).collect::<Option<_>>()?,
+    };
+    let one = if delimiters.is_empty() { ".".into() } else { format!("[^{}]", regex::escape(&delimiters)) };
+    let (mut pattern, mut characters) = (String::from("(?s)^(?:"), text(arguments, 0)?.chars().peekable());
+    let (mut open_braces, mut is_in_class) = (0_usize, false);
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => pattern += &regex::escape(&characters.next()?.to_string()),
+            ']' | '-' if is_in_class => {
+                pattern.push(character);
+                is_in_class = character == '-';
+            }
+            _ if is_in_class => pattern += &regex::escape(&character.to_string()),
+            '[' => {
+                pattern += if characters.next_if_eq(&'!').is_some() { "[^" } else { "[" };
+                is_in_class = true;
+            }
+            '*' if characters.next_if_eq(&'*').is_some() => pattern += ".*",
+            '*' => pattern.extend([&one, "*"]),
+            '?' => pattern += &one,
+            '{' => {
+                pattern += "(?:";
+                open_braces += 1;
+            }
+            ',' if open_braces > 0 => pattern.push('|'),
+            '}' if open_braces > 0 => {
+                pattern.push(')');
+                open_braces -= 1;
+            }
+            _ => pattern += &regex::escape(&character.to_string()),
+        }
+        limits::reserve(0)?;
     }
-    Some(result.into())
+    is_match(&[(pattern + ")$").into(), arguments.get(2)?.clone()])
 }

@@ -74,13 +74,16 @@ impl Lowerer<'_> {
                 self.emit(&format!("some {} in {collection}", patterns.join(", ")));
             }
             Literal::Every { key, value, domain, query, .. } => {
-                // A new variable, so that regorus runs this after the statements whose variables the body uses.
                 let domain = self.iterable(domain);
-                let domain = self.bound(&domain);
                 self.locals.push(HashMap::new());
                 let names: Vec<String> = key.iter().chain([value]).map(|name| self.declare_name(name, true)).collect();
                 let ((), body) = self.body(&query.stmts, |_| ());
                 self.locals.pop();
+                // regorus waits only for the variables of the domain, so that is made to need those of the body.
+                let declared = self.locals.iter().flat_map(HashMap::values).filter(|local| !local.has_value);
+                let outer = declared.map(|local| local.name.as_str()).filter(|name| body.contains(name));
+                let needs = [domain.as_str()].into_iter().chain(outer).collect::<Vec<_>>().join(", ");
+                let domain = self.bound(&format!("[{needs}][0]"));
                 self.emit(&format!("every {} in {domain} {}", names.join(", "), braced(&body)));
             }
             Literal::Expr { expr, .. } => {

@@ -54,7 +54,7 @@ not_of_a_missing_entry if not [spec.missing] == [1]
 
 not_of_an_undefined_rule if not yes(never)
 
-not_equal_to_an_undefined_rule if not never == 1
+not_equal_to_an_undefined_rule if not never == true
 
 not_of_a_false_argument if not same(spec.off)
 
@@ -188,8 +188,8 @@ inner_variable_hides_an_outer := [x, inner] if {
 }
 
 closure_sees_a_later_binding := ys if {
-	ys = [y | y := xs[_]; y > floor]
-	floor = 1
+	ys = [y | y := xs[_]; y > least]
+	least = 1
 }
 
 destructuring := [a, b, c] if {
