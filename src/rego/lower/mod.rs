@@ -6,6 +6,7 @@
 //! each statement says where it came from.
 
 mod names;
+mod patterns;
 mod statements;
 mod terms;
 
@@ -99,6 +100,8 @@ pub struct Lowerer<'a> {
     variables: usize,
     /// The statements of the innermost body so far.
     body: Vec<String>,
+    /// Statements that have to follow the one in hand.
+    follow_ups: Vec<String>,
     /// The `with` clauses of the statement in hand, which the statements split off from it share.
     modifiers: String,
     /// Whether operands are being moved out of a negation.
@@ -130,6 +133,7 @@ impl<'a> Lowerer<'a> {
             free: Vec::new(),
             variables: 0,
             body: Vec::new(),
+            follow_ups: Vec::new(),
             modifiers: String::new(),
             is_negated: false,
             position: 0,
@@ -178,6 +182,8 @@ impl<'a> Lowerer<'a> {
         };
         let arguments: Vec<String> = arguments.iter().map(|argument| self.declare(argument)).collect();
         let arguments = if arguments.is_empty() { String::new() } else { format!("({})", arguments.join(", ")) };
+        let checks: String = self.follow_ups.drain(..).map(|check| check + ";\n").collect();
+        let checked = |body: &str| braced(&format!("{checks}{}", if body.is_empty() { "true" } else { body }));
         let (first, others) = bodies.split_first().map_or((None, bodies), |(first, others)| (Some(first), others));
         let statements = first.map_or(&[][..], |body| &body.query.stmts);
         let (head, body) = self.body(statements, |this| {
@@ -191,11 +197,11 @@ impl<'a> Lowerer<'a> {
             let keys: String = keys.iter().map(|key| format!("[{key}]")).collect();
             format!("{}{keys}{arguments} {output}", symbol.name())
         });
-        let mut text = if body.is_empty() && others.is_empty() { head } else { format!("{head} if {}", braced(&body)) };
+        let mut text = if body.is_empty() && checks.is_empty() && others.is_empty() { head } else { format!("{head} if {}", checked(&body)) };
         for other in others {
             let value = other.assign.as_ref().map(|assign| &assign.value);
             let (value, body) = self.body(&other.query.stmts, |this| this.output(value));
-            text += &format!(" else := {value} if {}", braced(&body));
+            text += &format!(" else := {value} if {}", checked(&body));
         }
         text
     }

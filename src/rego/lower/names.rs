@@ -2,7 +2,7 @@
 
 use regorus::unstable::{self as ast, Expr};
 
-use super::terms::{composite, quoted};
+use super::terms::quoted;
 use super::{Dialect, Free, Local, Lowerer, VARIABLE_MARK};
 use crate::rego::builtins::operators;
 use crate::rego::code::Problem;
@@ -20,38 +20,8 @@ impl Lowerer<'_> {
         format!("{VARIABLE_MARK}{:07}_{written}", self.variables)
     }
 
-    fn local(&self, name: &str) -> Option<&Local> {
+    pub(super) fn local(&self, name: &str) -> Option<&Local> {
         self.locals.iter().rev().find_map(|scope| scope.get(name))
-    }
-
-    /// A pattern whose variables are new.
-    pub(super) fn declare(&mut self, pattern: &Expr) -> String {
-        if let Expr::Var { span, .. } = pattern {
-            return self.declare_name(span, true);
-        }
-        composite(pattern, |part, is_key| if is_key { self.term(part) } else { self.declare(part) })
-            .unwrap_or_else(|| self.term(pattern))
-    }
-
-    pub(super) fn declare_name(&mut self, span: &ast::Span, has_value: bool) -> String {
-        let written = span.text();
-        if written == "_" {
-            return written.into();
-        }
-        self.has_free_variables |= !has_value;
-        let is_argument = self.locals.len() == 1 && self.dialect != Dialect::Query;
-        if let Some(earlier) = self.locals.last().and_then(|scope| scope.get(written)) {
-            if !is_argument {
-                let problem = Problem::new(self.parsed.span(span), format!("`{written}` is already declared above"));
-                self.problems.push(problem.with_help("give it another name, or compare with `==`"));
-            }
-            return earlier.name.clone();
-        }
-        let name = self.fresh_name(written);
-        if let Some(scope) = self.locals.last_mut() {
-            scope.insert(written.into(), Local { name: name.clone(), has_value, input_path: None });
-        }
-        name
     }
 
     /// Whether a term is a scalar or a variable, and so is never undefined.
@@ -63,36 +33,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// A term that is matched against a value, and so can bind its variables. `lower` lowers what is no literal.
-    ///
-    /// regorus would let it bind even a variable that has a `:=` of its own, or one under `not`, and run it too early.
-    /// Such a variable is therefore disguised as a value.
-    pub(super) fn pattern(&mut self, pattern: &Expr, lower: fn(&mut Self, &Expr) -> String) -> String {
-        let part = |part: &Expr, is_key| if is_key { self.operand(part) } else { self.pattern(part, Self::operand) };
-        if let Some(text) = composite(pattern, part) {
-            return text;
-        }
-        self.note_bindable(pattern);
-        let text = lower(self, pattern);
-        let is_variable = text.starts_with(VARIABLE_MARK) && !text.contains('[');
-        let own = self.locals.last().and_then(|scope| scope.get(pattern.span().text()));
-        let is_bound = self.is_negated || own.is_some_and(|local| local.has_value);
-        if is_variable && is_bound { format!("[{text}][0]") } else { text }
-    }
-
-    /// Notes that a term stands where its variables can get their values.
-    pub(super) fn note_bindable(&mut self, pattern: &Expr) {
-        match pattern {
-            Expr::Var { span, .. } if self.local(span.text()).is_none() && self.global(span.text()).is_none() => {
-                drop(self.free_variable(pattern, true))
-            }
-            Expr::Array { items, .. } => items.iter().for_each(|item| self.note_bindable(item)),
-            Expr::Object { fields, .. } => fields.iter().for_each(|(_, _, value)| self.note_bindable(value)),
-            _ => {}
-        }
-    }
-
-    fn free_variable(&mut self, variable: &Expr, can_be_bound: bool) -> String {
+    pub(super) fn free_variable(&mut self, variable: &Expr, can_be_bound: bool) -> String {
         let name = variable.span().text();
         self.has_free_variables = true;
         if let Some(free) = self.free.iter_mut().find(|free| free.written == name) {
@@ -125,7 +66,7 @@ impl Lowerer<'_> {
     }
 
     /// The path, from `input` or `data`, that a name stands for unless a variable hides it.
-    fn global(&self, name: &str) -> Option<Path> {
+    pub(super) fn global(&self, name: &str) -> Option<Path> {
         if matches!(name, "input" | "data") {
             return Some(vec![name.into()]);
         }

@@ -12,17 +12,20 @@ impl Lowerer<'_> {
     /// Lowers statements in a scope of their own. `finish` runs in that scope, and may add more.
     pub(super) fn body<T>(&mut self, statements: &[LiteralStmt], finish: impl FnOnce(&mut Self) -> T) -> (T, String) {
         let outer = (take(&mut self.body), take(&mut self.modifiers), take(&mut self.is_negated), self.position);
+        let follow_ups = take(&mut self.follow_ups);
         self.locals.push(HashMap::new());
         statements.iter().for_each(|statement| self.statement(statement));
         let result = finish(self);
         self.locals.pop();
         let text = self.body.join(";\n");
         (self.body, self.modifiers, self.is_negated, self.position) = outer;
+        self.follow_ups = follow_ups;
         (result, text)
     }
 
     fn emit(&mut self, statement: &str) {
         self.body.push(format!("{}{statement}{}", self.mark(), self.modifiers));
+        self.body.append(&mut self.follow_ups);
     }
 
     /// A variable that a statement of its own has bound to a value.

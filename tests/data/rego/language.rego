@@ -201,6 +201,39 @@ object_pattern_needs_every_key if {
 	{"name": _} = spec.containers[0]
 }
 
+object_pattern_binds := n if {"name": n} = spec.containers[_]
+
+object_pattern_in_some := [n | some {"name": n} in spec.containers]
+
+name_of({"name": n}) := n
+
+object_pattern_as_an_argument := [name_of(c) | some c in spec.containers]
+
+nested_object_pattern := [n | some c in spec.containers; {"c": {"name": n}} := {"c": c}]
+
+object_built_from_a_free_variable := o if {
+	n = spec.name
+	o = {"name": n}
+}
+
+repeated_variable_in_a_pattern := [x | [x, x] = spec.grid[_]]
+
+repeated_variable_in_an_index := [x | {[1, 1], [1, 2], [3, 4]}[[x, x]]]
+
+both_sides_bind := [x, y] if [x, 1] = [2, y]
+
+bound_index_of_a_set := [x | x := xs[_]; {1, 3}[x]]
+
+bound_free_index := [i | xs[i]; spec.flags[i] == false]
+
+loop_over_a_call := [x | x := split("a,b", ",")[_]]
+
+loop_in_an_argument := [same(xs[_]) | true]
+
+loop_under_a_comparison if xs[_] == spec.containers[_].port - 77
+
+two_loops_with_one_index := {k: v | v := spec.labels[k]; spec.labels[k] != "web"}
+
 pattern_in_some := [n | some [n, 1] in [[5, 1], [6, 2]]]
 
 pattern_as_an_index := [n | partly_undefined_set[{"name": n, "port": 80}]]
