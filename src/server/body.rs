@@ -1,82 +1,72 @@
-//! Reads request bodies within a budget of bytes in flight.
-//!
-//! An ordinary review needs no budget, so nothing can starve it. A larger one reserves its whole length at once, so
-//! that half-read bodies never wait for each other, and only after its first part has really come.
+//! From a request's body to a review, within the budgets.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
+use super::Shared;
+use super::budget::{BYTES, Budget, Reservation, count_values};
 use super::failure::Failure;
 use crate::driver::Undecided;
+use crate::review::Review;
 
-pub const LARGEST_REVIEW: usize = 32 << 20;
-/// Bodies up to this size are bounded by the number of connections alone.
-pub const SMALL: usize = 64 << 10;
-const MEDIUM: usize = 1 << 20;
-const MEDIUM_BUDGET: usize = 16 << 20;
-const LARGE_BUDGET: usize = 2 * LARGEST_REVIEW;
 /// The longest pause within a body.
 const STALL: Duration = Duration::from_secs(5);
 
-pub struct Budget {
-    medium: Arc<Semaphore>,
-    large: Arc<Semaphore>,
+pub struct Received {
+    pub review: Review,
+    pub bytes: usize,
+    _reservations: [Reservation; 2],
 }
 
-/// Gives its bytes back to the budget when dropped.
-pub type Reservation = Option<OwnedSemaphorePermit>;
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { medium: Semaphore::new(MEDIUM_BUDGET).into(), large: Semaphore::new(LARGE_BUDGET).into() }
-    }
+pub async fn receive(shared: &Shared, body: Body, deadline: Instant) -> Result<Received, Failure> {
+    let (text, of_bytes) = read(&shared.bytes, body, deadline).await?;
+    let bytes = text.len();
+    let (values, text, of_bytes) = scan(bytes, move || (count_values(&text), text, of_bytes)).await?;
+    let _reservations = [of_bytes, shared.values.reserve(values, deadline).await?];
+    Ok(scan(bytes, move || Review::parse(text).map(|review| Received { review, bytes, _reservations })).await??)
 }
 
-impl Budget {
-    pub fn reserved(&self) -> usize {
-        MEDIUM_BUDGET + LARGE_BUDGET - self.medium.available_permits() - self.large.available_permits()
+/// A pass over a large body runs away from the threads that serve the other connections. It may outlive its
+/// caller, so it has to own the reservations.
+async fn scan<T: Send + 'static>(bytes: usize, pass: impl FnOnce() -> T + Send + 'static) -> Result<T, Undecided> {
+    if bytes <= BYTES.free {
+        return Ok(pass());
     }
+    tokio::task::spawn_blocking(pass).await.map_err(|_| Undecided::Crashed)
+}
 
-    async fn reserve(&self, bytes: usize, deadline: Instant) -> Result<OwnedSemaphorePermit, Failure> {
-        let pool = if bytes <= MEDIUM { &self.medium } else { &self.large };
-        let permit = pool.clone().acquire_many_owned(u32::try_from(bytes).map_err(|_| Failure::TooLarge)?);
-        timeout_at(deadline, permit).await.ok().and_then(Result::ok).ok_or(Undecided::Overloaded.into())
+/// Reserves only once the free part has really come, so that a mere `Content-Length` holds nothing.
+async fn read(budget: &Budget, mut body: Body, deadline: Instant) -> Result<(Bytes, Reservation), Failure> {
+    let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    if declared.is_some_and(|length| length > BYTES.most) {
+        return Err(Failure::TooLarge);
     }
-
-    pub async fn read(&self, mut body: Body, deadline: Instant) -> Result<(Bytes, Reservation), Failure> {
-        let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
-        if declared.is_some_and(|length| length > LARGEST_REVIEW) {
+    let (mut bytes, mut reservation, mut room) = (Vec::new(), None, BYTES.free);
+    while Some(bytes.len()) != declared {
+        let frame = timeout_at(deadline.min(Instant::now() + STALL), body.frame()).await;
+        let Some(frame) = frame.map_err(|_| Failure::SlowBody)? else { break };
+        let Ok(part) = frame.map_err(|_| Failure::Abandoned)?.into_data() else { continue };
+        let length = bytes.len() + part.len();
+        if length > BYTES.most {
             return Err(Failure::TooLarge);
         }
-        let (mut bytes, mut reservation, mut room) = (Vec::new(), None, SMALL);
-        while Some(bytes.len()) != declared {
-            let frame = timeout_at(deadline.min(Instant::now() + STALL), body.frame()).await;
-            let Some(frame) = frame.map_err(|_| Failure::SlowBody)? else { break };
-            let Ok(part) = frame.map_err(|_| Failure::Abandoned)?.into_data() else { continue };
-            let length = bytes.len() + part.len();
-            if length > LARGEST_REVIEW {
-                return Err(Failure::TooLarge);
-            }
-            if length > room {
-                // A chunked body takes the largest size of each class that it grows into.
-                room = declared.unwrap_or(if length <= MEDIUM { MEDIUM } else { LARGEST_REVIEW });
-                reservation = Some(self.reserve(room, deadline).await?);
-                bytes.reserve_exact(room.saturating_sub(bytes.len()));
-            }
-            if Some(part.len()) == declared {
-                return Ok((part, reservation));
-            }
-            if bytes.is_empty() {
-                bytes.reserve_exact(declared.unwrap_or_default().min(room));
-            }
-            bytes.extend_from_slice(&part);
+        if length > room {
+            // A chunked body takes the largest size of each class that it grows into.
+            room = declared.unwrap_or(if length <= BYTES.medium { BYTES.medium } else { BYTES.most });
+            reservation = budget.reserve(room, deadline).await?;
+            bytes.reserve_exact(room.saturating_sub(bytes.len()));
         }
-        Ok((bytes.into(), reservation))
+        if Some(part.len()) == declared {
+            return Ok((part, reservation));
+        }
+        if bytes.is_empty() {
+            bytes.reserve_exact(declared.unwrap_or_default().min(room));
+        }
+        bytes.extend_from_slice(&part);
     }
+    Ok((bytes.into(), reservation))
 }

@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 
-use super::body::LARGEST_REVIEW;
+use super::budget::{BYTES, VALUES};
 use crate::driver::Undecided;
 use crate::review::ReviewError;
 
@@ -10,7 +10,7 @@ use crate::review::ReviewError;
 pub enum Failure {
     #[error(transparent)]
     Malformed(#[from] ReviewError),
-    #[error("the review is larger than the limit of {} MiB", LARGEST_REVIEW >> 20)]
+    #[error("the review is larger than the limit of {} MiB or {} JSON values", BYTES.most >> 20, VALUES.most)]
     TooLarge,
     #[error("the body did not arrive in time")]
     SlowBody,

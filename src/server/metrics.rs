@@ -163,7 +163,7 @@ pub fn render(shared: &Shared) -> Result<String, std::fmt::Error> {
     let mut gauge = |name: &str, help: &str, value: i64| registry.register(name, help, ConstGauge::new(value));
     gauge("ready", "Whether /readyz succeeds", shared.why_unready().is_none().into());
     gauge("connections", "Open connections to the webhook", number(shared.connections.count()));
-    gauge("bytes_in_flight", "Bytes reserved for review bodies", number(shared.budget.reserved()));
+    gauge("bytes_in_flight", "Bytes reserved for review bodies", number(shared.bytes.reserved()));
     gauge("policies", "Policies in the active revision", number(status.policies.len()));
     gauge("source_failing", "Whether the policy source fails to load", status.last_error.is_some().into());
     gauge("certificate_failing", "Whether renewal or reload fails", certificate.error.is_some().into());

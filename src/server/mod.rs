@@ -3,6 +3,7 @@
 mod activity;
 mod admin;
 mod body;
+mod budget;
 mod failure;
 mod listener;
 pub mod log;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 use activity::Connections;
 use anyhow::Context;
-use body::Budget;
+use budget::Budget;
 use listener::Listener;
 use metrics::Metrics;
 use tokio::net::{TcpListener, TcpSocket};
@@ -42,7 +43,8 @@ struct Shared {
     driver: Arc<Driver>,
     certificates: Arc<Certificates>,
     metrics: Metrics,
-    budget: Budget,
+    bytes: Budget,
+    values: Budget,
     connections: Arc<Connections>,
     life: watch::Sender<Life>,
 }
@@ -104,7 +106,8 @@ impl Server {
             driver,
             certificates,
             metrics: Metrics::new(log.dropped_lines()),
-            budget: Budget::default(),
+            bytes: Budget::new(budget::BYTES),
+            values: Budget::new(budget::VALUES),
             connections: Arc::default(),
             life: watch::Sender::new(Life::Serving),
         });

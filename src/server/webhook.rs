@@ -9,13 +9,11 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use bytes::Bytes;
 use jiff::SignedDuration;
 
-use super::Shared;
-use super::body::{Reservation, SMALL};
 use super::failure::Failure;
 use super::metrics::phase_name;
+use super::{Shared, body};
 use crate::driver::{Decided, Undecided};
 use crate::engine::{Decision, Phase};
 use crate::json::Text;
@@ -44,6 +42,9 @@ async fn handle(shared: Arc<Shared>, phase: Phase, request: Request) -> Response
             json(StatusCode::OK, body)
         }
         Err(failure) => {
+            if let Failure::Malformed(ReviewError::Undecidable { uid, .. }) = &failure {
+                call.uid = Some(uid.clone());
+            }
             let response = call.refuse(&failure);
             call.failure = Some(failure);
             response
@@ -63,17 +64,12 @@ struct Call<'a> {
 impl Call<'_> {
     async fn answer(&mut self, request: Request) -> Result<Vec<u8>, Failure> {
         let deadline = self.started + timeout(request.uri().query());
-        let (body, reservation) = self.shared.budget.read(request.into_body(), deadline.into()).await?;
-        let bytes = body.len();
-        let (review, _reservation) = parse(body, reservation).await?;
-        if let Err(ReviewError::Undecidable { uid, .. }) = &review {
-            self.uid = Some(uid.clone());
-        }
-        let review = review?;
+        let received = body::receive(self.shared, request.into_body(), deadline.into()).await?;
+        let review = &received.review;
         self.uid = Some(review.uid.clone());
-        let decided = self.shared.driver.decide(&review, self.phase, bytes, deadline).await?;
-        let body = decided.decision.response(&review, &decided.revision).to_body().map_err(|_| Undecided::Crashed)?;
-        self.record(&review, &decided);
+        let decided = self.shared.driver.decide(review, self.phase, received.bytes, deadline).await?;
+        let body = decided.decision.response(review, &decided.revision).to_body().map_err(|_| Undecided::Crashed)?;
+        self.record(review, &decided);
         Ok(body)
     }
 
@@ -124,14 +120,6 @@ impl Drop for Call<'_> {
             tracing::warn!(phase, reason, error = %failure, uid, "no decision");
         }
     }
-}
-
-/// A large body is parsed away from the threads that serve the other connections.
-async fn parse(body: Bytes, reservation: Reservation) -> Result<(Result<Review, ReviewError>, Reservation), Undecided> {
-    if body.len() <= SMALL {
-        return Ok((Review::parse(body), reservation));
-    }
-    tokio::task::spawn_blocking(move || (Review::parse(body), reservation)).await.map_err(|_| Undecided::Crashed)
 }
 
 /// How long the caller waits: the API server sends `?timeout=10s`.

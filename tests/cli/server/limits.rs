@@ -96,15 +96,23 @@ fn many_large_reviews_together_stay_within_the_budget() {
 }
 
 #[test]
-fn a_review_of_millions_of_tiny_values_does_not_multiply_its_size() {
+fn reviews_of_many_tiny_values_take_turns_and_have_a_limit_of_their_own() {
     let dir = folder(&[]);
     let server = start_capped(&dir);
-    let mut review = review("batch");
-    review["request"]["object"]["status"] = json!("HOLE");
-    let body = review.to_string().replace("\"HOLE\"", &format!("[{}[]]", "[],".repeat(4_000_000)));
-    let reply = server.post(PATIENT, body);
-    assert_eq!(reply.ok()["response"]["uid"], review["request"]["uid"]);
-    assert_peak_memory_below(&server, 200);
+    let with_values = |count: usize| {
+        let mut review = review("batch");
+        review["request"]["object"]["status"] = json!("HOLE");
+        review.to_string().replace("\"HOLE\"", &format!("[{}0]", "0,".repeat(count)))
+    };
+    let refused = server.post(PATIENT, with_values(1_000_000));
+    assert_eq!(refused.status, 413);
+    refused.fails_with("1000000 JSON values");
+
+    let dense = with_values(510_000);
+    let post = || server.post(PATIENT, &dense).is_success();
+    let answered = std::thread::scope(|scope| [(); 12].map(|()| scope.spawn(post)).map(|post| post.join().unwrap()));
+    assert!(answered.contains(&true));
+    assert_peak_memory_below(&server, 250);
 }
 
 #[test]
@@ -214,7 +222,7 @@ fn runaway_rego_ends_as_its_policy_s_error_while_others_are_answered() {
     let dir = runaway_folder();
     let server = start_capped(&dir);
     for (case, reason) in
-        [("endless", "time"), ("doubling", "memory"), ("units-bomb", "units."), ("range-bomb", "numbers.range")]
+        [("endless", "time"), ("doubling", "memory"), ("units-bomb", "units."), ("range-bomb", "memory")]
     {
         let mut wire = Wire::to(&server, &dir);
         wire.post("/validate?timeout=8s", &review(case).to_string());
@@ -260,5 +268,5 @@ fn callers_that_gave_up_are_dropped_and_leave_no_queue() {
     assert!(failures(&server, "abandoned") > 0.0);
     // Behind a queue of their evaluations, this one would wait for minutes.
     let reply = server.post("/validate?timeout=30s", review("range-bomb").to_string());
-    assert!(reply.ok()["response"]["status"]["message"].to_string().contains("numbers.range"), "{reply}");
+    assert!(reply.ok()["response"]["status"]["message"].to_string().contains("memory"), "{reply}");
 }
