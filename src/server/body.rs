@@ -10,7 +10,6 @@ use tokio::time::{Instant, timeout_at};
 use super::Shared;
 use super::budget::{BYTES, Budget, Reservation, count_values};
 use super::failure::Failure;
-use crate::driver::Undecided;
 use crate::review::Review;
 
 /// The longest pause within a body.
@@ -25,18 +24,10 @@ pub struct Received {
 pub async fn receive(shared: &Shared, body: Body, deadline: Instant) -> Result<Received, Failure> {
     let (text, of_bytes) = read(&shared.bytes, body, deadline).await?;
     let bytes = text.len();
-    let (values, text, of_bytes) = scan(bytes, move || (count_values(&text), text, of_bytes)).await?;
+    let (values, text, of_bytes) = shared.scanner.run(bytes, move || (count_values(&text), text, of_bytes)).await?;
     let _reservations = [of_bytes, shared.values.reserve(values, deadline).await?];
-    Ok(scan(bytes, move || Review::parse(text).map(|review| Received { review, bytes, _reservations })).await??)
-}
-
-/// A pass over a large body runs away from the threads that serve the other connections. It may outlive its
-/// caller, so it has to own the reservations.
-async fn scan<T: Send + 'static>(bytes: usize, pass: impl FnOnce() -> T + Send + 'static) -> Result<T, Undecided> {
-    if bytes <= BYTES.free {
-        return Ok(pass());
-    }
-    tokio::task::spawn_blocking(pass).await.map_err(|_| Undecided::Crashed)
+    let parse = move || Review::parse(text).map(|review| Received { review, bytes, _reservations });
+    Ok(shared.scanner.run(bytes, parse).await??)
 }
 
 /// Reserves only once the free part has really come, so that a mere `Content-Length` holds nothing.

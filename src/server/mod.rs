@@ -8,6 +8,7 @@ mod failure;
 mod listener;
 pub mod log;
 mod metrics;
+mod scanner;
 mod webhook;
 
 use std::net::SocketAddr;
@@ -19,6 +20,7 @@ use anyhow::Context;
 use budget::Budget;
 use listener::Listener;
 use metrics::Metrics;
+use scanner::Scanner;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 
@@ -45,6 +47,7 @@ struct Shared {
     metrics: Metrics,
     bytes: Budget,
     values: Budget,
+    scanner: Scanner,
     connections: Arc<Connections>,
     life: watch::Sender<Life>,
 }
@@ -108,6 +111,7 @@ impl Server {
             metrics: Metrics::new(log.dropped_lines()),
             bytes: Budget::new(budget::BYTES),
             values: Budget::new(budget::VALUES),
+            scanner: Scanner::start()?,
             connections: Arc::default(),
             life: watch::Sender::new(Life::Serving),
         });
