@@ -13,6 +13,10 @@ fn socket(port: u16) -> TcpStream {
     socket
 }
 
+fn admin_port(server: &Server) -> u16 {
+    server.admin.rsplit(':').next().unwrap().parse().unwrap()
+}
+
 #[test]
 fn slow_connections_are_closed_while_an_idle_one_is_kept() {
     let dir = folder(&[]);
@@ -28,7 +32,7 @@ fn slow_connections_are_closed_while_an_idle_one_is_kept() {
     let mut half_body = Wire::to(&server, &dir);
     half_body.announce("/mutate", 100);
     half_body.send("{").unwrap();
-    let mut at_admin = socket(server.admin.rsplit(':').next().unwrap().parse().unwrap());
+    let mut at_admin = socket(admin_port(&server));
     at_admin.write_all(b"GET /hea").unwrap();
 
     let reply = half_body.reply();
@@ -59,6 +63,24 @@ fn sockets_that_use_up_all_descriptors_do_not_lock_reviews_out() {
     let mut idle: Vec<Wire> = (0..100).map(|_| Wire::to(&server, &dir)).collect();
     assert_changes_a_pod(&server);
     idle[0].wait_until_closed();
+}
+
+#[test]
+fn past_the_most_connections_the_quietest_makes_room() {
+    let dir = folder(&[]);
+    let server = Server::start(serve(&dir, &["--idle-timeout", "1h"]));
+    let mut idle: Vec<TcpStream> = (0..70).map(|_| socket(admin_port(&server))).collect();
+    wait_until_closed(&mut idle[0]);
+    assert!(server.is_ready());
+}
+
+#[test]
+fn headers_without_end_are_refused() {
+    let dir = folder(&[]);
+    let server = Server::start(serve(&dir, &[]));
+    let mut wire = Wire::to(&server, &dir);
+    wire.send(format!("POST /mutate HTTP/1.1\r\nfiller: {}", "a".repeat(100_000))).unwrap();
+    assert_eq!(wire.reply().status, 431);
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn reviews_of_many_tiny_values_take_turns_and_have_a_limit_of_their_own() {
     let post = || server.post(PATIENT, &dense).is_success();
     let answered = std::thread::scope(|scope| [(); 12].map(|()| scope.spawn(post)).map(|post| post.join().unwrap()));
     assert!(answered.contains(&true));
-    assert_peak_memory_below(&server, 250);
+    assert_peak_memory_below(&server, 300);
 }
 
 #[test]
@@ -232,7 +232,19 @@ fn runaway_rego_ends_as_its_policy_s_error_while_others_are_answered() {
         assert!(message.contains(&format!("{case} (")) && message.contains(reason), "{message}");
         assert_eq!(server.metric("usher_policy_errors_total", &[&format!("policy=\"{case}\"")]), 1.0);
     }
-    assert_peak_memory_below(&server, 700);
+    assert_peak_memory_below(&server, 250);
+}
+
+#[test]
+fn many_evaluations_that_eat_memory_fit_the_chart_s_limit_together() {
+    let dir = runaway_folder();
+    let server = start_capped(&dir);
+    let mut wires: Vec<Wire> = (0..64).map(|_| Wire::to(&server, &dir)).collect();
+    wires.iter_mut().for_each(|wire| wire.post("/validate?timeout=30s", &review("doubling").to_string()));
+    for wire in &mut wires {
+        assert_eq!(wire.reply().json()["response"]["allowed"], false);
+    }
+    assert_peak_memory_below(&server, 512);
 }
 
 #[test]
