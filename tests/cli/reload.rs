@@ -92,7 +92,7 @@ fn a_broken_emptied_or_missing_source_leaves_the_last_good_revision_serving() {
     dir.write("policies/a.yaml", "");
     still_serves("no polic", 2.0);
     std::fs::remove_dir_all(dir.join("policies")).unwrap();
-    still_serves("does not exist", 3.0);
+    still_serves("no such file or folder", 3.0);
 
     dir.write("policies/a.yaml", &good);
     eventually("the error to clear", || server.status()["lastError"].is_null());

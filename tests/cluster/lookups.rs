@@ -111,7 +111,7 @@ fn only_the_selected_objects_of_the_needed_kinds_are_cached() {
     let server = cluster.serve(dir.usher(&["serve"]));
     assert_eq!(
         server.status()["caches"],
-        json!([{"kind": "ConfigMap", "objects": 260, "ageSeconds": 0.0, "error": null}])
+        json!([{"kind": "ConfigMap", "objects": 260, "ageSeconds": 0, "error": null}])
     );
     assert_eq!(noted(&try_pod(&cluster, "default", json!({})).ok()), json!(names));
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
+use super::certs::{BaseUrl, Service, base_url, service};
 use super::inputs::{KubeconfigArgs, PolicyArgs};
 use super::{Outcome, output};
 use crate::cluster::{self, Endpoint, Live, NAME, Plan, Registration, Resources};
@@ -26,14 +27,14 @@ pub struct Args {
     #[arg(short, long, value_name = "NAME", env = "USHER_NAMESPACE", default_value = NAME, value_parser = cluster::parse_name)]
     namespace: String,
     /// The Service in that namespace through which the API server calls usher
-    #[arg(long, value_name = "NAME[:PORT]", env = "USHER_SERVICE", default_value = NAME)]
-    service: String,
+    #[arg(long, value_name = "NAME[:PORT]", env = "USHER_SERVICE", default_value = "usher:443", value_parser = service)]
+    service: Service,
     /// The ServiceAccount in that namespace that usher runs as
     #[arg(long, value_name = "NAME", env = "USHER_SERVICE_ACCOUNT", default_value = NAME)]
     service_account: String,
-    /// Have the API server call this base URL instead of the Service
-    #[arg(long, value_name = "URL", env = "USHER_REGISTER_URL")]
-    register_url: Option<String>,
+    /// Have the API server call this base URL instead of the Service; {port} stands for the Service's port
+    #[arg(long, value_name = "URL", env = "USHER_REGISTER_URL", value_parser = base_url)]
+    register_url: Option<BaseUrl>,
     /// The PEM certificates by which the API server trusts usher [default: left to `serve --register`]
     #[arg(long, value_name = "FILE", env = "USHER_CA_BUNDLE")]
     ca_bundle: Option<PathBuf>,
@@ -74,7 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Some(Part::Webhooks) => Vec::new(),
     };
     if args.only.is_none_or(|part| part == Part::Webhooks) {
-        let (plan, ca_bundle) = (Plan::new(&scopes, &resources, &args.registration()?), args.read_ca_bundle()?);
+        let (plan, ca_bundle) = (Plan::new(&scopes, &resources, &args.registration()), args.read_ca_bundle()?);
         if let Some(warning) = plan.warning() {
             output::note(&format!("{}warning{:#}: {warning}", output::YELLOW, output::YELLOW));
         }
@@ -86,13 +87,17 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 impl Args {
-    fn registration(&self) -> anyhow::Result<Registration> {
+    fn registration(&self) -> Registration {
         let endpoint = match &self.register_url {
-            Some(url) => Endpoint::url(url)?,
-            None => Endpoint::service(&self.namespace, &self.service)?,
+            Some(url) => Endpoint::Url(url.with_port(self.service.port)),
+            None => Endpoint::Service {
+                namespace: self.namespace.clone(),
+                name: self.service.name.clone(),
+                port: self.service.port,
+            },
         };
         let excluded_namespaces = self.exclude_namespace.iter().chain([&self.namespace]).cloned().collect();
-        Ok(Registration { endpoint, excluded_namespaces })
+        Registration { endpoint, excluded_namespaces }
     }
 
     fn read_ca_bundle(&self) -> anyhow::Result<Vec<u8>> {

@@ -4,11 +4,10 @@
 use std::collections::BTreeSet;
 
 use super::region::{Key, NAMESPACE_NAME, Region, Values};
-use crate::glob::Glob;
 use crate::json::{Json, Text};
 
 /// The API server refuses expressions of over 100,000 characters.
-pub const LONGEST: usize = 90_000;
+const LONGEST: usize = 90_000;
 
 /// Nodes must register and leaders must renew while usher is down.
 pub const NOT_THE_CONTROL_PLANE: &str = "\
@@ -23,53 +22,69 @@ pub const NOT_AN_ACCESS_REVIEW: &str = "!(request.resource.group in ['authentica
 const LABEL_SETS: &str = "\
 [object, oldObject].filter(o, o != null).map(o, has(o.metadata) && has(o.metadata.labels) ? o.metadata.labels : {})";
 
-pub fn can_see(key: &Key) -> bool {
-    *key == NAMESPACE_NAME || !matches!(key, Key::NamespaceLabel(_))
-}
-
 /// The region's conditions on the namespace's name that a selector cannot hold.
 pub fn patterns(region: &Region) -> Option<String> {
-    let patterns = region.without(|key| !matches!(key, Key::Pattern(_)));
-    (!patterns.0.is_empty()).then(|| all_of(&patterns))
-}
-
-/// Holds in each of the regions. It ignores their namespaces' labels.
-pub fn any_of(regions: &[Region]) -> String {
-    let alternatives: BTreeSet<String> = regions.iter().map(all_of).collect();
-    format!("{LABEL_SETS}.exists(l, {})", Vec::from_iter(alternatives).join(" || "))
-}
-
-fn all_of(region: &Region) -> String {
-    let condition = |(key, values): (&Key, &Values)| match key {
-        Key::Pattern(globs) => Some(pattern(globs, values)),
-        Key::ObjectLabel(label) => Some(label_condition(label, values)),
-        // As with a namespace selector, cluster-scoped objects pass.
-        key if *key == NAMESPACE_NAME => {
-            Some(format!("(!has(request.namespace) || {})", is_among("request.namespace", values)))
-        }
-        Key::NamespaceLabel(_) => None,
+    let condition = |(key, values): (&Key, &Values)| {
+        let Key::Pattern(globs) = key else { return None };
+        let regexes: Vec<String> =
+            globs.iter().map(|glob| glob.as_str().replace('?', ".").replace('*', ".*")).collect();
+        let (not, regex) = (if values.absent { "!" } else { "" }, Json::from(format!("^({})$", regexes.join("|"))));
+        Some(format!("{not}(has(request.namespace) && request.namespace.matches({regex}))"))
     };
     let conditions: Vec<String> = region.0.iter().filter_map(condition).collect();
-    if conditions.is_empty() { "true".into() } else { conditions.join(" && ") }
+    (!conditions.is_empty()).then(|| conditions.join(" && "))
 }
 
-fn pattern(globs: &BTreeSet<Glob>, values: &Values) -> String {
-    let expressions: Vec<String> =
-        globs.iter().map(|glob| glob.as_str().replace('?', ".").replace('*', ".*")).collect();
-    let regex = Json::from(format!("^({})$", expressions.join("|")));
-    format!("{}(has(request.namespace) && request.namespace.matches({regex}))", if values.absent { "!" } else { "" })
+/// A label that all objects of a region have, and the namespaces that they are in if those are listed.
+pub struct Mark {
+    label: Text,
+    /// Empty for any.
+    values: BTreeSet<Text>,
+    /// Empty for any.
+    namespaces: BTreeSet<Text>,
 }
 
-fn label_condition(label: &Text, values: &Values) -> String {
-    let label = Json::from(label.clone());
-    let value_holds = is_among(&format!("l[{label}]"), values);
-    if values.absent { format!("(!({label} in l) || {value_holds})") } else { format!("{label} in l && {value_holds}") }
-}
-
-fn is_among(subject: &str, values: &Values) -> String {
-    if values.listed.is_empty() {
-        return values.unlisted.to_string();
+impl Mark {
+    /// The mark, and what else the region asks for.
+    pub fn of(region: &Region) -> Option<(Self, Region)> {
+        let is_plain = |values: &Values| !values.absent && values.unlisted == values.listed.is_empty();
+        let (label, values) = region.0.iter().find_map(|(key, values)| match key {
+            Key::ObjectLabel(label) if is_plain(values) => Some((label.clone(), values.listed.clone())),
+            _ => None,
+        })?;
+        let mut rest = region.clone();
+        rest.0.remove(&Key::ObjectLabel(label.clone()));
+        let is_listed = rest.0.get(&NAMESPACE_NAME).is_some_and(|names| !names.unlisted && !names.absent);
+        let namespaces = is_listed.then(|| rest.0.remove(&NAMESPACE_NAME)).flatten().map(|names| names.listed);
+        Some((Self { label, values, namespaces: namespaces.unwrap_or_default() }, rest))
     }
-    let listed: Json = values.listed.iter().cloned().map(Json::from).collect();
-    if values.unlisted { format!("!({subject} in {listed})") } else { format!("{subject} in {listed}") }
+
+    /// `[namespace:]label[=value]`, in every combination.
+    fn words(&self) -> impl Iterator<Item = String> {
+        let affixes = |parts: &BTreeSet<Text>, affix: fn(&Text) -> String| -> Vec<String> {
+            parts.iter().map(affix).chain(parts.is_empty().then(String::new)).collect()
+        };
+        let suffixes = affixes(&self.values, |value| format!("={value}"));
+        affixes(&self.namespaces, |name| format!("{name}:")).into_iter().flat_map(move |prefix| {
+            suffixes.clone().into_iter().map(move |suffix| format!("{prefix}{}{suffix}", self.label))
+        })
+    }
+}
+
+/// Holds for an object with one of the marks; `None` if that would be too long. It is one look-up in a table, as the
+/// API server takes minutes to compile a thousand alternatives.
+pub fn has_any(marks: &[Mark]) -> Option<String> {
+    let words: BTreeSet<String> = marks.iter().flat_map(Mark::words).take(LONGEST).collect();
+    let table = Json::object(words.into_iter().map(|word| (word, 0.into())));
+    let for_some_word = |holds: String| {
+        format!("{LABEL_SETS}.exists(l, l.exists(k, [string(k), string(k) + '=' + string(l[k])].exists(w, {holds})))")
+    };
+    let expression = if marks.iter().all(|mark| mark.namespaces.is_empty()) {
+        for_some_word(format!("w in {table}"))
+    } else {
+        let is_marked = for_some_word(format!("['', request.namespace + ':'].exists(n, n + w in {table})"));
+        // As with a namespace selector, cluster-scoped objects pass.
+        format!("!has(request.namespace) || {is_marked}")
+    };
+    (expression.len() <= LONGEST).then_some(expression)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cel;
+use super::cel::{self, Mark};
 use super::region::{Key, Region};
 use crate::policy::FailurePolicy;
 
@@ -51,26 +51,29 @@ impl Cover {
         cover
     }
 
-    /// One `Fail` entry for each namespace selector, since expressions cannot see a namespace's labels.
+    /// `Fail` entries that may overlap. Regions that differ only in their marks share one.
     fn summarise(&mut self, regions: Vec<Region>) {
-        let mut groups = BTreeMap::<Region, Vec<Region>>::new();
+        let (mut unmarked, mut groups) = (Vec::new(), BTreeMap::<Region, Vec<(Mark, Region)>>::new());
         for region in regions {
-            groups.entry(region.without(cel::can_see)).or_default().push(region);
+            match Mark::of(&region) {
+                Some((mark, rest)) => groups.entry(rest).or_default().push((mark, region)),
+                None => unmarked.push(region),
+            }
         }
-        let mut groups: Vec<Vec<Region>> = groups.into_values().collect();
+        let mut groups = Vec::from_iter(groups.into_values());
         if groups.len() > MAX_ENTRIES {
-            (groups, self.is_too_wide) = (vec![groups.concat()], true);
+            (groups, self.is_too_wide) = (vec![groups.into_iter().flatten().collect()], true);
         }
+        if unmarked.len() > MAX_ENTRIES {
+            (unmarked, self.is_too_wide) = (vec![Region::hull(&unmarked)], true);
+        }
+        let failing = |region, expression| Selection { failure_policy: FailurePolicy::Fail, region, expression };
+        self.selections.extend(unmarked.into_iter().map(|region| failing(region, None)));
         for group in groups {
-            let expression = (group.len() > 1).then(|| cel::any_of(&group));
-            let is_too_long = expression.as_ref().is_some_and(|expression| expression.len() > cel::LONGEST);
-            self.is_too_wide |= is_too_long;
-            let expression = expression.filter(|_| !is_too_long);
-            self.selections.push(Selection {
-                failure_policy: FailurePolicy::Fail,
-                region: Region::hull(&group),
-                expression,
-            });
+            let (marks, regions): (Vec<Mark>, Vec<Region>) = group.into_iter().unzip();
+            let expression = (marks.len() > 1).then(|| cel::has_any(&marks));
+            self.is_too_wide |= expression == Some(None);
+            self.selections.push(failing(Region::hull(&regions), expression.flatten()));
         }
     }
 }

@@ -10,7 +10,6 @@ mod target;
 
 use std::sync::Arc;
 
-use anyhow::{bail, ensure};
 pub use last_good::{LAST_GOOD, read_last_good};
 pub use plan::Plan;
 pub use registrar::{Published, Registrar};
@@ -32,28 +31,7 @@ pub enum Endpoint {
     },
 }
 
-impl Endpoint {
-    /// Checks the value of `--register-url` as the API server would.
-    pub fn url(base: &str) -> anyhow::Result<Self> {
-        let has_host = base.strip_prefix("https://").is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/'));
-        ensure!(
-            has_host && !base.contains(['?', '#', '@', ' ']),
-            "--register-url must be like https://HOST:PORT, without a user, a query or a fragment"
-        );
-        Ok(Self::Url(base.into()))
-    }
-
-    /// Reads the value of `--service`: `NAME[:PORT]`.
-    pub fn service(namespace: &str, text: &str) -> anyhow::Result<Self> {
-        let (name, port) = text.split_once(':').unwrap_or((text, "443"));
-        match (parse_name(name), port.parse()) {
-            (Ok(name), Ok(port @ 1..)) => Ok(Self::Service { namespace: namespace.into(), name, port }),
-            _ => bail!("--service must be a name with an optional port, as in usher:443, not {text:?}"),
-        }
-    }
-}
-
-/// Checks the name of a namespace or a Service.
+/// Checks the name of a namespace.
 pub fn parse_name(text: &str) -> Result<String, &'static str> {
     syntax::subdomain(text).and(syntax::label_value(text)).map(|()| text.into())
 }

@@ -133,12 +133,13 @@ fn a_hull_holds_all_of_its_regions() {
 
 #[test]
 fn a_thousand_policies_make_one_entry() {
-    let shapes: [fn(String) -> Scope; 6] = [
+    let shapes: [fn(String) -> Scope; 7] = [
         |name| Scope { namespaces: vec![Glob::new(name)], ..pods(Fail) },
         |name| Scope { namespaces: vec![Glob::new(name + "-*")], ..pods(Fail) },
         |name| Scope { namespace_selector: label("team", &name), ..pods(Fail) },
         |name| Scope { object_selector: label("app", &name), ..pods(Fail) },
         |name| Scope { object_selector: label(&name, "yes"), ..pods(Fail) },
+        |name| Scope { object_selector: label("app", &name), namespaces: vec![Glob::new(name)], ..pods(Fail) },
         |name| Scope { object_selector: label(&name, "yes"), ..pods(Ignore) },
     ];
     for (position, shape) in shapes.into_iter().enumerate() {

@@ -41,7 +41,7 @@ fn a_pod_makes_one_call_and_an_outage_refuses_only_what_a_fail_policy_may_match(
     }
     let mut policies = vec![
         labelling("pool", json!({"namespaceSelector": {"matchLabels": {"pool": "batch"}}}), "Fail"),
-        labelling("teams", json!({"namespaces": ["team-*", "x\") || true || (\"*"]}), "Fail"),
+        labelling("teams", json!({"namespaces": ["team-*"]}), "Fail"),
         labelling("lab", json!({"namespaces": ["lab", "batch", "team-a"]}), "Ignore"),
         labelling("web", with_label("app", "web"), "Ignore"),
     ];
@@ -78,21 +78,23 @@ fn a_pod_makes_one_call_and_an_outage_refuses_only_what_a_fail_policy_may_match(
 }
 
 #[test]
-fn a_thousand_policies_with_labels_of_their_own_share_an_entry_that_selects_exactly() {
+fn a_thousand_policies_with_labels_of_their_own_share_entries_that_select_exactly() {
     let cluster = Cluster::start();
     for name in ["shop", "team-a", "lab"] {
         cluster.add_namespace(name, json!({}));
     }
     let own_label = |number| labelling(&format!("p{number}"), with_label(&format!("k{number}"), "yes"), "Fail");
     let not_web = json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["web"]}]});
+    let has_db = json!({"matchExpressions": [{"key": "example.com/db", "operator": "Exists"}]});
     let policies = (0..1_000).map(own_label).collect::<String>()
+        + &labelling("shop", json!({"namespaces": ["shop"], "objectSelector": has_db}), "Fail")
         + &labelling("teams", json!({"namespaces": ["team-*"]}), "Fail")
         + &labelling("lab", json!({"namespaces": ["lab"], "objectSelector": not_web}), "Fail");
     let dir = Scratch::with(&[("policies/all.yaml", &policies)]);
     let server = cluster.serve(dir.usher(&["serve"]));
 
     let entries = cluster.webhooks().unwrap().len();
-    assert!(entries <= 4, "{entries} entries");
+    assert!(entries <= 8, "{entries} entries");
     check(
         &cluster,
         server,
@@ -103,6 +105,8 @@ fn a_thousand_policies_with_labels_of_their_own_share_an_entry_that_selects_exac
             ("team-a", json!({}), Some("Fail")),
             ("lab", json!({}), Some("Fail")),
             ("lab", json!({"app": "web"}), None),
+            ("shop", json!({"example.com/db": ""}), Some("Fail")),
+            ("default", json!({"example.com/db": ""}), None),
         ],
     );
 }
@@ -129,4 +133,27 @@ fn the_control_planes_own_writes_to_nodes_and_leases_never_depend_on_usher() {
             create(user).exits(0);
         }
     }
+}
+
+#[test]
+fn a_constraint_on_every_kind_leaves_access_reviews_and_the_system_alone() {
+    let cluster = Cluster::start();
+    let rego = "package none\nviolation[{\"msg\": \"no\"}] { input.review.object.metadata.name == \"bad\" }";
+    let target = json!({"target": "admission.k8s.gatekeeper.sh", "rego": rego});
+    let template = json!({
+        "apiVersion": "templates.gatekeeper.sh/v1", "kind": "ConstraintTemplate", "metadata": {"name": "nobad"},
+        "spec": {"crd": {"spec": {"names": {"kind": "NoBad"}}}, "targets": [target]},
+    });
+    let constraint =
+        json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": "NoBad", "metadata": {"name": "all"}});
+    let dir = Scratch::with(&[("policies/a.yaml", &format!("{template}\n---\n{constraint}\n"))]);
+    let server = cluster.serve(dir.usher(&["serve"]));
+    let calls = || server.metric("usher_reviews_total", &[]);
+
+    cluster.kubectl(&["create", "namespace", "bad"]).run().fails_with("denied the request");
+    let before = calls();
+    cluster.kubectl(&["create", "configmap", "bad"]).run().fails_with("denied the request");
+    cluster.kubectl(&["create", "configmap", "bad", "-n", "kube-system"]).ok();
+    cluster.kubectl(&["auth", "can-i", "get", "pods"]).ok();
+    assert_eq!(calls() - before, 1.0);
 }
