@@ -70,6 +70,12 @@ impl Kind {
         })
     }
 
+    /// A known kind as kubectl spells it: `pod` or `pods`.
+    pub fn of_resource(resource: &str) -> Option<Self> {
+        let mut kinds = rows(BUILT_IN).chain(rows(CUSTOM)).map(|known| Self::fixed(known.group, known.name));
+        kinds.find(|kind| kind.name.eq_ignore_ascii_case(resource) || kind.conventional_resource() == resource)
+    }
+
     /// The kind that an object declares in `apiVersion` and `kind`.
     pub fn of(object: &Json) -> Self {
         let api_version = object.str_at(&["apiVersion"]);

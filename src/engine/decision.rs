@@ -48,18 +48,23 @@ impl Finding {
     pub fn is_applied_change(&self) -> bool {
         self.mode == Mode::Enforce && self.kind == FindingKind::Change
     }
-}
 
-/// One line: `policy (file:line): what`.
-impl fmt::Display for Finding {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let effect = match (self.kind, self.mode) {
+    /// The message on one line, worded by whether it had its effect.
+    pub fn effect(&self) -> impl fmt::Display {
+        let prefix = match (self.kind, self.mode) {
             (FindingKind::Warning, _) | (_, Mode::Enforce) => "",
             (FindingKind::Change, _) => "would have ",
             (FindingKind::Violation, _) => "would refuse: ",
             (FindingKind::Error | FindingKind::MissingContext, _) => "skipped: ",
         };
-        write!(formatter, "{}: {effect}{}", self.origin, printable(&self.message))
+        fmt::from_fn(move |formatter| write!(formatter, "{prefix}{}", printable(&self.message)))
+    }
+}
+
+/// One line: `policy (file:line): what`.
+impl fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.origin, self.effect())
     }
 }
 

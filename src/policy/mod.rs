@@ -12,6 +12,7 @@ pub mod places;
 pub mod reader;
 mod rivals;
 mod rule;
+pub mod schema;
 mod shape;
 mod step;
 mod values;

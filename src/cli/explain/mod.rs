@@ -1,10 +1,77 @@
-//! `usher explain`.
+//! `usher explain`: why each policy did or did not act.
 
-use super::Outcome;
+mod nodes;
+mod render;
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, anyhow};
+
+use super::audit::stored::Subject;
+use super::requests::{RequestArgs, outcome_of, read_manifests};
+use super::{Outcome, output};
+use crate::cluster::Live;
+use crate::engine::{Context, Decision};
+use crate::kind::Kind;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  usher explain pod.yaml --resources nodes.yaml\n  usher explain --live -n shop pod/checkout-0")]
+pub struct Args {
+    /// Manifests (files, folders, `-`), or with --live a stored object such as pod/NAME
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    request: RequestArgs,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`usher explain` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    let policies = args.request.source.load()?.policies;
+    let live = args.request.cluster.connect()?;
+    let namespace = args.request.default_namespace(live.as_deref());
+    let (references, files): (Vec<_>, Vec<_>) = args.files.iter().cloned().partition(|path| reference(path).is_some());
+    let manifests = read_manifests(&files)?;
+    let context = args.request.context(live.clone(), &manifests)?;
+
+    let mut reviews = args.request.reviews(&manifests, namespace)?;
+    for (kind, name) in references.iter().filter_map(|path| reference(path)) {
+        let live = live.as_deref().with_context(|| format!("to explain the stored {kind} {name}, add --live"))?;
+        // The policies' own changes are taken out again, or all they could say is that nothing is left to do.
+        let stored = fetch(live, &kind, namespace, name)?;
+        reviews.push(stored.without_changes_of(&policies, &stored.creation(namespace)?, &context));
+    }
+
+    let context = Context { explain: true, ..context };
+    let decisions: Vec<Decision> = reviews.iter().map(|review| policies.admit(review, &context)).collect();
+    let mut out = BufWriter::new(output::stdout());
+    let explainer = render::Explainer { policies: &policies.policies(), cluster: &*context.cluster };
+    for (review, decision) in reviews.iter().zip(&decisions) {
+        explainer.write(&mut out, &review.title(), review, decision)?;
+        if let Some(pod) = &decision.pod {
+            explainer.write(&mut out, &format!("The pods of {}", review.title()), &pod.review, &pod.decision)?;
+        }
+    }
+    out.flush()?;
+    outcome_of(decisions.iter())
+}
+
+/// Reads `pod/NAME` and its like, unless there is such a file.
+fn reference(path: &Path) -> Option<(Kind, &str)> {
+    let (resource, name) = path.to_str().filter(|_| !path.exists())?.split_once('/')?;
+    let is_file_name = [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)) || name.contains('/');
+    Kind::of_resource(resource).filter(|_| !is_file_name).map(|kind| (kind, name))
+}
+
+fn fetch(live: &Live, kind: &Kind, namespace: &str, name: &str) -> anyhow::Result<Subject> {
+    let namespace = if kind.known().is_some_and(|known| known.is_namespaced) { namespace } else { "" };
+    // Only a list keeps `managedFields`, which tell the author's values from injected ones.
+    let mut found = None;
+    live.for_each(kind, namespace, |object| {
+        if object.str_at(&["metadata", "name"]) == name {
+            found = Some(Subject::new(object));
+        }
+        Ok(())
+    })?;
+    let place = if namespace.is_empty() { String::new() } else { format!(" in namespace {namespace}") };
+    found.ok_or_else(|| anyhow!("there is no {kind} {name}{place}"))
 }
