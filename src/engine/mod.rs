@@ -157,3 +157,6 @@ impl PolicySet {
         self.policies.iter().flat_map(Policy::clauses).map(|clause| clause.origin.clone()).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;
