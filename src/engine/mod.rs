@@ -23,6 +23,7 @@ use std::time::Duration;
 
 pub use decision::{Decision, Event, Finding, FindingKind, PodPreview, Trace};
 pub use extension::{Extension, Report};
+pub use preview::WORKLOADS;
 pub use scope::Scope;
 pub use view::{ClusterView, GivenObjects, Unavailable};
 

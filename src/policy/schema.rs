@@ -54,7 +54,9 @@ fn computable(mut schema: Value) -> Value {
     let description = schema.as_object_mut().and_then(|schema| schema.remove("description"));
     for (key, part) in schema.as_object_mut().into_iter().flatten() {
         match (key.as_str(), part) {
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(|field| *field = computable(field.take())),
+            ("properties", Value::Object(fields)) => {
+                fields.values_mut().for_each(|field| *field = computable(field.take()))
+            }
             ("items" | "additionalProperties", part @ Value::Object(_)) => *part = computable(part.take()),
             _ => {}
         }
@@ -67,7 +69,11 @@ fn computable(mut schema: Value) -> Value {
 fn requirement(operators: &[Operator]) -> Value {
     object([
         ("key!", "The label's key.", text()),
-        ("operator!", "How the label is compared.", words(&operators.iter().map(|operator| operator.name()).collect::<Vec<_>>())),
+        (
+            "operator!",
+            "How the label is compared.",
+            words(&operators.iter().map(|operator| operator.name()).collect::<Vec<_>>()),
+        ),
         ("values", "The values to compare with.", list(text())),
     ])
 }
@@ -85,7 +91,11 @@ fn tolerations() -> Value {
         ("operator", "`Equal` by default.", words(&["Equal", "Exists", ""])),
         ("value", "The taint's value.", text()),
         ("effect", "Empty for every effect.", words(&["NoSchedule", "PreferNoSchedule", "NoExecute", ""])),
-        ("tolerationSeconds", "How long the pod stays after a NoExecute taint appears. For ever if absent.", of_type("integer")),
+        (
+            "tolerationSeconds",
+            "How long the pod stays after a NoExecute taint appears. For ever if absent.",
+            of_type("integer"),
+        ),
     ]))
 }
 
@@ -114,7 +124,10 @@ fn step() -> Value {
         ("matchExpressions", "Requirements on the node's labels.", list(requirement(Operator::FOR_NODES))),
         ("matchFields", "Requirements on `metadata.name`.", list(requirement(&[Operator::In, Operator::NotIn]))),
     ]);
-    let preferred = object([("weight!", "From 1 to 100.", of_type("integer")), ("preference!", "The nodes to prefer.", preference)]);
+    let preferred = object([
+        ("weight!", "From 1 to 100.", of_type("integer")),
+        ("preference!", "The nodes to prefer.", preference),
+    ]);
     let affinity = object([
         ("required", "Requirements that go into every term.", list(requirement(Operator::FOR_NODES))),
         ("preferred", "Preferences to add.", list(preferred)),
@@ -124,16 +137,25 @@ fn step() -> Value {
         ("selector", "Picks LVMVolumeGroup objects by their labels.", selector()),
         ("pool", "A ReplicatedStoragePool whose groups to take.", text()),
         ("thinPool", "The thin pool in each group.", text()),
-        ("format", "Writes the keys of Deckhouse's common scheduler, for any provisioner.", words(&["common-scheduler"])),
+        (
+            "format",
+            "Writes the keys of Deckhouse's common scheduler, for any provisioner.",
+            words(&["common-scheduler"]),
+        ),
     ]);
-    let path = || ("path!", "Such as `spec.a.b`, `metadata.labels.\"a.b/c\"` or `spec.containers[name=app].x`.", text());
+    let path =
+        || ("path!", "Such as `spec.a.b`, `metadata.labels.\"a.b/c\"` or `spec.containers[name=app].x`.", text());
     let patch = object([
         ("op!", "The operation.", words(&["add", "remove", "replace", "move", "copy", "test"])),
         ("path!", "A JSON pointer.", text()),
         ("value", "For `add`, `replace` and `test`.", any()),
         ("from", "For `move` and `copy`.", text()),
     ]);
-    let add = object([path(), ("value!", "The entry.", any()), ("key", "The field by which entries are told apart.", text())]);
+    let add = object([
+        path(),
+        ("value!", "The entry.", any()),
+        ("key", "The field by which entries are told apart.", text()),
+    ]);
     object([
         ("tolerations", "Appends each one that no existing toleration covers.", computable(tolerations())),
         ("nodeSelector", "Adds keys to the node selector.", computable(map(text()))),
@@ -144,12 +166,20 @@ fn step() -> Value {
         ("volumeGroups", "Writes LVM volume groups in the form that the driver reads.", computable(volume_groups)),
         ("labels", "Adds labels.", computable(map(text()))),
         ("annotations", "Adds annotations.", computable(map(text()))),
-        ("set", "Sets any field, and creates its parents.", computable(object([path(), ("value!", "The value.", any())]))),
+        (
+            "set",
+            "Sets any field, and creates its parents.",
+            computable(object([path(), ("value!", "The value.", any())])),
+        ),
         ("remove", "Removes the field or list entry at this path.", computable(text())),
         ("add", "Appends to a list, unless an equal entry is there.", computable(add)),
         ("jsonPatch", "RFC 6902, for what nothing else can say.", computable(list(patch))),
         ("when", WHEN, text()),
-        ("onConflict", "Where the request has another value. `keep` by default.", words(&["keep", "overwrite", "deny"])),
+        (
+            "onConflict",
+            "Where the request has another value. `keep` by default.",
+            words(&["keep", "overwrite", "deny"]),
+        ),
         ("message", "Shown if the step fails.", computable(text())),
         ("at", "Where a custom kind has its pod fields. End a path in `?` for \"only if it exists\".", list(text())),
         ("forEach", FOR_EACH, text()),
@@ -157,15 +187,30 @@ fn step() -> Value {
 }
 
 fn rule() -> Value {
-    let nodes = object([("names", "Globs for the node's name.", list(text())), ("selector", "Nodes that it selects are allowed too.", selector())]);
+    let nodes = object([
+        ("names", "Globs for the node's name.", list(text())),
+        ("selector", "Nodes that it selects are allowed too.", selector()),
+    ]);
     object([
         ("require", "A Rego condition that must hold.", text()),
         ("deny", "Rego that gives `true` or messages for a violation.", text()),
         ("warn", "Like `deny`, but only warns.", text()),
-        ("allowedTolerations", "The only tolerations allowed, besides injected ones and Kubernetes' own.", computable(tolerations())),
-        ("allowedNodeSelector", "The only node selector values allowed, besides injected ones.", computable(map(list(text())))),
+        (
+            "allowedTolerations",
+            "The only tolerations allowed, besides injected ones and Kubernetes' own.",
+            computable(tolerations()),
+        ),
+        (
+            "allowedNodeSelector",
+            "The only node selector values allowed, besides injected ones.",
+            computable(map(list(text()))),
+        ),
         ("allowedNodes", "The only nodes that `nodeName` or a Binding may name.", computable(nodes)),
-        ("schedulable", "Some present node must pass the name, selector, affinity, cordon and taint filters.", computable(of_type("boolean"))),
+        (
+            "schedulable",
+            "Some present node must pass the name, selector, affinity, cordon and taint filters.",
+            computable(of_type("boolean")),
+        ),
         ("when", WHEN, text()),
         ("message", "Shown for a violation.", computable(text())),
         ("forEach", FOR_EACH, text()),
@@ -187,15 +232,24 @@ fn document(kind: &str, spec: Value) -> Value {
 }
 
 pub fn policy() -> Value {
-    let lookup = object([("kind!", "The kind to read.", text()), ("selector", "Only objects with these labels.", selector())]);
+    let lookup =
+        object([("kind!", "The kind to read.", text()), ("selector", "Only objects with these labels.", selector())]);
     let spec = object([
         ("match!", "Which requests. All conditions must hold; within a list, any entry.", conditions("kinds!")),
         ("exclude", "Matches of which any one takes the request out.", list(conditions("kinds"))),
         ("mutate", "Steps, each with one verb.", list(step())),
         ("validate", "Rules. They see the object after all mutation.", list(rule())),
-        ("mode", "`warn` only tells the client what would happen, and `shadow` only the logs.", words(&["enforce", "warn", "shadow"])),
+        (
+            "mode",
+            "`warn` only tells the client what would happen, and `shadow` only the logs.",
+            words(&["enforce", "warn", "shadow"]),
+        ),
         ("onError", "When this policy cannot be evaluated. `deny` by default.", words(&["deny", "allow"])),
-        ("failurePolicy", "When usher cannot be reached. `Fail` by default under `enforce`.", words(&["Fail", "Ignore"])),
+        (
+            "failurePolicy",
+            "When usher cannot be reached. `Fail` by default under `enforce`.",
+            words(&["Fail", "Ignore"]),
+        ),
         ("priority", "Higher runs first and wins. Ties run in name order.", of_type("integer")),
         ("params", "Free data for expressions, as `input.params`.", any()),
         ("paramsFrom", "A policy whose `params` lie under this one's.", text()),
@@ -225,7 +279,9 @@ mod tests {
 
     #[test]
     fn it_has_the_fields_that_the_loader_knows() {
-        let fields = |schema: &Value| -> BTreeSet<String> { schema["properties"].as_object().unwrap().keys().cloned().collect() };
+        let fields = |schema: &Value| -> BTreeSet<String> {
+            schema["properties"].as_object().unwrap().keys().cloned().collect()
+        };
         let known = |lists: &[&[&str]]| -> BTreeSet<String> { lists.concat().into_iter().map(String::from).collect() };
         let verbs: Vec<&str> = verb::VERBS.iter().map(|(name, ..)| *name).collect();
         assert_eq!(fields(&policy()["properties"]["spec"]), known(&[document::POLICY_FIELDS]));

@@ -21,6 +21,10 @@ impl Refusal {
         Self { code: 403, reason: "Forbidden", message }
     }
 
+    pub fn unavailable(message: String) -> Self {
+        Self { code: 503, reason: "ServiceUnavailable", message }
+    }
+
     pub fn bad_request(message: String) -> Self {
         Self { code: 400, reason: "BadRequest", message }
     }

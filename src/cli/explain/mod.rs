@@ -16,7 +16,9 @@ use crate::engine::{Context, Decision};
 use crate::kind::Kind;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  usher explain pod.yaml --resources nodes.yaml\n  usher explain --live -n shop pod/checkout-0")]
+#[command(
+    after_help = "Example:\n  usher explain pod.yaml --resources nodes.yaml\n  usher explain --live -n shop pod/checkout-0"
+)]
 pub struct Args {
     /// Manifests (files, folders, `-`), or with --live a stored object such as pod/NAME
     #[arg(value_name = "FILE", required = true)]

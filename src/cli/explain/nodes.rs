@@ -21,14 +21,19 @@ pub fn write(out: &mut impl Write, cluster: &dyn ClusterView, before: &Json, aft
     let (before, after) = (Demands::of(before.field("spec")), Demands::of(after.field("spec")));
     let mut by_outcome: BTreeMap<(Option<Misfit<'_>>, Option<Misfit<'_>>), Vec<&str>> = BTreeMap::new();
     for node in nodes.iter().map(|node| node.json()) {
-        by_outcome.entry((after.misfit(node), before.misfit(node))).or_default().push(node.str_at(&["metadata", "name"]));
+        by_outcome
+            .entry((after.misfit(node), before.misfit(node)))
+            .or_default()
+            .push(node.str_at(&["metadata", "name"]));
     }
     let mut rows = vec![["NODE", "BEFORE", "AFTER", "WHY NOT"].map(String::from).to_vec()];
     let (mut fitting_before, mut fitting_after) = (0, 0);
     for ((after, before), names) in &by_outcome {
         let fits = |misfit: &Option<Misfit<'_>>| if misfit.is_none() { "fits" } else { "no" }.to_owned();
-        let reason = after.map(|now| now.to_string()).or(before.map(|then| format!("(before: {then})"))).unwrap_or_default();
-        let rest = names.len().checked_sub(ROWS_PER_OUTCOME).filter(|rest| *rest > 0).map(|rest| format!("({rest} more)"));
+        let reason =
+            after.map(|now| now.to_string()).or(before.map(|then| format!("(before: {then})"))).unwrap_or_default();
+        let rest =
+            names.len().checked_sub(ROWS_PER_OUTCOME).filter(|rest| *rest > 0).map(|rest| format!("({rest} more)"));
         let shown = names.iter().take(ROWS_PER_OUTCOME).map(|name| name.to_string()).chain(rest);
         rows.extend(shown.map(|name| vec![name, fits(before), fits(after), reason.clone()]));
         fitting_before += if before.is_none() { names.len() } else { 0 };
@@ -37,7 +42,11 @@ pub fn write(out: &mut impl Write, cluster: &dyn ClusterView, before: &Json, aft
     if !nodes.is_empty() {
         write_table(out, &rows, "  ")?;
     }
-    write!(out, "  Of {}, {fitting_before} fit before and {fitting_after} after.", counted(nodes.len(), "node", "nodes"))?;
+    write!(
+        out,
+        "  Of {}, {fitting_before} fit before and {fitting_after} after.",
+        counted(nodes.len(), "node", "nodes")
+    )?;
     match after.why_no_node_fits(nodes.iter().map(|node| node.json())) {
         Some(summary) => writeln!(out, " {}", printable(&summary)),
         None => writeln!(out),

@@ -55,9 +55,13 @@ fn write_policy(out: &mut impl Write, policy: &Origin, traces: &[&Trace], findin
         let line = origin.line;
         match traces.iter().find(|trace| trace.origin == *origin).map(|trace| &trace.event) {
             _ if own.peek().is_some() => {
-                own.try_for_each(|finding| write_finding(out, finding, &format!("line {line}: {}", finding.effect()), "    "))?;
+                own.try_for_each(|finding| {
+                    write_finding(out, finding, &format!("line {line}: {}", finding.effect()), "    ")
+                })?;
             }
-            Some(Event::Skipped(reason)) => writeln!(out, "    {DIM}skipped line {line}: {}{DIM:#}", printable(reason))?,
+            Some(Event::Skipped(reason)) => {
+                writeln!(out, "    {DIM}skipped line {line}: {}{DIM:#}", printable(reason))?
+            }
             _ => writeln!(out, "    {DIM}ok      line {line}: nothing to change or refuse{DIM:#}")?,
         }
     }

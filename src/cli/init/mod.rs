@@ -39,11 +39,13 @@ fn pack_names() -> impl Iterator<Item = &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut pack_files = Vec::new();
-    for pack in PACKS.dirs().filter(|pack| args.packs.iter().any(|name| name == ALL || pack.path() == Path::new(name))) {
+    for pack in PACKS.dirs().filter(|pack| args.packs.iter().any(|name| name == ALL || pack.path() == Path::new(name)))
+    {
         collect(pack, &args.folder.join(&args.policies), &mut pack_files);
     }
     // All or nothing: nobody's edits are lost, and no pack is left half old.
-    let is_edited = |(path, content): &&(PathBuf, Vec<u8>)| path.exists() && fs::read(path).ok().as_ref() != Some(content);
+    let is_edited =
+        |(path, content): &&(PathBuf, Vec<u8>)| path.exists() && fs::read(path).ok().as_ref() != Some(content);
     if let Some((path, _)) = pack_files.iter().find(is_edited).filter(|_| !args.force) {
         bail!("{} exists and differs, so nothing was written; --force replaces it", path.display());
     }
@@ -59,7 +61,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     kept.iter().try_for_each(|(path, _)| writeln!(out, "kept  {}", shown(path)))?;
     let place = if args.folder == Path::new(".") { String::new() } else { format!(", in {}", shown(&args.folder)) };
     let flag = policies_flag(&args);
-    writeln!(out, "\n{BOLD}Next{place}:{BOLD:#}\n  usher check{flag}\n  usher test{flag}\n  usher eval{flag} examples/pod.yaml")?;
+    writeln!(
+        out,
+        "\n{BOLD}Next{place}:{BOLD:#}\n  usher check{flag}\n  usher test{flag}\n  usher eval{flag} examples/pod.yaml"
+    )?;
     Ok(Outcome::Fine)
 }
 
@@ -74,7 +79,11 @@ fn collect(folder: &Dir<'_>, target: &Path, files: &mut Vec<(PathBuf, Vec<u8>)>)
 
 fn policies_flag(args: &Args) -> String {
     let path = args.policies.to_string_lossy();
-    if path == "policies" { String::new() } else { format!(" --policies '{}'", printable(&path).replace('\'', r"'\''")) }
+    if path == "policies" {
+        String::new()
+    } else {
+        format!(" --policies '{}'", printable(&path).replace('\'', r"'\''"))
+    }
 }
 
 /// What a repository has besides policies. Where one of these exists already, it is the owner's and stays.
@@ -88,7 +97,10 @@ fn surroundings(args: &Args) -> Vec<(PathBuf, Vec<u8>)> {
         (".github/workflows/policies.yaml", fill(include_str!("templates/workflow.yaml"))),
         ("examples/pod.yaml", include_str!("templates/pod.yaml").into()),
         ("usher.schema.json", format!("{:#}\n", schema::document())),
-        (".vscode/settings.json", format!("{:#}\n", serde_json::json!({"yaml.schemas": {"./usher.schema.json": patterns}}))),
+        (
+            ".vscode/settings.json",
+            format!("{:#}\n", serde_json::json!({"yaml.schemas": {"./usher.schema.json": patterns}})),
+        ),
     ];
     files.into_iter().map(|(path, content)| (args.folder.join(path), content.into_bytes())).collect()
 }

@@ -24,7 +24,8 @@ pub fn run(_: Args) -> anyhow::Result<Outcome> {
 /// Documents of other groups, such as Gatekeeper's, pass unchecked.
 pub fn document() -> Value {
     let suite = serde_json::from_str(suite::SCHEMA).unwrap_or(Value::Bool(true));
-    let kinds = [("Policy", policy::schema::policy()), ("Exception", policy::schema::exception()), ("TestSuite", suite)];
+    let kinds =
+        [("Policy", policy::schema::policy()), ("Exception", policy::schema::exception()), ("TestSuite", suite)];
     let branch = |(kind, schema): &(&str, Value)| {
         let is_it = json!({"properties": {"apiVersion": {"const": policy::API_VERSION}, "kind": {"const": kind}}, "required": ["kind"]});
         json!({"if": is_it, "then": schema})

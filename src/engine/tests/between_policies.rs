@@ -2,15 +2,21 @@ use super::*;
 
 #[test]
 fn tolerations_accumulate() {
-    world(&["mutate: [tolerations: [{key: a}]]", "mutate: [tolerations: [{key: b}]]"]).create(&pod("")).has("spec.tolerations", "[{key: a}, {key: b}]").warns(&[]);
+    world(&["mutate: [tolerations: [{key: a}]]", "mutate: [tolerations: [{key: b}]]"])
+        .create(&pod(""))
+        .has("spec.tolerations", "[{key: a}, {key: b}]")
+        .warns(&[]);
 }
 
 #[test]
 fn the_higher_priority_wins_in_silence() {
-    world(&["mutate: [{nodeSelector: {disk: hdd}, onConflict: overwrite}]", "priority: 1, mutate: [nodeSelector: {disk: ssd}]"])
-        .create(&pod(""))
-        .has("spec.nodeSelector.disk", "ssd")
-        .warns(&[]);
+    world(&[
+        "mutate: [{nodeSelector: {disk: hdd}, onConflict: overwrite}]",
+        "priority: 1, mutate: [nodeSelector: {disk: ssd}]",
+    ])
+    .create(&pod(""))
+    .has("spec.nodeSelector.disk", "ssd")
+    .warns(&[]);
 }
 
 #[test]
@@ -38,9 +44,12 @@ fn a_step_that_changes_nothing_still_claims_its_field() {
 
 #[test]
 fn a_parent_is_written_around_claimed_parts() {
-    world(&["priority: 1, mutate: [nodeSelector: {disk: ssd}]", "mutate: [set: {path: spec.nodeSelector, value: {disk: hdd, zone: a}}]"])
-        .create(&pod(""))
-        .has("spec.nodeSelector", "{disk: ssd, zone: a}");
+    world(&[
+        "priority: 1, mutate: [nodeSelector: {disk: ssd}]",
+        "mutate: [set: {path: spec.nodeSelector, value: {disk: hdd, zone: a}}]",
+    ])
+    .create(&pod(""))
+    .has("spec.nodeSelector", "{disk: ssd, zone: a}");
 }
 
 #[test]
@@ -51,14 +60,20 @@ fn a_higher_priority_that_matches_late_still_wins() {
     ])
     .create(&pod(""));
     verdict.has("spec.nodeSelector.disk", "ssd");
-    assert_texts(&verdict.0.warnings(true), &["b (b.yaml:1): set metadata.labels.tier to db", "a (a.yaml:1): set spec.nodeSelector.disk to ssd"]);
+    assert_texts(
+        &verdict.0.warnings(true),
+        &["b (b.yaml:1): set metadata.labels.tier to db", "a (a.yaml:1): set spec.nodeSelector.disk to ssd"],
+    );
 }
 
 #[test]
 fn a_value_that_a_later_policy_supplies_is_no_error() {
-    world(&["mutate: [nodeSelector: {team: {$rego: input.object.metadata.labels.team}}]", "mutate: [labels: {team: shop}]"])
-        .create(&pod(""))
-        .has("spec.nodeSelector.team", "shop");
+    world(&[
+        "mutate: [nodeSelector: {team: {$rego: input.object.metadata.labels.team}}]",
+        "mutate: [labels: {team: shop}]",
+    ])
+    .create(&pod(""))
+    .has("spec.nodeSelector.team", "shop");
 }
 
 #[test]
@@ -74,9 +89,9 @@ fn later_steps_build_on_an_added_entry() {
 #[test]
 fn steps_that_never_settle_are_named() {
     let appending = "mutate: [jsonPatch: [{op: add, path: /spec/containers/-, value: {name: more}}]]";
-    world(&["mutate: [labels: {a: b}]", appending])
-        .create(&pod(""))
-        .denied(&["b (b.yaml:1): the object has not settled after 8 passes; these steps keep changing it: b (b.yaml:1)"]);
+    world(&["mutate: [labels: {a: b}]", appending]).create(&pod("")).denied(&[
+        "b (b.yaml:1): the object has not settled after 8 passes; these steps keep changing it: b (b.yaml:1)",
+    ]);
     world(&["mutate: [labels: {a: b}]", &format!("onError: allow, {appending}")])
         .create(&pod(""))
         .patch_is("[{op: add, path: /metadata/labels, value: {a: b}}]")
@@ -104,7 +119,8 @@ fn warn_and_shadow_change_and_refuse_nothing() {
         world(&[&spec, "mutate: [nodeSelector: {disk: ssd}]"])
     };
     let only_enforced = "[{op: add, path: /spec/nodeSelector, value: {disk: ssd}}]";
-    let told = ["would have set spec.nodeSelector.disk to hdd", "would have set metadata.labels.x", "would refuse: never"];
+    let told =
+        ["would have set spec.nodeSelector.disk to hdd", "would have set metadata.labels.x", "would refuse: never"];
     rehearsal("warn").create(&pod("")).patch_is(only_enforced).warns(&told);
 
     let review = request(&pod(""), "dryRun: true");
@@ -121,7 +137,9 @@ fn warn_and_shadow_change_and_refuse_nothing() {
 #[test]
 fn warnings_fit_the_api_servers_limits_and_pass_its_filter() {
     let review = request(&pod(""), "");
-    let verdict = world(&[r#"validate: [warn: '{sprintf("line\n\t\u001b[31m%d", [i]) | some i in numbers.range(1, 500)}']"#]).admit(&review);
+    let verdict =
+        world(&[r#"validate: [warn: '{sprintf("line\n\t\u001b[31m%d", [i]) | some i in numbers.range(1, 500)}']"#])
+            .admit(&review);
     let warnings = verdict.0.response(&review, "r").warnings;
     assert!(warnings.concat().chars().count() <= 2_048 && !warnings.concat().contains(char::is_control));
     assert_eq!(warnings.last().unwrap(), &format!("and {} more; `usher eval` shows all", 501 - warnings.len()));
@@ -129,7 +147,10 @@ fn warnings_fit_the_api_servers_limits_and_pass_its_filter() {
 
 #[test]
 fn params_can_come_from_another_policy() {
-    world(&["params: {x: base, z: base}, mutate: [labels: {a: b}]", "paramsFrom: a, params: {z: own}, mutate: [nodeSelector: {$rego: input.params}]"])
-        .create(&pod(""))
-        .has("spec.nodeSelector", "{x: base, z: own}");
+    world(&[
+        "params: {x: base, z: base}, mutate: [labels: {a: b}]",
+        "paramsFrom: a, params: {z: own}, mutate: [nodeSelector: {$rego: input.params}]",
+    ])
+    .create(&pod(""))
+    .has("spec.nodeSelector", "{x: base, z: own}");
 }

@@ -3,7 +3,9 @@ use super::*;
 #[track_caller]
 fn problems(files: &[(&str, &str)]) -> Vec<String> {
     let problems = match compile(files) {
-        Ok(Compiled { policies, warnings }) => [warnings, policies.lint("2030-06-15T12:00:00Z".parse().unwrap())].concat(),
+        Ok(Compiled { policies, warnings }) => {
+            [warnings, policies.lint("2030-06-15T12:00:00Z".parse().unwrap())].concat()
+        }
         Err(Diagnostics(problems)) => problems,
     };
     problems.iter().map(|problem| format!("{:?} {problem}", problem.severity)).collect()
@@ -12,7 +14,10 @@ fn problems(files: &[(&str, &str)]) -> Vec<String> {
 /// Fails open, so that `Fail` on all pods is not among the findings.
 #[track_caller]
 fn problems_of(specs: &[&str]) -> Vec<String> {
-    let documents = specs.iter().zip('a'..).map(|(spec, name)| document(&name.to_string(), &format!("failurePolicy: Ignore, {spec}")));
+    let documents = specs
+        .iter()
+        .zip('a'..)
+        .map(|(spec, name)| document(&name.to_string(), &format!("failurePolicy: Ignore, {spec}")));
     problems(&[("a.yaml", &documents.collect::<Vec<_>>().join("---\n"))])
 }
 
@@ -66,7 +71,10 @@ fn a_step_that_would_make_an_invalid_object_does_not_load() {
         ("set: {path: spec.tolerations, value: {key: a}}", "expected a list, found a map"),
         ("jsonPatch: [{op: add, path: /spec/tolerations, value: {key: a}}]", "expected a list, found a map"),
         ("add: {path: spec.tolerations, value: {key: a, effect: x}}", "unknown effect `x`"),
-        ("{add: {path: env, value: {name: PORT, value: 80}}, forEach: containers}", "expected a string (put it in quotes)"),
+        (
+            "{add: {path: env, value: {name: PORT, value: 80}}, forEach: containers}",
+            "expected a string (put it in quotes)",
+        ),
         ("set: {path: spec.hostNetwork, value: maybe}", "does not fit the field"),
         ("set: {path: metadata.labels.example.com, value: a}", "quote a key that has dots"),
         ("set: {path: metadata.namespace, value: a}", "API server refuses"),
@@ -80,7 +88,10 @@ fn a_step_that_would_make_an_invalid_object_does_not_load() {
         ("labels: {a: {$rego: 'cluster.get(\"Node\", \"\", \"n\")'}}", "add `lookups: [Node]`"),
     ] {
         let problems = problems_of(&[&format!("mutate: [{step}]")]);
-        assert!(matches!(&problems[..], [only] if only.starts_with("Error") && only.contains(reason)), "{step}: {problems:#?}");
+        assert!(
+            matches!(&problems[..], [only] if only.starts_with("Error") && only.contains(reason)),
+            "{step}: {problems:#?}"
+        );
     }
 }
 
@@ -102,21 +113,33 @@ fn a_policy_that_cannot_work_does_not_load() {
         ("paramsFrom: b, mutate: [labels: {a: b}]", "no policy is named `b`"),
     ] {
         let problems = problems_of(&[spec]);
-        assert!(matches!(&problems[..], [only] if only.starts_with("Error") && only.contains(reason)), "{spec}: {problems:#?}");
+        assert!(
+            matches!(&problems[..], [only] if only.starts_with("Error") && only.contains(reason)),
+            "{spec}: {problems:#?}"
+        );
     }
 }
 
 #[test]
 fn other_documents_are_errors_and_so_is_a_source_without_policies() {
-    assert_texts(&problems(&[("a.yaml", "{apiVersion: v1, kind: ConfigMap}")]), &["a ConfigMap of v1 is not a document that usher knows"]);
-    assert_texts(&problems(&[("a.yaml", "{apiVersion: usher.dev/v1alpha1, kind: Policy}")]), &["did you mean `usher.dev/v1`?"]);
+    assert_texts(
+        &problems(&[("a.yaml", "{apiVersion: v1, kind: ConfigMap}")]),
+        &["a ConfigMap of v1 is not a document that usher knows"],
+    );
+    assert_texts(
+        &problems(&[("a.yaml", "{apiVersion: usher.dev/v1alpha1, kind: Policy}")]),
+        &["did you mean `usher.dev/v1`?"],
+    );
     assert_texts(&problems(&[("a.yaml", "replicas: 1")]), &["has no `apiVersion` and `kind`"]);
     assert_texts(&problems(&[("a.yaml", "{apiVersion: usher.dev/v1, kind: TestSuite}")]), &["no policy was found"]);
 }
 
 #[test]
 fn doubtful_values_draw_warnings() {
-    assert_texts(&problems_of(&["mutate: [set: {path: spec.priorityClass, value: a}]"]), &["usher knows no field `priorityClass`"]);
+    assert_texts(
+        &problems_of(&["mutate: [set: {path: spec.priorityClass, value: a}]"]),
+        &["usher knows no field `priorityClass`"],
+    );
     assert_texts(&problems_of(&["params: {version: 1.10}, mutate: [labels: {a: b}]"]), &["`1.10` is read as 1.1"]);
     assert_texts(&problems_of(&["mutate: [{set: {path: resources.limits.cpu, value: 1}, forEach: containers}]"]), &[]);
 }
@@ -130,29 +153,50 @@ fn rivals_are_reported_where_their_matches_overlap() {
     let only = |conditions: &str| format!("match: {{kinds: [Pod], {conditions}}}");
     let conflict = ["conflict over spec.nodeSelector.disk: b wants hdd, and a (a.yaml:1) wants ssd"];
     assert_texts(&rivals(&only("namespaces: ['team-*']"), &only("namespaces: [team-a]")), &conflict);
-    assert_texts(&rivals(&only("objectSelector: {matchLabels: {a: b}}"), &only("objectSelector: {matchLabels: {c: d}}")), &conflict);
+    assert_texts(
+        &rivals(&only("objectSelector: {matchLabels: {a: b}}"), &only("objectSelector: {matchLabels: {c: d}}")),
+        &conflict,
+    );
     for (first, second) in [
         (only("namespaces: ['team-*']"), only("namespaces: ['shop-*']")),
         (only("objectSelector: {matchLabels: {a: b}}"), only("objectSelector: {matchLabels: {a: c}}")),
-        (only("objectSelector: {matchLabels: {a: b}}"), only("objectSelector: {matchExpressions: [{key: a, operator: DoesNotExist}]}")),
+        (
+            only("objectSelector: {matchLabels: {a: b}}"),
+            only("objectSelector: {matchExpressions: [{key: a, operator: DoesNotExist}]}"),
+        ),
         ("exclude: [{namespaces: ['team-*']}]".into(), only("namespaces: [team-a]")),
         (only(""), "match: {kinds: [Job]}".into()),
         (only(""), "priority: 1".into()),
     ] {
         assert_texts(&rivals(&first, &second), &[]);
     }
-    assert_texts(&problems_of(&["mutate: [labels: {a: b}]", "mutate: [set: {path: metadata.labels.a, value: c}]"]), &["conflict over metadata.labels.a"]);
+    assert_texts(
+        &problems_of(&["mutate: [labels: {a: b}]", "mutate: [set: {path: metadata.labels.a, value: c}]"]),
+        &["conflict over metadata.labels.a"],
+    );
     assert_texts(&problems_of(&["priority: 1, mutate: [pinTo: [n1]]", "mutate: [pinTo: [n2]]"]), &["pins intersect"]);
 }
 
 #[test]
 fn risks_draw_warnings() {
-    let exception = |rest: &str| format!("{{apiVersion: usher.dev/v1, kind: Exception, metadata: {{name: e}}, spec: {{policies: [a], reason: r, {rest}}}}}");
-    let risks = |spec: &str, other: &str| problems(&[("a.yaml", &document("a", &format!("{spec}, mutate: [labels: {{a: b}}]"))), ("e.yaml", other)]);
+    let exception = |rest: &str| {
+        format!(
+            "{{apiVersion: usher.dev/v1, kind: Exception, metadata: {{name: e}}, spec: {{policies: [a], reason: r, {rest}}}}}"
+        )
+    };
+    let risks = |spec: &str, other: &str| {
+        problems(&[("a.yaml", &document("a", &format!("{spec}, mutate: [labels: {{a: b}}]"))), ("e.yaml", other)])
+    };
     let narrow = "match: {kinds: [Pod], namespaces: [shop]}";
     assert_texts(&risks("priority: 0", ""), &["Warning a.yaml:1:59: this `Fail` policy covers pods in all namespaces"]);
-    assert_texts(&risks(&format!("{narrow}, exclude: [{{objectSelector: {{matchLabels: {{skip: me}}}}}}]"), ""), &["any tenant can claim this exclusion"]);
+    assert_texts(
+        &risks(&format!("{narrow}, exclude: [{{objectSelector: {{matchLabels: {{skip: me}}}}}}]"), ""),
+        &["any tenant can claim this exclusion"],
+    );
     assert_texts(&risks(&format!("{narrow}, exclude: [{{names: [x], users: [ann]}}]"), ""), &[]);
     assert_texts(&risks(narrow, &exception("match: {names: [x]}")), &["any tenant can claim this exception"]);
-    assert_texts(&risks(narrow, &exception("match: {users: [ann]}, expires: 2030-06-14")), &["expired after 2030-06-14"]);
+    assert_texts(
+        &risks(narrow, &exception("match: {users: [ann]}, expires: 2030-06-14")),
+        &["expired after 2030-06-14"],
+    );
 }

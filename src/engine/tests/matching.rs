@@ -32,16 +32,32 @@ fn each_condition_lets_in_and_keeps_out_and_says_why() {
         ("names: ['w?b']", "names: [db]", "names: web is not in [db]"),
         ("users: ['a*']", "users: [bob]", "users: ann is not in [bob]"),
         ("groups: [ops]", "groups: [qa]", "groups: none of [dev, ops] is in [qa]"),
-        ("objectSelector: {matchLabels: {app: web}}", "objectSelector: {matchLabels: {app: db}}", "wants app=db, and the object has {app: web}"),
+        (
+            "objectSelector: {matchLabels: {app: web}}",
+            "objectSelector: {matchLabels: {app: db}}",
+            "wants app=db, and the object has {app: web}",
+        ),
         (
             "objectSelector: {matchExpressions: [{key: app, operator: Exists}, {key: x, operator: NotIn, values: [z]}]}",
             "objectSelector: {matchExpressions: [{key: x, operator: Exists}]}",
             "the object has no such label",
         ),
-        ("namespaceSelector: {matchLabels: {pool: batch}}", "namespaceSelector: {matchLabels: {pool: web}}", "namespace shop has {pool: batch}"),
-        ("owners: [{kind: ReplicaSet, name: 'web-*'}]", "owners: [{kind: ReplicaSet, name: db}]", "the object's are [ReplicaSet web-1]"),
+        (
+            "namespaceSelector: {matchLabels: {pool: batch}}",
+            "namespaceSelector: {matchLabels: {pool: web}}",
+            "namespace shop has {pool: batch}",
+        ),
+        (
+            "owners: [{kind: ReplicaSet, name: 'web-*'}]",
+            "owners: [{kind: ReplicaSet, name: db}]",
+            "the object's are [ReplicaSet web-1]",
+        ),
         ("owners: [{kind: 'apps/*'}]", "owners: [{kind: example.com/ReplicaSet}]", "owners: none fits"),
-        ("when: input.namespace.metadata.labels.pool", "when: input.object.spec.hostNetwork", "when: `input.object.spec.hostNetwork` is undefined"),
+        (
+            "when: input.namespace.metadata.labels.pool",
+            "when: input.object.spec.hostNetwork",
+            "when: `input.object.spec.hostNetwork` is undefined",
+        ),
     ] {
         assert!(is_matched(&refusing(holds).with_cluster(&[SHOP]), &sample()), "{holds}");
         let mut world = refusing(fails).with_cluster(&[SHOP]);
@@ -77,7 +93,8 @@ fn an_update_is_matched_by_its_old_labels_too() {
 
 #[test]
 fn a_delete_is_matched_on_the_old_object_and_only_if_named() {
-    let deletion = request(&Json::NULL, &format!("operation: DELETE, oldObject: {}", pod_with("labels: {app: web}", "")));
+    let deletion =
+        request(&Json::NULL, &format!("operation: DELETE, oldObject: {}", pod_with("labels: {app: web}", "")));
     assert!(is_matched(&refusing("operations: [DELETE], objectSelector: {matchLabels: {app: web}}"), &deletion));
     assert!(!is_matched(&refusing(""), &deletion));
 }
@@ -85,7 +102,10 @@ fn a_delete_is_matched_on_the_old_object_and_only_if_named() {
 #[test]
 fn subresources_reach_a_policy_only_if_named() {
     let on = |name: &str, operation: &str, object: &Json| {
-        request(object, &format!("operation: {operation}, subResource: {name}, name: web, resource: {{group: '', resource: pods}}"))
+        request(
+            object,
+            &format!("operation: {operation}, subResource: {name}, name: web, resource: {{group: '', resource: pods}}"),
+        )
     };
     let eviction = on("eviction", "CREATE", &y("{apiVersion: policy/v1, kind: Eviction, metadata: {name: web}}"));
     steps(&format!("tolerations: [{BATCH}], labels: {{a: b}}")).admit(&eviction).unchanged();
@@ -96,8 +116,10 @@ fn subresources_reach_a_policy_only_if_named() {
 
     let exec = on("exec", "CONNECT", &y("{apiVersion: v1, kind: PodExecOptions}"));
     let guarding = |app: &str| {
-        refusing(&format!("operations: [CONNECT], subresources: [exec], objectSelector: {{matchLabels: {{app: {app}}}}}"))
-            .with_cluster(&["{apiVersion: v1, kind: Pod, metadata: {name: web, labels: {app: web}}}"])
+        refusing(&format!(
+            "operations: [CONNECT], subresources: [exec], objectSelector: {{matchLabels: {{app: {app}}}}}"
+        ))
+        .with_cluster(&["{apiVersion: v1, kind: Pod, metadata: {name: web, labels: {app: web}}}"])
     };
     assert!(is_matched(&guarding("web"), &exec) && !is_matched(&guarding("db"), &exec));
 }
@@ -112,7 +134,9 @@ fn any_exclusion_takes_the_request_out() {
 #[test]
 fn an_exception_holds_through_its_last_day() {
     let excepting = |rest: &str| {
-        let exception = format!("{{apiVersion: usher.dev/v1, kind: Exception, metadata: {{name: e}}, spec: {{reason: r, {rest}}}}}");
+        let exception = format!(
+            "{{apiVersion: usher.dev/v1, kind: Exception, metadata: {{name: e}}, spec: {{reason: r, {rest}}}}}"
+        );
         is_matched(&World::of(&[("a.yaml", &document("no-pods", REFUSE)), ("e.yaml", &exception)]), &sample())
     };
     assert!(!excepting("policies: ['no-*'], match: {namespaces: [shop]}, expires: 2030-06-15"));
@@ -127,13 +151,21 @@ fn the_index_leaves_one_candidate_among_a_thousand() {
         0 => format!("namespaces: [team-{n}]"),
         1 => format!("namespaces: ['team-{n}-*']"),
         2 => format!("namespaces: [shop], objectSelector: {{matchLabels: {{team: t{n}}}}}"),
-        _ => format!("namespaceSelector: {{matchLabels: {{pool: {}}}}}", if n == 3 { "batch".into() } else { format!("p{n}") }),
+        _ => format!(
+            "namespaceSelector: {{matchLabels: {{pool: {}}}}}",
+            if n == 3 { "batch".into() } else { format!("p{n}") }
+        ),
     };
-    let documents = (0..1_000).map(|n| document(&format!("p{n}"), &format!("match: {{kinds: [Pod], {}}}, mutate: [labels: {{a: b}}]", conditions(n))));
+    let documents = (0..1_000).map(|n| {
+        document(&format!("p{n}"), &format!("match: {{kinds: [Pod], {}}}, mutate: [labels: {{a: b}}]", conditions(n)))
+    });
     let world = World::of(&[("all.yaml", &documents.collect::<Vec<_>>().join("---\n"))]).with_cluster(&[SHOP]);
     let (review, session) = (sample(), crate::rego::Session::new(world.context.time_limit));
     let run = run::Run::new(&world.policies, &review, &world.context, &session, None);
-    assert_eq!(run.candidates(&review.object, Phase::Mutate).map(|(_, policy)| policy.heading.name()).collect::<Vec<_>>(), ["p3"]);
+    assert_eq!(
+        run.candidates(&review.object, Phase::Mutate).map(|(_, policy)| policy.heading.name()).collect::<Vec<_>>(),
+        ["p3"]
+    );
     assert!(!world.policies.may_be_slow(&review, Phase::Mutate));
 }
 
@@ -141,7 +173,10 @@ fn the_index_leaves_one_candidate_among_a_thousand() {
 fn repairs_and_previews_are_registered_to_fail_open() {
     let scopes = world(&["match: {kinds: [Pod], operations: [CREATE]}, mutate: [labels: {a: b}]"]).policies.scopes();
     let failing: Vec<_> = scopes.iter().filter(|scope| scope.failure_policy == FailurePolicy::Fail).collect();
-    assert!(matches!(failing[..], [only] if only.kind == Kind::POD && only.operations == [Operation::Create]), "{failing:?}");
+    assert!(
+        matches!(failing[..], [only] if only.kind == Kind::POD && only.operations == [Operation::Create]),
+        "{failing:?}"
+    );
     assert!(scopes.iter().any(|scope| scope.kind == Kind::POD && scope.operations == [Operation::Update]));
     assert!(scopes.iter().any(|scope| scope.kind.name == "CronJob" && scope.phase == Phase::Validate));
 }

@@ -53,11 +53,15 @@ fn pod_with(metadata: &str, spec: &str) -> Json {
 fn workload(kind: &str, metadata: &str, spec: &str, pod_spec: &str) -> Json {
     let api_version = if kind.ends_with("Job") { "batch/v1" } else { "apps/v1" };
     let template = format!("template: {{spec: {{containers: [{{name: app, image: a}}], {pod_spec}}}}}");
-    y(&format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: web, {metadata}}}, spec: {{{template}, {spec}}}}}"))
+    y(&format!(
+        "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: web, {metadata}}}, spec: {{{template}, {spec}}}}}"
+    ))
 }
 
 fn class(provisioner: &str, rest: &str) -> Json {
-    y(&format!("{{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {{name: fast}}, provisioner: {provisioner}, {rest}}}"))
+    y(&format!(
+        "{{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {{name: fast}}, provisioner: {provisioner}, {rest}}}"
+    ))
 }
 
 /// A request without the API server's defaults, so that a test sees only what it wrote.
@@ -107,10 +111,12 @@ impl World {
     fn admit(&self, review: &Review) -> Verdict {
         let decision = self.policies.admit(review, &self.context);
         let mut patched = json!(review.object);
-        json_patch::patch(&mut patched, &serde_json::from_value::<json_patch::Patch>(json!(decision.patch)).unwrap()).unwrap();
+        json_patch::patch(&mut patched, &serde_json::from_value::<json_patch::Patch>(json!(decision.patch)).unwrap())
+            .unwrap();
         assert_eq!(patched, json!(decision.object));
         if decision.is_allowed() {
-            let again = self.policies.decide(&review.with_object(decision.object.clone()), Phase::Mutate, &self.context);
+            let again =
+                self.policies.decide(&review.with_object(decision.object.clone()), Phase::Mutate, &self.context);
             assert!(again.patch.is_empty() && again.is_allowed(), "not a fixed point: {again:?}\nafter {decision:?}");
         }
         let traced = self.policies.admit(review, &Context { explain: true, ..self.context.clone() });

@@ -32,19 +32,38 @@ impl Generator {
     }
 
     fn toleration(&mut self) -> String {
-        let what = self.pick(&["key: a", "key: a, value: p", "key: b, operator: Equal", "key: a, operator: Exists", "operator: Exists"]);
-        let effect = self.pick(&["", "effect: NoSchedule", "effect: NoExecute", "effect: NoExecute, tolerationSeconds: 1", "effect: NoExecute, tolerationSeconds: 2"]);
+        let what = self.pick(&[
+            "key: a",
+            "key: a, value: p",
+            "key: b, operator: Equal",
+            "key: a, operator: Exists",
+            "operator: Exists",
+        ]);
+        let effect = self.pick(&[
+            "",
+            "effect: NoSchedule",
+            "effect: NoExecute",
+            "effect: NoExecute, tolerationSeconds: 1",
+            "effect: NoExecute, tolerationSeconds: 2",
+        ]);
         format!("{{{what}, {effect}}}")
     }
 
     fn requirement(&mut self) -> String {
-        let test = self.pick(&["Exists", "DoesNotExist", "In, values: [p]", "In, values: [p, q]", "NotIn, values: [q]"]);
+        let test =
+            self.pick(&["Exists", "DoesNotExist", "In, values: [p]", "In, values: [p, q]", "NotIn, values: [q]"]);
         format!("{{key: {}, operator: {test}}}", self.pick(&["a", "b"]))
     }
 
     fn term(&mut self) -> String {
         let labels = self.maybe(|this| format!("matchExpressions: [{}]", this.some(2, Self::requirement)));
-        let name = self.maybe(|this| format!("matchFields: [{{key: metadata.name, operator: {}, values: [{}]}}]", this.pick(&["In", "NotIn"]), this.node()));
+        let name = self.maybe(|this| {
+            format!(
+                "matchFields: [{{key: metadata.name, operator: {}, values: [{}]}}]",
+                this.pick(&["In", "NotIn"]),
+                this.node()
+            )
+        });
         format!("{{{labels}{name}}}")
     }
 
@@ -58,7 +77,10 @@ impl Generator {
             }),
             self.maybe(|this| format!("containers: [{{name: app, env: [{{name: E, value: {}}}]}}, {{name: side}}]", this.pick(&["p", "q"]))),
         ];
-        pod_with(&format!("{labels}uid: u"), &format!("{}unknown: {{big: 9007199254740993, list: [null, 1.5]}}", spec.concat()))
+        pod_with(
+            &format!("{labels}uid: u"),
+            &format!("{}unknown: {{big: 9007199254740993, list: [null, 1.5]}}", spec.concat()),
+        )
     }
 
     fn step(&mut self) -> String {
@@ -69,9 +91,23 @@ impl Generator {
             5 => format!("pinTo: [{}]", self.some(4, Self::node)),
             6 | 7 => format!("labels: {{{}}}", self.entry()),
             8 => format!("set: {{path: spec.nodeSelector, value: {{{}}}}}", self.entry()),
-            9 => format!("remove: {}", self.pick(&["spec.nodeSelector.a", "metadata.labels.b", "spec.nodeSelector", "'spec.containers[*].env[name=E]'"])),
-            10 => format!("add: {{path: env, key: name, value: {{name: E, value: {}}}}}, forEach: containers", self.pick(&["p", "q"])),
-            _ => format!("set: {{path: 'spec.containers[name=app].env[name=E].value', value: {}}}", self.pick(&["p", "q"])),
+            9 => format!(
+                "remove: {}",
+                self.pick(&[
+                    "spec.nodeSelector.a",
+                    "metadata.labels.b",
+                    "spec.nodeSelector",
+                    "'spec.containers[*].env[name=E]'"
+                ])
+            ),
+            10 => format!(
+                "add: {{path: env, key: name, value: {{name: E, value: {}}}}}, forEach: containers",
+                self.pick(&["p", "q"])
+            ),
+            _ => format!(
+                "set: {{path: 'spec.containers[name=app].env[name=E].value', value: {}}}",
+                self.pick(&["p", "q"])
+            ),
         };
         format!("{{{verb}, onConflict: {}}}", self.pick(&["keep", "keep", "keep", "overwrite", "overwrite", "deny"]))
     }
@@ -79,7 +115,11 @@ impl Generator {
     fn policies(&mut self) -> Vec<String> {
         let policy = |name: usize| {
             let selector = self.maybe(|this| format!("objectSelector: {{matchExpressions: [{}]}}", this.requirement()));
-            let spec = format!("match: {{{selector}kinds: [Pod]}}, priority: {}, mutate: [{}]", self.0.u8(0..3), self.some(3, Self::step));
+            let spec = format!(
+                "match: {{{selector}kinds: [Pod]}}, priority: {}, mutate: [{}]",
+                self.0.u8(0..3),
+                self.some(3, Self::step)
+            );
             document(&format!("p{name}"), &spec)
         };
         (0..4).map(policy).collect()
@@ -121,8 +161,12 @@ fn nothing_outside_the_governed_fields_changes() {
     };
     for_admitted_pods(|_, _, _, before, after| {
         assert_eq!(ungoverned(before), ungoverned(after));
-        let [own, all] = [before, after].map(|pod| pod.at(&["spec", "tolerations"]).items().iter().map(crate::scheduling::Toleration::of));
-        assert!(own.len() <= all.len() && own.zip(all).all(|(own, kept)| own.is_same(&kept)), "a toleration was removed or moved");
+        let [own, all] = [before, after]
+            .map(|pod| pod.at(&["spec", "tolerations"]).items().iter().map(crate::scheduling::Toleration::of));
+        assert!(
+            own.len() <= all.len() && own.zip(all).all(|(own, kept)| own.is_same(&kept)),
+            "a toleration was removed or moved"
+        );
     });
 }
 
@@ -132,14 +176,19 @@ fn the_order_of_files_does_not_matter() {
         let mut paths = ["a.yaml", "b.yaml", "c.yaml", "d.yaml"];
         generator.0.shuffle(&mut paths);
         let shuffled = World::of(&paths.into_iter().zip(policies.iter().map(String::as_str)).collect::<Vec<_>>());
-        assert_eq!(shuffled.policies.admit(&request(before, ""), &shuffled.context).object.to_string(), after.to_string());
+        assert_eq!(
+            shuffled.policies.admit(&request(before, ""), &shuffled.context).object.to_string(),
+            after.to_string()
+        );
     });
 }
 
 #[test]
 fn affinity_never_widens() {
     let labels = ["", "a: p", "a: q", "b: p", "b: q", "a: p, b: p", "a: p, b: q", "a: q, b: p", "a: q, b: q"];
-    let nodes: Vec<Json> = (0..4).flat_map(|n| labels.map(|labels| y(&format!("{{metadata: {{name: n{n}, labels: {{{labels}}}}}}}")))).collect();
+    let nodes: Vec<Json> = (0..4)
+        .flat_map(|n| labels.map(|labels| y(&format!("{{metadata: {{name: n{n}, labels: {{{labels}}}}}}}"))))
+        .collect();
     for_admitted_pods(|_, _, _, before, after| {
         let [before, after] = [before, after].map(|pod| {
             let mut spec = Json::NULL;

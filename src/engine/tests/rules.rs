@@ -39,18 +39,37 @@ fn a_rule_runs_for_each_container() {
 #[test]
 fn rules_from_rego_files_can_be_used() {
     let library = "package images\n\nlatest contains c.name if {\n\tsome c in input.object.spec.containers\n\tendswith(c.image, \":latest\")\n}\n";
-    World::of(&[("a.yaml", &document("a", "validate: [{deny: data.images.latest, message: pin the image}]")), ("images.rego", library)])
-        .create(&pod("containers: [{name: app, image: 'a:latest'}]"))
-        .denied(&["pin the image: app"]);
+    World::of(&[
+        ("a.yaml", &document("a", "validate: [{deny: data.images.latest, message: pin the image}]")),
+        ("images.rego", library),
+    ])
+    .create(&pod("containers: [{name: app, image: 'a:latest'}]"))
+    .denied(&["pin the image: app"]);
 }
 
 #[test]
 fn allowed_tolerations_admit_the_defaults_and_what_is_injected() {
     let allowing = "validate: [allowedTolerations: [{key: pool, operator: Exists}, {key: spot, effect: NoExecute, tolerationSeconds: 60}]]";
-    let world = world(&[allowing, "mutate: [tolerations: [{key: injected}]]", "mode: warn, mutate: [tolerations: [{key: gpu}]]"]);
-    world.create_as_sent(&pod(&format!("tolerations: [{BATCH}, {{key: spot, effect: NoExecute, tolerationSeconds: 5}}]"))).allowed();
-    for own in ["{key: gpu}", "{operator: Exists}", "{key: spot, effect: NoExecute}", "{key: injected, operator: Exists}", "{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}"] {
-        world.create_as_sent(&pod(&format!("tolerations: [{own}]"))).denied(&[&format!("toleration {own} is not allowed")]);
+    let world = world(&[
+        allowing,
+        "mutate: [tolerations: [{key: injected}]]",
+        "mode: warn, mutate: [tolerations: [{key: gpu}]]",
+    ]);
+    world
+        .create_as_sent(&pod(&format!(
+            "tolerations: [{BATCH}, {{key: spot, effect: NoExecute, tolerationSeconds: 5}}]"
+        )))
+        .allowed();
+    for own in [
+        "{key: gpu}",
+        "{operator: Exists}",
+        "{key: spot, effect: NoExecute}",
+        "{key: injected, operator: Exists}",
+        "{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}",
+    ] {
+        world
+            .create_as_sent(&pod(&format!("tolerations: [{own}]")))
+            .denied(&[&format!("toleration {own} is not allowed")]);
     }
 }
 
@@ -60,32 +79,49 @@ fn a_daemon_sets_own_tolerations_pass_and_no_others() {
     let daemon_set = |rest: &str| world.create(&workload("DaemonSet", "", "", rest)).0.pod.unwrap().decision;
     Verdict(daemon_set("hostNetwork: true")).allowed();
     Verdict(daemon_set("tolerations: [{key: gpu}]")).denied(&["toleration {key: gpu}"]);
-    let forged = pod_with("ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d}]", "tolerations: [{key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}]");
+    let forged = pod_with(
+        "ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d}]",
+        "tolerations: [{key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}]",
+    );
     world.create(&forged).denied(&["node.kubernetes.io/unschedulable"]);
 }
 
 #[test]
 fn allowed_node_selector_admits_what_is_injected() {
-    let world = world(&["validate: [allowedNodeSelector: {zone: [a, 1]}]", "mutate: [{nodeSelector: {disk: ssd}, when: not input.object.spec.nodeSelector.disk}]"]);
+    let world = world(&[
+        "validate: [allowedNodeSelector: {zone: [a, 1]}]",
+        "mutate: [{nodeSelector: {disk: ssd}, when: not input.object.spec.nodeSelector.disk}]",
+    ]);
     world.create(&pod("nodeSelector: {zone: '1'}")).has("spec.nodeSelector.disk", "ssd");
-    world.create(&pod("nodeSelector: {zone: b, disk: hdd}")).denied(&["node selector {zone: b} is not", "node selector {disk: hdd} is not"]);
+    world
+        .create(&pod("nodeSelector: {zone: b, disk: hdd}"))
+        .denied(&["node selector {zone: b} is not", "node selector {disk: hdd} is not"]);
 }
 
 #[test]
 fn allowed_nodes_judges_new_pods_and_bindings() {
     let guarding = |app: &str| {
-        let spec = format!("match: {{kinds: [Pod, Binding], objectSelector: {{matchLabels: {{app: {app}}}}}}}, validate: [allowedNodes: {{names: [N3], selector: {{matchLabels: {{pool: batch}}}}}}]");
+        let spec = format!(
+            "match: {{kinds: [Pod, Binding], objectSelector: {{matchLabels: {{app: {app}}}}}}}, validate: [allowedNodes: {{names: [N3], selector: {{matchLabels: {{pool: batch}}}}}}]"
+        );
         world(&[&spec]).with_cluster(NODES)
     };
     let on = |node: &str| pod_with("labels: {app: web}", &format!("nodeName: {node}"));
-    let binding = |node: &str, rest: &str| request(&y(&format!("{{apiVersion: v1, kind: Binding, metadata: {{name: web}}, target: {{name: {node}}}}}")), rest);
+    let binding = |node: &str, rest: &str| {
+        request(
+            &y(&format!("{{apiVersion: v1, kind: Binding, metadata: {{name: web}}, target: {{name: {node}}}}}")),
+            rest,
+        )
+    };
     for node in ["n1", "n3"] {
         guarding("web").create(&on(node)).allowed();
         guarding("web").admit(&binding(node, "")).allowed();
     }
     guarding("web").create(&on("n2")).denied(&["node n2 is not allowed: it does not match pool=batch"]);
     guarding("web").create(&on("n9")).denied(&["it does not exist"]);
-    guarding("web").update(&on("n2"), &pod_with("labels: {app: web}", "nodeName: n2, activeDeadlineSeconds: 1")).allowed();
+    guarding("web")
+        .update(&on("n2"), &pod_with("labels: {app: web}", "nodeName: n2, activeDeadlineSeconds: 1"))
+        .allowed();
     for rest in ["", "subResource: binding, resource: {group: '', resource: pods}"] {
         guarding("web").admit(&binding("n2", rest)).denied(&["node n2 is not allowed"]);
         guarding("db").admit(&binding("n2", rest)).allowed();
@@ -107,7 +143,8 @@ fn schedulable_counts_nodes_by_reason() {
 fn verify_refuses_what_a_later_webhook_undid() {
     let world = world(&[&format!("verify: true, mutate: [tolerations: [{BATCH}]]")]);
     world.create(&pod("")).allowed();
-    Verdict(world.policies.decide(&request(&pod(""), ""), Phase::Validate, &world.context)).denied(&["a later webhook has undone this change: added toleration"]);
+    Verdict(world.policies.decide(&request(&pod(""), ""), Phase::Validate, &world.context))
+        .denied(&["a later webhook has undone this change: added toleration"]);
 }
 
 #[test]
@@ -124,10 +161,18 @@ fn lookups_show_only_what_the_policy_declares() {
 
 #[test]
 fn a_workload_is_told_about_its_pods_and_never_blocked() {
-    let world = world(&[&format!("mutate: [tolerations: [{BATCH}]], validate: [{{require: not input.object.spec.hostPID, message: no}}]")]);
+    let world = world(&[&format!(
+        "mutate: [tolerations: [{BATCH}]], validate: [{{require: not input.object.spec.hostPID, message: no}}]"
+    )]);
     for kind in ["Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet"] {
         let verdict = world.create(&workload(kind, "", "", ""));
-        assert_texts(&verdict.unchanged().warns(&[]).0.warnings(true), &["its pods will be changed: a (a.yaml:1): added toleration"]);
-        world.create(&workload(kind, "", "", "hostPID: true")).unchanged().warns(&["its pods will be refused: a (a.yaml:1): no"]);
+        assert_texts(
+            &verdict.unchanged().warns(&[]).0.warnings(true),
+            &["its pods will be changed: a (a.yaml:1): added toleration"],
+        );
+        world
+            .create(&workload(kind, "", "", "hostPID: true"))
+            .unchanged()
+            .warns(&["its pods will be refused: a (a.yaml:1): no"]);
     }
 }

@@ -18,7 +18,9 @@ fn a_stored_pod_gets_nothing_new_and_no_step_can_fail() {
 #[test]
 fn a_manifest_can_be_applied_again_whatever_the_policy_says_by_now() {
     let terms = "{nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: Exists}]}]}";
-    let own = format!("tolerations: [{{key: own}}], nodeSelector: {{own: x}}, affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {terms}}}}}");
+    let own = format!(
+        "tolerations: [{{key: own}}], nodeSelector: {{own: x}}, affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {terms}}}}}"
+    );
     let changes = |n: u8| {
         format!(
             "tolerations: [{{key: t{n}}}], nodeSelector: {{k{n}: v}}, {{nodeSelector: {{own: v{n}}}, onConflict: overwrite}}, pinTo: [n{n}, m], \
@@ -27,7 +29,8 @@ fn a_manifest_can_be_applied_again_whatever_the_policy_says_by_now() {
     };
     for (kind, manifest) in [("Pod", pod(&own)), ("Job", workload("Job", "", "", &own))] {
         let stored = for_kind(kind, &changes(1)).create(&manifest).object();
-        let create_only = world(&[&format!("match: {{kinds: [{kind}], operations: [CREATE]}}, mutate: [{}]", changes(2))]);
+        let create_only =
+            world(&[&format!("match: {{kinds: [{kind}], operations: [CREATE]}}, mutate: [{}]", changes(2))]);
         for world in [for_kind(kind, &changes(1)), for_kind(kind, &changes(2)), create_only] {
             assert_eq!(world.update(&stored, &manifest).warns(&["kept the stored spec."]).object(), stored);
         }
@@ -37,23 +40,40 @@ fn a_manifest_can_be_applied_again_whatever_the_policy_says_by_now() {
 #[test]
 fn only_a_selecting_policy_that_enforces_puts_things_back() {
     let stored = pod(&format!("tolerations: [{BATCH}]"));
-    for spec in ["match: {kinds: [Pod], names: [db]}, mutate: [labels: {a: b}]", "mode: warn, mutate: [labels: {a: b}]", "validate: [require: 'true']"] {
+    for spec in [
+        "match: {kinds: [Pod], names: [db]}, mutate: [labels: {a: b}]",
+        "mode: warn, mutate: [labels: {a: b}]",
+        "validate: [require: 'true']",
+    ] {
         world(&[spec]).update(&stored, &pod("")).unchanged();
     }
 }
 
 #[test]
 fn what_a_pod_update_may_change_is_left_to_it() {
-    let world = steps("{set: {path: 'spec.containers[*].image', value: mirror/a}, onConflict: overwrite, when: 'input.object.spec.containers[0].image == \"a\"'}");
-    let stored = world.create(&pod("schedulingGates: [{name: g}], tolerations: [{key: a, effect: NoExecute, tolerationSeconds: 5}]")).object();
-    world.update(&stored, &pod("containers: [{name: app, image: b}], tolerations: [{key: b}, {key: a, effect: NoExecute}]")).unchanged();
+    let world = steps(
+        "{set: {path: 'spec.containers[*].image', value: mirror/a}, onConflict: overwrite, when: 'input.object.spec.containers[0].image == \"a\"'}",
+    );
+    let stored = world
+        .create(&pod("schedulingGates: [{name: g}], tolerations: [{key: a, effect: NoExecute, tolerationSeconds: 5}]"))
+        .object();
+    world
+        .update(
+            &stored,
+            &pod("containers: [{name: app, image: b}], tolerations: [{key: b}, {key: a, effect: NoExecute}]"),
+        )
+        .unchanged();
     let stored = world.create(&pod("")).object();
     assert_eq!(world.update(&stored, &pod("")).object(), stored);
 }
 
 #[test]
 fn replaced_default_seconds_survive_a_second_apply() {
-    let world = |seconds: u8| steps(&format!("tolerations: [{{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: {seconds}}}]"));
+    let world = |seconds: u8| {
+        steps(&format!(
+            "tolerations: [{{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: {seconds}}}]"
+        ))
+    };
     let sent = Synthetic::default().review(&pod("")).unwrap().object;
     let stored = world(30).create(&sent).object();
     assert_eq!(world(60).update(&stored, &sent).object(), stored);
@@ -64,17 +84,25 @@ fn a_storage_class_keeps_its_parameters() {
     let world = for_kind("StorageClass", "storageParameters: {vg: b}");
     let stored = with_parameters("parameters: {vg: a}");
     world.update(&stored, &stored).unchanged().warns(&["only if it is recreated"]);
-    world.update(&stored, &with_parameters("")).has("parameters", "{vg: a}").warns(&["recreate the StorageClass", "only if it is recreated"]);
+    world
+        .update(&stored, &with_parameters(""))
+        .has("parameters", "{vg: a}")
+        .warns(&["recreate the StorageClass", "only if it is recreated"]);
     world.update(&with_parameters(""), &with_parameters("")).unchanged();
     world.update(&with_parameters("parameters: {vg: b}"), &with_parameters("parameters: {vg: b}")).warns(&[]);
 }
 
 #[test]
 fn a_differing_value_is_put_back_only_where_a_step_overwrites() {
-    let (stored, edited) = (with_parameters("parameters: {vg: a, fs: ext4}"), with_parameters("parameters: {vg: own, fs: xfs}"));
+    let (stored, edited) =
+        (with_parameters("parameters: {vg: a, fs: ext4}"), with_parameters("parameters: {vg: own, fs: xfs}"));
     for_kind("StorageClass", "storageParameters: {vg: b}").update(&stored, &edited).unchanged();
-    for_kind("StorageClass", "{storageParameters: {vg: b}, onConflict: overwrite}").update(&stored, &edited).has("parameters", "{vg: a, fs: xfs}");
-    for_kind("StorageClass", "remove: parameters.vg").update(&with_parameters("parameters: {fs: xfs}"), &edited).has("parameters", "{fs: xfs}");
+    for_kind("StorageClass", "{storageParameters: {vg: b}, onConflict: overwrite}")
+        .update(&stored, &edited)
+        .has("parameters", "{vg: a, fs: xfs}");
+    for_kind("StorageClass", "remove: parameters.vg")
+        .update(&with_parameters("parameters: {fs: xfs}"), &edited)
+        .has("parameters", "{fs: xfs}");
 }
 
 #[test]
@@ -95,28 +123,43 @@ fn a_queue_can_move_a_suspended_job() {
 
 #[test]
 fn an_untouched_template_starts_no_rollout() {
-    let world = for_kind("Deployment", "nodeSelector: {a: b}, jsonPatch: [{op: add, path: /spec/template/spec/hostname, value: h}]");
+    let world = for_kind(
+        "Deployment",
+        "nodeSelector: {a: b}, jsonPatch: [{op: add, path: /spec/template/spec/hostname, value: h}]",
+    );
     let stored = workload("Deployment", "", "replicas: 1", "");
     world.update(&stored, &workload("Deployment", "", "replicas: 2", "")).unchanged();
-    world.update(&stored, &workload("Deployment", "", "replicas: 1", "subdomain: s")).has("spec.template.spec.nodeSelector", "{a: b}");
+    world
+        .update(&stored, &workload("Deployment", "", "replicas: 1", "subdomain: s"))
+        .has("spec.template.spec.nodeSelector", "{a: b}");
 }
 
 #[test]
 fn an_object_that_is_being_deleted_gets_nothing_new() {
     let deleted = |rest: &str| workload("Deployment", "deletionTimestamp: '2030-01-01T00:00:00Z'", "", rest);
-    for_kind("Deployment", "labels: {a: b}, nodeSelector: {a: b}").update(&deleted(""), &deleted("hostname: h")).unchanged();
+    for_kind("Deployment", "labels: {a: b}, nodeSelector: {a: b}")
+        .update(&deleted(""), &deleted("hostname: h"))
+        .unchanged();
 }
 
 #[test]
 fn a_deployments_replica_set_is_never_changed() {
     let world = for_kind("ReplicaSet", "nodeSelector: {a: b}");
-    world.create(&workload("ReplicaSet", "ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web}]", "", "")).unchanged();
+    world
+        .create(&workload(
+            "ReplicaSet",
+            "ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web}]",
+            "",
+            "",
+        ))
+        .unchanged();
     world.create(&workload("ReplicaSet", "", "", "")).has("spec.template.spec.nodeSelector", "{a: b}");
 }
 
 #[test]
 fn only_a_node_makes_a_mirror_pod() {
-    let (world, object) = (steps("nodeSelector: {a: b}"), pod_with("annotations: {kubernetes.io/config.mirror: x}", ""));
+    let (world, object) =
+        (steps("nodeSelector: {a: b}"), pod_with("annotations: {kubernetes.io/config.mirror: x}", ""));
     world.admit(&request(&object, "userInfo: {username: 'system:node:n1'}")).unchanged();
     world.admit(&request(&object, "userInfo: {username: ann}")).has("spec.nodeSelector", "{a: b}");
 }
@@ -125,22 +168,34 @@ fn only_a_node_makes_a_mirror_pod() {
 fn only_the_controller_makes_a_daemon_set_pod() {
     let object = pod_with("ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d}]", "");
     let by = |user: &str| request(&object, &format!("userInfo: {{username: '{user}'}}"));
-    let narrowing = format!("mutate: [tolerations: [{BATCH}], nodeSelector: {{a: b}}, pinTo: [n1], nodeName: n1, nodeAffinity: {{required: [{{key: a, operator: Exists}}]}}]");
+    let narrowing = format!(
+        "mutate: [tolerations: [{BATCH}], nodeSelector: {{a: b}}, pinTo: [n1], nodeName: n1, nodeAffinity: {{required: [{{key: a, operator: Exists}}]}}]"
+    );
     for user in [DAEMON_SET_CONTROLLER, "system:kube-controller-manager"] {
-        world(&[&narrowing]).admit(&by(user)).patch_is(&format!("[{{op: add, path: /spec/tolerations, value: [{BATCH}]}}]"));
+        world(&[&narrowing])
+            .admit(&by(user))
+            .patch_is(&format!("[{{op: add, path: /spec/tolerations, value: [{BATCH}]}}]"));
     }
     world(&[&narrowing]).admit(&by("ann")).has("spec.nodeName", "n1");
-    world(&[&format!("narrowDaemonSets: true, {narrowing}")]).admit(&by(DAEMON_SET_CONTROLLER)).has("spec.nodeSelector", "{a: b}");
+    world(&[&format!("narrowDaemonSets: true, {narrowing}")])
+        .admit(&by(DAEMON_SET_CONTROLLER))
+        .has("spec.nodeSelector", "{a: b}");
 }
 
 #[test]
 fn an_old_fault_does_not_block_a_metadata_update() {
-    let world = world(&["validate: [{require: input.object.metadata.labels.team, message: team}, {require: input.object.spec.hostname, message: host}, deny: '1']"]);
+    let world = world(&[
+        "validate: [{require: input.object.metadata.labels.team, message: team}, {require: input.object.spec.hostname, message: host}, deny: '1']",
+    ]);
     let stored = pod_with("finalizers: [f], labels: {team: a}", "");
     world.update(&stored, &pod_with("labels: {team: a}", "")).unchanged();
     world.update(&stored, &pod("")).denied(&["team"]);
-    world.update(&stored, &pod_with("labels: {team: a}", "activeDeadlineSeconds: 1")).denied(&["host", "gives 1, not a boolean"]);
+    world
+        .update(&stored, &pod_with("labels: {team: a}", "activeDeadlineSeconds: 1"))
+        .denied(&["host", "gives 1, not a boolean"]);
 
     let labelled = |rest: &str| workload("Deployment", &format!("labels: {{a: own}}, {rest}"), "", "");
-    for_kind("Deployment", "{labels: {a: b}, onConflict: deny}").update(&labelled("finalizers: [f]"), &labelled("")).unchanged();
+    for_kind("Deployment", "{labels: {a: b}, onConflict: deny}")
+        .update(&labelled("finalizers: [f]"), &labelled(""))
+        .unchanged();
 }

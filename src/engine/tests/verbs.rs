@@ -3,7 +3,9 @@ use super::*;
 const TERMS: &str = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
 
 fn with_terms(terms: &str) -> Json {
-    pod(&format!("affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: {terms}}}}}}}"))
+    pod(&format!(
+        "affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: {terms}}}}}}}"
+    ))
 }
 
 fn zone(name: &str) -> String {
@@ -16,14 +18,24 @@ fn on(node: &str) -> String {
 
 #[test]
 fn a_toleration_follows_the_pods_own_and_nothing_else_is_touched() {
-    let object = pod("tolerations: [{key: gpu, operator: Exists}], futureField: {a: 9007199254740993}, initContainers: [{name: s, restartPolicy: Always}]");
-    steps(&format!("tolerations: [{BATCH}]")).create(&object).patch_is(&format!("[{{op: add, path: /spec/tolerations/1, value: {BATCH}}}]"));
+    let object = pod(
+        "tolerations: [{key: gpu, operator: Exists}], futureField: {a: 9007199254740993}, initContainers: [{name: s, restartPolicy: Always}]",
+    );
+    steps(&format!("tolerations: [{BATCH}]"))
+        .create(&object)
+        .patch_is(&format!("[{{op: add, path: /spec/tolerations/1, value: {BATCH}}}]"));
 }
 
 #[test]
 fn a_covered_toleration_is_not_added() {
     let world = steps(&format!("tolerations: [{BATCH}]"));
-    for own in [BATCH, "{key: pool, value: batch, effect: NoSchedule}", "{operator: Exists}", "{key: pool, operator: Exists}", "{key: pool, value: batch}"] {
+    for own in [
+        BATCH,
+        "{key: pool, value: batch, effect: NoSchedule}",
+        "{operator: Exists}",
+        "{key: pool, operator: Exists}",
+        "{key: pool, value: batch}",
+    ] {
         world.create(&pod(&format!("tolerations: [{own}]"))).unchanged();
     }
     for own in ["{key: pool, value: web, effect: NoSchedule}", "{key: pool, value: batch, effect: NoExecute}"] {
@@ -34,7 +46,11 @@ fn a_covered_toleration_is_not_added() {
 
 #[test]
 fn other_seconds_are_a_conflict() {
-    let step = |on_conflict| steps(&format!("{{tolerations: [{{key: a, effect: NoExecute, tolerationSeconds: 60}}], onConflict: {on_conflict}}}"));
+    let step = |on_conflict| {
+        steps(&format!(
+            "{{tolerations: [{{key: a, effect: NoExecute, tolerationSeconds: 60}}], onConflict: {on_conflict}}}"
+        ))
+    };
     for own in ["{key: a, effect: NoExecute, tolerationSeconds: 5}", "{key: a, operator: Equal, effect: NoExecute}"] {
         let object = pod(&format!("tolerations: [{own}]"));
         step("keep").create(&object).unchanged();
@@ -51,12 +67,16 @@ fn the_default_seconds_are_replaced_in_place() {
             .create_as_sent(&pod(""))
             .patch_is("[{op: replace, path: /spec/tolerations/1/tolerationSeconds, value: 30}]");
     }
-    steps(&format!("tolerations: [{{{unreachable}}}]")).create_as_sent(&pod("")).patch_is("[{op: remove, path: /spec/tolerations/1/tolerationSeconds}]");
+    steps(&format!("tolerations: [{{{unreachable}}}]"))
+        .create_as_sent(&pod(""))
+        .patch_is("[{op: remove, path: /spec/tolerations/1/tolerationSeconds}]");
 }
 
 #[test]
 fn on_conflict_decides_about_the_objects_own_value() {
-    let step = |options: &str| steps(&format!("{{nodeSelector: {{disk: ssd, zone: a}}, {options}}}")).create(&pod("nodeSelector: {disk: hdd}"));
+    let step = |options: &str| {
+        steps(&format!("{{nodeSelector: {{disk: ssd, zone: a}}, {options}}}")).create(&pod("nodeSelector: {disk: hdd}"))
+    };
     step("").has("spec.nodeSelector", "{disk: hdd, zone: a}");
     step("onConflict: overwrite").has("spec.nodeSelector", "{disk: ssd, zone: a}");
     step("onConflict: deny").denied(&["a (a.yaml:1): spec.nodeSelector.disk is hdd, but must be ssd"]);
@@ -90,8 +110,16 @@ fn required_affinity_goes_into_every_term_that_can_match() {
 fn a_preference_is_added_once() {
     let term = |weight| format!("{{weight: {weight}, preference: {{matchExpressions: [{}]}}}}", zone("a"));
     let world = steps(&format!("nodeAffinity: {{preferred: [{}]}}", term(10)));
-    world.create(&pod("")).has("spec.affinity.nodeAffinity", &format!("{{preferredDuringSchedulingIgnoredDuringExecution: [{}]}}", term(10)));
-    world.create(&pod(&format!("affinity: {{nodeAffinity: {{preferredDuringSchedulingIgnoredDuringExecution: [{}]}}}}", term(99)))).unchanged();
+    world.create(&pod("")).has(
+        "spec.affinity.nodeAffinity",
+        &format!("{{preferredDuringSchedulingIgnoredDuringExecution: [{}]}}", term(10)),
+    );
+    world
+        .create(&pod(&format!(
+            "affinity: {{nodeAffinity: {{preferredDuringSchedulingIgnoredDuringExecution: [{}]}}}}",
+            term(99)
+        )))
+        .unchanged();
 }
 
 #[test]
@@ -106,12 +134,18 @@ fn a_pin_copies_each_term_for_each_node() {
 
 #[test]
 fn pins_intersect_and_an_impossible_one_is_an_error() {
-    world(&["mutate: [pinTo: [n1, n2]]", "mutate: [pinTo: [n2, n3]]"]).create(&pod("")).has(TERMS, &format!("[{{{}}}]", on("n2")));
-    world(&["mutate: [pinTo: [n1]]", "mutate: [pinTo: [n2]]"]).create(&pod("")).denied(&["b (b.yaml:1): cannot pin to [n2]: no node is left"]);
+    world(&["mutate: [pinTo: [n1, n2]]", "mutate: [pinTo: [n2, n3]]"])
+        .create(&pod(""))
+        .has(TERMS, &format!("[{{{}}}]", on("n2")));
+    world(&["mutate: [pinTo: [n1]]", "mutate: [pinTo: [n2]]"])
+        .create(&pod(""))
+        .denied(&["b (b.yaml:1): cannot pin to [n2]: no node is left"]);
     steps("pinTo: [n1]").create(&pod("nodeName: n2")).denied(&["`nodeName` is already n2"]);
     steps("pinTo: [n1]").create(&with_terms("[{}]")).denied(&["no node is left"]);
     steps("pinTo: {$rego: '[]'}").create(&pod("")).denied(&["no node is left"]);
-    steps(r#"pinTo: {$rego: '[sprintf("n%d", [i]) | some i in numbers.range(0, 1000)]'}"#).create(&pod("")).denied(&["more than 1000 terms"]);
+    steps(r#"pinTo: {$rego: '[sprintf("n%d", [i]) | some i in numbers.range(0, 1000)]'}"#)
+        .create(&pod(""))
+        .denied(&["more than 1000 terms"]);
 }
 
 #[test]
@@ -126,18 +160,24 @@ fn node_name_minds_gates_and_claims() {
 
 #[test]
 fn placement_goes_where_each_kind_has_it() {
-    let placing = |kind: &str| world(&[&format!("match: {{kinds: [{kind}]}}, mutate: [tolerations: [{BATCH}], nodeSelector: {{a: b}}]")]);
+    let placing = |kind: &str| {
+        world(&[&format!("match: {{kinds: [{kind}]}}, mutate: [tolerations: [{BATCH}], nodeSelector: {{a: b}}]")])
+    };
     let placed = format!("{{tolerations: [{BATCH}], nodeSelector: {{a: b}}}}");
     let custom = |kind: &str, spec: &str| {
         let (group, name) = kind.split_once('/').unwrap();
-        placing(kind).create(&y(&format!("{{apiVersion: {group}/v1alpha1, kind: {name}, metadata: {{name: x}}, spec: {spec}}}")))
+        placing(kind)
+            .create(&y(&format!("{{apiVersion: {group}/v1alpha1, kind: {name}, metadata: {{name: x}}, spec: {spec}}}")))
     };
     custom("k6.io/TestRun", "{}").has("spec", &format!("{{runner: {placed}, starter: {placed}}}"));
     custom("k6.io/TestRun", "{initializer: {}}").has("spec.initializer", &placed);
     custom("argoproj.io/Workflow", "{}").has("spec", &placed);
-    custom("k6.io/PrivateLoadZone", "{}")
-        .has("spec", &format!("{{nodeSelector: {{a: b}}, podTemplate: {{spec: {{containers: [], tolerations: [{BATCH}]}}}}}}"));
-    custom("k6.io/PrivateLoadZone", "{podTemplate: {spec: {}}}").has("spec.podTemplate.spec", &format!("{{tolerations: [{BATCH}]}}"));
+    custom("k6.io/PrivateLoadZone", "{}").has(
+        "spec",
+        &format!("{{nodeSelector: {{a: b}}, podTemplate: {{spec: {{containers: [], tolerations: [{BATCH}]}}}}}}"),
+    );
+    custom("k6.io/PrivateLoadZone", "{podTemplate: {spec: {}}}")
+        .has("spec.podTemplate.spec", &format!("{{tolerations: [{BATCH}]}}"));
     placing("Deployment").create(&workload("Deployment", "", "", "")).has("spec.template.spec.nodeSelector", "{a: b}");
     let cron_job = y("{apiVersion: batch/v1, kind: CronJob, metadata: {name: x}}");
     placing("CronJob").create(&cron_job).has("spec.jobTemplate.spec.template.spec", &placed);
@@ -146,13 +186,18 @@ fn placement_goes_where_each_kind_has_it() {
 
 #[test]
 fn at_names_the_places_of_other_kinds() {
-    let app = |spec: &str| y(&format!("{{apiVersion: example.com/v1, kind: App, metadata: {{name: x}}, spec: {spec}}}"));
-    let placing = |options: &str| world(&[&format!("match: {{kinds: [example.com/App]}}, mutate: [{{nodeSelector: {{a: b}}, {options}}}]")]);
+    let app =
+        |spec: &str| y(&format!("{{apiVersion: example.com/v1, kind: App, metadata: {{name: x}}, spec: {spec}}}"));
+    let placing = |options: &str| {
+        world(&[&format!("match: {{kinds: [example.com/App]}}, mutate: [{{nodeSelector: {{a: b}}, {options}}}]")])
+    };
     let world = placing("at: [spec.worker, 'spec.helper?']");
     world.create(&app("{}")).has("spec", "{worker: {nodeSelector: {a: b}}}");
     world.create(&app("{helper: {}}")).has("spec.helper", "{nodeSelector: {a: b}}");
     world.create(&app("{worker: 3}")).denied(&["cannot write spec.worker.nodeSelector.a"]);
-    placing("forEach: spec.groups, at: [pod], when: input.item.big").create(&app("{groups: [{big: true}, {}]}")).has("spec.groups", "[{big: true, pod: {nodeSelector: {a: b}}}, {}]");
+    placing("forEach: spec.groups, at: [pod], when: input.item.big")
+        .create(&app("{groups: [{big: true}, {}]}"))
+        .has("spec.groups", "[{big: true, pod: {nodeSelector: {a: b}}}, {}]");
 }
 
 #[test]
@@ -160,13 +205,23 @@ fn set_creates_parents_and_keyed_entries_only() {
     steps("set: {path: spec.securityContext.seccompProfile.type, value: RuntimeDefault}")
         .create(&pod(""))
         .patch_is("[{op: add, path: /spec/securityContext, value: {seccompProfile: {type: RuntimeDefault}}}]");
-    steps(r#"set: {path: 'metadata.labels."a.b/c"', value: d}"#).create(&pod_with("labels: {}", "")).patch_is("[{op: add, path: /metadata/labels/a.b~1c, value: d}]");
-    steps("set: {path: 'spec.containers[*].env[name=TZ].value', value: UTC}").create(&pod("")).has("spec.containers[0].env", "[{name: TZ, value: UTC}]");
-    steps("set: {path: 'spec.containers[name=side]', value: {image: s}}").create(&pod("")).has("spec.containers[1]", "{name: side, image: s}");
+    steps(r#"set: {path: 'metadata.labels."a.b/c"', value: d}"#)
+        .create(&pod_with("labels: {}", ""))
+        .patch_is("[{op: add, path: /metadata/labels/a.b~1c, value: d}]");
+    steps("set: {path: 'spec.containers[*].env[name=TZ].value', value: UTC}")
+        .create(&pod(""))
+        .has("spec.containers[0].env", "[{name: TZ, value: UTC}]");
+    steps("set: {path: 'spec.containers[name=side]', value: {image: s}}")
+        .create(&pod(""))
+        .has("spec.containers[1]", "{name: side, image: s}");
     steps("set: {path: 'spec.initContainers[*].image', value: x}").create(&pod("")).unchanged();
     steps("set: {path: 'spec.containers[name=other].env[*].value', value: x}").create(&pod("")).unchanged();
-    steps("set: {path: spec.securityContext, value: {runAsUser: 1}}").create(&pod("securityContext: {}")).has("spec.securityContext.runAsUser", "1");
-    steps("set: {path: spec.activeDeadlineSeconds, value: 9007199254740993}").create(&pod("")).has("spec.activeDeadlineSeconds", "9007199254740993");
+    steps("set: {path: spec.securityContext, value: {runAsUser: 1}}")
+        .create(&pod("securityContext: {}"))
+        .has("spec.securityContext.runAsUser", "1");
+    steps("set: {path: spec.activeDeadlineSeconds, value: 9007199254740993}")
+        .create(&pod(""))
+        .has("spec.activeDeadlineSeconds", "9007199254740993");
 }
 
 #[test]
@@ -178,25 +233,40 @@ fn big_numbers_pass_through_rego() {
 
 #[test]
 fn remove_takes_fields_and_entries() {
-    steps("remove: spec.hostNetwork").create(&pod("hostNetwork: true")).patch_is("[{op: remove, path: /spec/hostNetwork}]");
+    steps("remove: spec.hostNetwork")
+        .create(&pod("hostNetwork: true"))
+        .patch_is("[{op: remove, path: /spec/hostNetwork}]");
     steps("remove: spec.a.b").create(&pod("")).unchanged();
-    steps("remove: 'spec.tolerations[key=a]'").create(&pod("tolerations: [{key: a}, {key: b}, {key: a, value: x}]")).has("spec.tolerations", "[{key: b}]");
+    steps("remove: 'spec.tolerations[key=a]'")
+        .create(&pod("tolerations: [{key: a}, {key: b}, {key: a, value: x}]"))
+        .has("spec.tolerations", "[{key: b}]");
 }
 
 #[test]
 fn add_appends_once_and_minds_its_key() {
-    let step = |options: &str| steps(&format!("{{add: {{path: env, value: {{name: TZ, value: UTC}}, key: name}}, forEach: containers, {options}}}"));
+    let step = |options: &str| {
+        steps(&format!(
+            "{{add: {{path: env, value: {{name: TZ, value: UTC}}, key: name}}, forEach: containers, {options}}}"
+        ))
+    };
     let object = pod("initContainers: [{name: i}], containers: [{name: app, env: [{name: TZ, value: CET}]}]");
-    step("").create(&object).has("spec.initContainers[0].env", "[{name: TZ, value: UTC}]").has("spec.containers[0].env", "[{name: TZ, value: CET}]");
+    step("")
+        .create(&object)
+        .has("spec.initContainers[0].env", "[{name: TZ, value: UTC}]")
+        .has("spec.containers[0].env", "[{name: TZ, value: CET}]");
     step("onConflict: overwrite").create(&object).has("spec.containers[0].env", "[{name: TZ, value: UTC}]");
-    step("onConflict: deny").create(&object).denied(&["spec.containers[0].env[0] is {name: TZ, value: CET}, but must be"]);
+    step("onConflict: deny")
+        .create(&object)
+        .denied(&["spec.containers[0].env[0] is {name: TZ, value: CET}, but must be"]);
 }
 
 #[test]
 fn an_added_container_is_known_again_after_the_api_servers_defaults() {
     let defaulted = pod("containers: [{name: app}, {name: side, image: s, imagePullPolicy: Always}]");
     steps("add: {path: spec.containers, value: {name: side, image: s}}").create(&defaulted).unchanged();
-    steps("{add: {path: spec.containers, value: {name: side, image: s}, key: name}, onConflict: deny}").create(&defaulted).unchanged();
+    steps("{add: {path: spec.containers, value: {name: side, image: s}, key: name}, onConflict: deny}")
+        .create(&defaulted)
+        .unchanged();
 }
 
 #[test]
@@ -206,17 +276,27 @@ fn json_patch_survives_a_second_pass() {
         .create(&object)
         .patch_is("[{op: remove, path: /spec/hostNetwork}, {op: replace, path: /spec/dnsPolicy, value: None}]");
     steps("jsonPatch: [{op: remove, path: /spec/hostNetwork}]").create(&object).has("spec.hostNetwork", "null");
-    steps("jsonPatch: [{op: replace, path: /spec/hostname, value: x}]").create(&object).denied(&["does not apply at /spec/hostname"]);
-    steps("jsonPatch: [{op: remove, path: /spec/containers/0}]").create(&object).denied(&["does not apply at /spec/containers/0"]);
+    steps("jsonPatch: [{op: replace, path: /spec/hostname, value: x}]")
+        .create(&object)
+        .denied(&["does not apply at /spec/hostname"]);
+    steps("jsonPatch: [{op: remove, path: /spec/containers/0}]")
+        .create(&object)
+        .denied(&["does not apply at /spec/containers/0"]);
 }
 
 #[test]
 fn computed_values_get_the_same_checks() {
     let object = pod_with("labels: {team: shop}, annotations: {note: 'a b'}", "");
-    steps("nodeSelector: {team: {$rego: input.object.metadata.labels.team}}").create(&object).has("spec.nodeSelector", "{team: shop}");
-    steps("nodeSelector: {team: {$rego: input.object.metadata.annotations.note}}").create(&object).denied(&["`a b` is not a valid label value"]);
+    steps("nodeSelector: {team: {$rego: input.object.metadata.labels.team}}")
+        .create(&object)
+        .has("spec.nodeSelector", "{team: shop}");
+    steps("nodeSelector: {team: {$rego: input.object.metadata.annotations.note}}")
+        .create(&object)
+        .denied(&["`a b` is not a valid label value"]);
     steps("nodeName: {$rego: input.object.missing}").create(&object).denied(&["`input.object.missing` is undefined"]);
-    steps("{nodeName: {$rego: input.object.missing}, message: no node}").create(&object).denied(&["a (a.yaml:1): no node"]);
+    steps("{nodeName: {$rego: input.object.missing}, message: no node}")
+        .create(&object)
+        .denied(&["a (a.yaml:1): no node"]);
     steps(r#"tolerations: {$rego: '{"key": "a"}'}"#).create(&object).denied(&["expected a list, found a map"]);
     steps("tolerations: {$rego: '[]'}").create(&object).unchanged();
     steps(r#"set: {path: spec.x, value: {$rego: '{"b", "a"}'}}"#).create(&object).has("spec.x", "[a, b]");
@@ -225,7 +305,8 @@ fn computed_values_get_the_same_checks() {
 #[test]
 fn a_deep_part_that_nobody_reads_is_no_obstacle() {
     let deep = format!("{}{}", "[".repeat(9_990), "]".repeat(9_990));
-    let object = Json::parse(format!(r#"{{"apiVersion":"v1","kind":"Pod","metadata":{{}},"spec":{{"deep":{deep}}}}}"#)).unwrap();
+    let object =
+        Json::parse(format!(r#"{{"apiVersion":"v1","kind":"Pod","metadata":{{}},"spec":{{"deep":{deep}}}}}"#)).unwrap();
     let world = steps("{labels: {a: b}, when: input.object.kind}");
     assert_eq!(world.policies.admit(&request(&object, ""), &world.context).patch.len(), 1);
 }
