@@ -139,6 +139,7 @@ fn described(error: ureq::Error) -> anyhow::Error {
     let message = error.to_string();
     match error {
         ureq::Error::BodyExceedsLimit(limit) => anyhow!("the commit is larger than the limit of {} MiB", limit >> 20),
+        ureq::Error::Timeout(_) => anyhow!("the server did not answer in time"),
         _ if message.contains("UnknownIssuer") => anyhow!("{message}; give the server's CA with --git-ca-file"),
         _ if message.contains("CaUsedAsEndEntity") => {
             anyhow!("the server's own certificate is marked as a CA; issue it one with `CA:FALSE`")
