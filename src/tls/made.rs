@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use jiff::Timestamp;
 
 use super::Offer;
@@ -45,6 +46,7 @@ impl Made {
             files.renewed(&self.wanted, Timestamp::now(), trusted.is_some() && files.next_ca() == trusted)
         };
         self.last = self.store.update(renew).await?;
-        Ok(Offer { identity: self.last.identity()?, problem })
+        let foreign = || format!("{} holds certificates that usher did not make, and cannot serve", self.store);
+        Ok(Offer { identity: self.last.identity().with_context(foreign)?, problem })
     }
 }

@@ -1,5 +1,6 @@
 //! Where usher keeps the certificates that it makes: a folder, or a Secret that replicas share.
 
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -26,7 +27,16 @@ impl Store {
             Self::Folder(folder) => update_folder(folder, change),
             Self::Secret { client, namespace } => update_secret(&Api::namespaced(client.clone(), namespace), change)
                 .await
-                .with_context(|| format!("cannot keep the certificates in the Secret {namespace}/{SECRET}")),
+                .with_context(|| format!("cannot keep the certificates in {self}")),
+        }
+    }
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(folder) => write!(formatter, "the folder {}", folder.display()),
+            Self::Secret { namespace, .. } => write!(formatter, "the Secret {namespace}/{SECRET}"),
         }
     }
 }

@@ -51,7 +51,7 @@ fn certificates_of_others_in_the_folder_are_served_and_never_replaced() {
     let (dir, ca) = (folder(&[]), Ca::root(seconds_from_now(DAY)));
     let pair = ca.issue(seconds_from_now(DAY));
     dir.write("certs/tls.crt", &pair.certificate);
-    Server::spawn(serve(&dir, &[])).wait().exits(2).says("no unencrypted PEM private key");
+    Server::spawn(serve(&dir, &[])).wait().exits(2).says("the folder certs").says("no unencrypted PEM private key");
     dir.write("certs/tls.key", &pair.key);
     assert!(is_trusted(&Server::start(serve(&dir, &[])), &ca.pem()));
     assert_eq!((dir.read("certs/tls.crt"), dir.read("certs/tls.key")), (pair.certificate, pair.key));
