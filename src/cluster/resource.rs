@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use kube::core::params::ListParams;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -165,16 +167,14 @@ pub struct Resources(HashMap<Kind, Resource>);
 impl Resources {
     /// Asks about each custom kind that has not been found yet. Kubernetes' own keep to the convention.
     pub async fn discover(&mut self, api: &Api, kinds: impl IntoIterator<Item = &Kind>) {
-        for kind in kinds {
-            let is_custom = kind.group.contains('.') && !(kind.group.ends_with(".k8s.io") && kind.known().is_some());
-            // A group that does not answer must not hold up the others; the convention stands in for it.
-            if is_custom
-                && kind.name != "*"
-                && !self.0.contains_key(kind)
-                && let Ok(Some(resource)) = Resource::find(api, kind).await
-            {
-                self.0.insert(kind.clone(), resource);
-            }
+        let is_custom =
+            |kind: &&Kind| kind.group.contains('.') && !(kind.group.ends_with(".k8s.io") && kind.known().is_some());
+        let unknown = kinds.into_iter().filter(is_custom).filter(|kind| kind.name != "*" && !self.0.contains_key(kind));
+        // A group that does not answer must not hold up the others; the convention stands in for it.
+        let mut answers: FuturesUnordered<_> =
+            unknown.map(|kind| async move { (kind, Resource::find(api, kind).await) }).collect();
+        while let Some((kind, answer)) = answers.next().await {
+            self.0.extend(answer.ok().flatten().map(|resource| (kind.clone(), resource)));
         }
     }
 

@@ -14,7 +14,7 @@ use crate::cluster::{Cache, Published};
 use crate::engine::GivenObjects;
 use crate::source::{Snapshot, compile};
 
-/// How long a start waits for a source that neither loads nor fails, before it turns to the last good revision.
+/// How long a start waits for a source that does not answer, before it turns to the last good revision.
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -88,10 +88,10 @@ impl Revisions {
             tokio::select! {
                 biased;
                 () = async { drop(published.wait_for(Option::is_some).await) } => {}
-                () = self.fall_back() => {}
+                () = self.fall_back(&source) => {}
             }
         };
-        tokio::join!(self.follow_source(source), first_revision);
+        tokio::join!(self.follow_source(source.clone()), first_revision);
     }
 
     async fn follow_source(&self, mut source: watch::Receiver<Parts>) {
@@ -134,8 +134,12 @@ impl Revisions {
     }
 
     /// Serves the saved revision, if the source gives none at the start.
-    async fn fall_back(&self) {
-        let _ = tokio::time::timeout(PATIENCE, self.failed.notified()).await;
+    async fn fall_back(&self, source: &watch::Receiver<Parts>) {
+        let has_failed = tokio::time::timeout(PATIENCE, self.failed.notified()).await.is_ok();
+        // If it is only the lookups that take long, those of the saved revision would list the same objects again.
+        if !has_failed && source.borrow().whole().is_some() {
+            self.failed.notified().await;
+        }
         let mut reported = String::new();
         let mut warn = |error: String| {
             if error != reported {

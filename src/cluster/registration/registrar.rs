@@ -19,6 +19,8 @@ use crate::kind::Kind;
 const INTERVAL: Duration = Duration::from_secs(2);
 /// The ConfigMap can be large, so it is read less often.
 const LAST_GOOD_INTERVAL: Duration = Duration::from_secs(60);
+/// How often to ask again for kinds that are not installed. Meanwhile they are registered by convention.
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 const RELEASE_TIME: Duration = Duration::from_secs(2);
 const PAUSED: [&str; 3] = ["metadata", "annotations", "usher.dev/paused"];
 
@@ -83,6 +85,7 @@ struct Planned {
     kinds: BTreeSet<Kind>,
     resources: Resources,
     plan: Option<Arc<Plan>>,
+    discovered_at: Option<Instant>,
     saved_at: Option<Instant>,
 }
 
@@ -139,11 +142,22 @@ impl Writer {
             let scopes: Arc<[Scope]> = published.policies.scopes().into();
             let kinds = scopes.iter().map(|scope| scope.kind.clone()).collect();
             let resources = earlier.map(|earlier| earlier.resources).unwrap_or_default();
-            Planned { revision: published.revision.clone(), scopes, kinds, resources, plan: None, saved_at: None }
+            Planned {
+                revision: published.revision.clone(),
+                scopes,
+                kinds,
+                resources,
+                plan: None,
+                discovered_at: None,
+                saved_at: None,
+            }
         });
         let mut resources = planned.resources.clone();
-        // The Lease must not lapse over a group that does not answer.
-        let _ = tokio::time::timeout(INTERVAL, resources.discover(&self.api, &planned.kinds)).await;
+        if planned.discovered_at.is_none_or(|discovered_at| discovered_at.elapsed() > DISCOVERY_INTERVAL) {
+            // The Lease must not lapse over a group that does not answer.
+            let _ = tokio::time::timeout(INTERVAL, resources.discover(&self.api, &planned.kinds)).await;
+            planned.discovered_at = Some(Instant::now());
+        }
         if let Some(plan) = planned.plan.clone().filter(|_| resources == planned.resources) {
             return Ok(plan);
         }
