@@ -96,6 +96,18 @@ impl<T> Settling<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnostic::SourceFile;
+
+    #[test]
+    fn git_and_folders_make_one_revision_only_when_both_have_loaded() {
+        let part = |name: &str| {
+            Some(Ok(Snapshot { revision: name.into(), files: vec![SourceFile::new(name, String::new())] }))
+        };
+        let whole = Parts(vec![part("commit"), part("a")]).whole().unwrap().unwrap();
+        assert_eq!((&*whole.revision, &*whole.files[0].path, &*whole.files[1].path), ("commit+a", "a", "commit"));
+        assert!(Parts(vec![None, part("a")]).whole().is_none());
+        assert_eq!(Parts(vec![None, Some(Err("broken".into()))]).whole().unwrap().err().unwrap(), "broken");
+    }
 
     #[test]
     fn only_a_state_that_lasts_is_passed_on() {

@@ -10,6 +10,7 @@ mod docs;
 mod files;
 mod gatekeeper;
 mod git;
+mod manifests;
 mod reload;
 mod server;
 mod suites;
