@@ -62,7 +62,11 @@ fn constraints_refuse_admit_and_warn() {
     cluster.api.create_pod("shop", &pod("bare")).fails_with("owners (policies/owners.yaml:4): add the label team");
     cluster.api.create_pod("shop", &labelled("db", json!({"team": "a", "protected": "yes"}))).ok();
     let warned = cluster.api.create_pod("lab", &pod("bare"));
-    assert!(warned.is_success() && warned.warnings().concat().contains("add the label purpose"), "{:?}", warned.warnings());
+    assert!(
+        warned.is_success() && warned.warnings().concat().contains("add the label purpose"),
+        "{:?}",
+        warned.warnings()
+    );
 
     let audit = dir.usher(&["audit", "--kubeconfig"]).arg(&cluster.kubeconfig);
     audit.run().exits(1).says("shop/old").says("add the label team");
@@ -70,7 +74,9 @@ fn constraints_refuse_admit_and_warn() {
     cluster.api.delete("/api/v1/namespaces/shop/pods/db").fails_with("Pod db is protected in live");
     cluster.api.delete("/api/v1/namespaces/shop/pods/old").ok();
     cluster.api.patch("/api/v1/namespaces/shop/pods/old", &json!({"metadata": {"finalizers": null}})).ok();
-    eventually("the pod that is older than its constraint is gone", || !cluster.api.has("/api/v1/namespaces/shop/pods/old"));
+    eventually("the pod that is older than its constraint is gone", || {
+        !cluster.api.has("/api/v1/namespaces/shop/pods/old")
+    });
 
     let host = |name| json!({"metadata": {"name": name}, "data": {"host": "a.example.com"}});
     cluster.api.post("/api/v1/namespaces/shop/configmaps", &host("first")).ok();
@@ -88,9 +94,13 @@ fn mutators_change_new_pods_and_wedge_none() {
     let _server = cluster.serve(dir.usher(&["serve"]));
     let kubectl = |args: &[&str]| cluster.kubectl(args).args(["-n", "shop"]).cwd(dir.path()).ok();
 
-    kubectl(&["create", "-f", "new.json", "--dry-run=server"]).says("disks (policies/mutators.yaml:4): set spec.nodeSelector.disk");
+    kubectl(&["create", "-f", "new.json", "--dry-run=server"])
+        .says("disks (policies/mutators.yaml:4): set spec.nodeSelector.disk");
     let mut new = cluster.api.create_pod("shop", &pod("new")).ok();
-    assert_eq!(json!([new["spec"]["nodeSelector"], new["metadata"]["labels"]["home"]]), json!([{"disk": "ssd"}, "shop"]));
+    assert_eq!(
+        json!([new["spec"]["nodeSelector"], new["metadata"]["labels"]["home"]]),
+        json!([{"disk": "ssd"}, "shop"])
+    );
 
     // Gatekeeper would add the selector here, and the API server would refuse the update.
     let old = cluster.api.patch("/api/v1/namespaces/shop/pods/old", &json!({"metadata": {"labels": {"a": "b"}}})).ok();

@@ -33,7 +33,7 @@ fn policy(name: &str, kind: &str, body: &str) -> String {
 
 fn placed_in(pool: &str) -> String {
     let steps = format!("[{{nodeSelector: {{pool: {pool}}}}}, {{tolerations: [{{key: pool, value: {pool}}}]}}]");
-    policy("shop-pool", "Pod", &format!("mutate: {steps}"))
+    policy("shop-pool", "Pod", &format!("mutate: {steps}\n  priority: 10"))
 }
 
 fn column(entries: &Value, pointer: &str) -> Vec<String> {

@@ -15,21 +15,11 @@ use super::audit::survey::{Objects, SurveyArgs};
 use super::inputs::{ClusterArgs, PolicyArgs, parse_time};
 use super::{Outcome, output};
 use crate::cluster::Live;
-use crate::engine::{Context, PolicySet};
+use crate::engine::{Context, PolicySet, WORKLOADS};
 use crate::kind::Kind;
 use crate::manifest;
 use crate::source::{self, Snapshot};
 use crate::text::printable;
-
-/// The workloads whose pods are all alike, so that the template stands for them.
-const UNIFORM_WORKLOADS: [Kind; 6] = [
-    Kind::fixed("apps", "Deployment"),
-    Kind::fixed("apps", "ReplicaSet"),
-    Kind::fixed("apps", "DaemonSet"),
-    Kind::fixed("batch", "CronJob"),
-    Kind::fixed("batch", "Job"),
-    Kind::fixed("", "ReplicationController"),
-];
 
 #[derive(clap::Args)]
 #[command(
@@ -114,14 +104,15 @@ fn kinds(revisions: [&PolicySet; 2]) -> Vec<Kind> {
     let mut kinds: Vec<Kind> = revisions.into_iter().flat_map(PolicySet::judged_kinds).collect();
     kinds.retain(|kind| !kind.matches(&Kind::BINDING));
     if kinds.iter().any(|kind| kind.matches(&Kind::POD)) {
-        kinds.extend(UNIFORM_WORKLOADS.into_iter().chain([Kind::fixed("apps", "StatefulSet")]));
+        kinds.extend(WORKLOADS);
     }
     kinds
 }
 
-/// A stored pod already has the old revision's changes, and its owner's template does not.
+/// A stored pod already has the old revision's changes, and its owner's template does not. Only a StatefulSet's
+/// pods differ from each other, so that its template cannot stand for them.
 fn has_uniform_owner(subject: &Subject) -> bool {
     let owner = subject.controller().map(Kind::of);
-    owner.is_some_and(|owner| UNIFORM_WORKLOADS.iter().any(|kind| kind.matches(&owner)))
+    owner.is_some_and(|owner| owner.name != "StatefulSet" && WORKLOADS.iter().any(|kind| kind.matches(&owner)))
         && (subject.is_pod() || subject.kind.is("apps", "ReplicaSet"))
 }

@@ -25,9 +25,18 @@ pub const UNREPEATABLE: [&str; 3] = ["rand.intn", "time.now_ns", "uuid.rfc4122"]
 pub const CLUSTER_READS: [&str; 3] = ["cluster.get", "cluster.list", operators::INVENTORY];
 
 fn own() -> impl Iterator<Item = &'static Builtin> {
-    [collections::ALL, encoding::ALL, format::ALL, network::ALL, numbers::ALL, operators::ALL, patterns::ALL, strings::ALL]
-        .into_iter()
-        .flatten()
+    [
+        collections::ALL,
+        encoding::ALL,
+        format::ALL,
+        network::ALL,
+        numbers::ALL,
+        operators::ALL,
+        patterns::ALL,
+        strings::ALL,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// The names that policies can call.

@@ -197,7 +197,11 @@ impl<'a> Lowerer<'a> {
             let keys: String = keys.iter().map(|key| format!("[{key}]")).collect();
             format!("{}{keys}{arguments} {output}", symbol.name())
         });
-        let mut text = if body.is_empty() && checks.is_empty() && others.is_empty() { head } else { format!("{head} if {}", checked(&body)) };
+        let mut text = if body.is_empty() && checks.is_empty() && others.is_empty() {
+            head
+        } else {
+            format!("{head} if {}", checked(&body))
+        };
         for other in others {
             let value = other.assign.as_ref().map(|assign| &assign.value);
             let (value, body) = self.body(&other.query.stmts, |this| this.output(value));

@@ -1,7 +1,9 @@
 use super::*;
 
 fn constraint(spec: &str) -> String {
-    format!("apiVersion: constraints.gatekeeper.sh/v1beta1\nkind: NeedsLabels\nmetadata: {{name: owners}}\nspec: {spec}\n")
+    format!(
+        "apiVersion: constraints.gatekeeper.sh/v1beta1\nkind: NeedsLabels\nmetadata: {{name: owners}}\nspec: {spec}\n"
+    )
 }
 
 fn with_constraint(spec: &str) -> Scratch {
@@ -42,7 +44,8 @@ fn every_match_field_selects_as_in_gatekeeper() {
         let dir = with_constraint(&format!("{{match: {{{condition}}}}}"));
         dir.write("cluster/shop.json", namespace("shop", json!({})).to_string());
         dir.write("cluster/lab.json", namespace("lab", json!({"tier": "test"})).to_string());
-        let is_refused = |object| messages(&evaluate(&dir, object, &["--resources", "cluster"])) == ["add the label team"];
+        let is_refused =
+            |object| messages(&evaluate(&dir, object, &["--resources", "cluster"])) == ["add the label team"];
         assert_eq!(objects.each_ref().map(is_refused), expected, "{condition}");
     }
 }
@@ -56,7 +59,9 @@ fn a_missing_namespace_is_an_error() {
 #[test]
 fn actions_deny_warn_or_only_record() {
     let scoped = |point| {
-        format!("scoped, scopedEnforcementActions: [{{action: deny, enforcementPoints: [{{name: {point}.gatekeeper.sh}}]}}]")
+        format!(
+            "scoped, scopedEnforcementActions: [{{action: deny, enforcementPoints: [{{name: {point}.gatekeeper.sh}}]}}]"
+        )
     };
     for (action, is_allowed, warnings) in [
         ("deny".into(), false, 0),
@@ -130,7 +135,8 @@ fn what_cannot_run_is_refused_at_load() {
              crd: {{spec: {{names: {{kind: T}}}}}}\n  targets:\n    - target: admission.k8s.gatekeeper.sh\n      {target}"
         )
     };
-    let rego = |body| template(&format!("rego: |\n        package t\n        violation[{{\"msg\": \"no\"}}] {{ {body} }}"));
+    let rego =
+        |body| template(&format!("rego: |\n        package t\n        violation[{{\"msg\": \"no\"}}] {{ {body} }}"));
     for (document, reason) in [
         (template("code: [{engine: K8sNativeValidation, source: {}}]"), "only CEL is not supported"),
         (template("rego: package t"), "no rule `violation`"),

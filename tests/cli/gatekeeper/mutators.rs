@@ -35,22 +35,57 @@ fn each_mutator_writes_what_gatekeeper_would_and_only_once() {
     let set = |operation, values| json!({"operation": operation, "values": {"fromList": values}});
     for (kind, location, parameters, expected) in [
         ("Assign", "spec.a.b", value(1), vec![("/spec/a", json!({"b": 1}))]),
-        ("Assign", images, value("x"), vec![("/spec/containers/0/image", json!("x")), ("/spec/containers/1/image", json!("x"))]),
+        (
+            "Assign",
+            images,
+            value("x"),
+            vec![("/spec/containers/0/image", json!("x")), ("/spec/containers/1/image", json!("x"))],
+        ),
         ("Assign", "spec.initContainers[name: *].image", value("x"), vec![]),
-        ("Assign", "spec.containers[name: side]", value(sidecar.clone()), vec![("/spec/containers/2", sidecar.clone())]),
+        (
+            "Assign",
+            "spec.containers[name: side]",
+            value(sidecar.clone()),
+            vec![("/spec/containers/2", sidecar.clone())],
+        ),
         ("Assign", "spec.containers[name: 'side'].image", value("side"), vec![("/spec/containers/2", sidecar.clone())]),
-        ("Assign", "spec.containers[name: *].ports[containerPort: 80].name", tested("spec.containers[name: *].ports[containerPort: 80]", "MustExist"),
-            vec![("/spec/containers/0/ports/0/name", json!("x"))]),
+        (
+            "Assign",
+            "spec.containers[name: *].ports[containerPort: 80].name",
+            tested("spec.containers[name: *].ports[containerPort: 80]", "MustExist"),
+            vec![("/spec/containers/0/ports/0/name", json!("x"))],
+        ),
         ("Assign", images, tested(images, "MustNotExist"), vec![]),
         ("Assign", "spec.a.b", tested("spec.a", "MustExist"), vec![]),
-        ("Assign", "spec.subdomain", json!({"assign": {"fromMetadata": {"field": "namespace"}}}), vec![("/spec/subdomain", json!("shop"))]),
+        (
+            "Assign",
+            "spec.subdomain",
+            json!({"assign": {"fromMetadata": {"field": "namespace"}}}),
+            vec![("/spec/subdomain", json!("shop"))],
+        ),
         ("AssignMetadata", "metadata.labels.app", value("other"), vec![]),
-        ("AssignMetadata", r#"metadata.labels."a.b/c""#, json!({"assign": {"fromMetadata": {"field": "name"}}}),
-            vec![("/metadata/labels/a.b~1c", json!("web"))]),
+        (
+            "AssignMetadata",
+            r#"metadata.labels."a.b/c""#,
+            json!({"assign": {"fromMetadata": {"field": "name"}}}),
+            vec![("/metadata/labels/a.b~1c", json!("web"))],
+        ),
         ("ModifySet", args, set("merge", json!(["-b", "-c"])), vec![("/spec/containers/0/args/2", json!("-c"))]),
-        ("ModifySet", "spec.containers[name: *].args", set("prune", json!(["-a"])), vec![("/spec/containers/0/args", json!(["-b"]))]),
-        ("AssignImage", images, json!({"assignDomain": "m.io", "assignTag": ":2"}),
-            vec![("/spec/containers/0/image", json!("m.io/team/app:2")), ("/spec/containers/1/image", json!("m.io/proxy:2"))]),
+        (
+            "ModifySet",
+            "spec.containers[name: *].args",
+            set("prune", json!(["-a"])),
+            vec![("/spec/containers/0/args", json!(["-b"]))],
+        ),
+        (
+            "AssignImage",
+            images,
+            json!({"assignDomain": "m.io", "assignTag": ":2"}),
+            vec![
+                ("/spec/containers/0/image", json!("m.io/team/app:2")),
+                ("/spec/containers/1/image", json!("m.io/proxy:2")),
+            ],
+        ),
     ] {
         let dir = with_mutators(&[mutator(kind, "one", location, parameters)]);
         let mut wanted = web();
@@ -75,13 +110,17 @@ fn mutators_run_by_name_and_see_each_other() {
         selective,
     ]);
     let result = evaluate(&dir, &web(), &[]);
-    assert_eq!(json!([result["object"]["spec"]["subdomain"], result["object"]["spec"]["hostname"]]), json!(["last", "seen"]));
+    assert_eq!(
+        json!([result["object"]["spec"]["subdomain"], result["object"]["spec"]["hostname"]]),
+        json!(["last", "seen"])
+    );
     assert_eq!(evaluate(&dir, &result["object"], &[])["patch"], json!([]));
 }
 
 #[test]
 fn a_location_of_another_shape_is_that_mutators_error() {
-    let result = evaluate(&with_mutators(&[mutator("Assign", "one", "spec.containers.image", value("x"))]), &web(), &[]);
+    let result =
+        evaluate(&with_mutators(&[mutator("Assign", "one", "spec.containers.image", value("x"))]), &web(), &[]);
     assert_eq!(messages(&result), ["the location expects `image` where the object has a list"]);
 }
 
