@@ -16,7 +16,7 @@ is_placed if input.object.metadata.labels[profile_label]
 # A later zone of the same name is another zone. A manifest has no uid to compare.
 zone := found if {
 	found := cluster.get("k6.io/PrivateLoadZone", input.request.namespace, owner.name)
-	object.get(found.metadata, "uid", owner.uid) == owner.uid
+	count({side.uid | some side in [found.metadata, owner]}) < 2
 }
 
 profile_name := name if {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{KIND, Suite};
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
+use crate::policy::API_VERSION;
 use crate::policy::reader::Reader;
 use crate::source::{MAX_FILE_BYTES, Wanted, walk};
 use crate::yaml::{self, Node};
@@ -58,7 +59,7 @@ impl Tests {
     }
 }
 
-pub fn is_rego(file: &SourceFile) -> bool {
+pub(super) fn is_rego(file: &SourceFile) -> bool {
     file.path.to_ascii_lowercase().ends_with(".rego")
 }
 
@@ -99,8 +100,11 @@ fn has_policies(folder: &Path) -> bool {
             || crate::gatekeeper::owns(version) && !version.starts_with(GATOR_GROUP)
     };
     let found = walk(&[folder.into()], Wanted::Policies, &mut Vec::new());
-    found
-        .iter()
-        .filter_map(|found| found.read(MAX_FILE_BYTES).ok())
-        .any(|file| is_rego(&file) || yaml::parse(&file, &mut Vec::new()).iter().any(is_policy))
+    found.iter().filter_map(|found| found.read(MAX_FILE_BYTES).ok()).any(|file| {
+        // A policy that does not parse is one all the same, and its error is what the user needs to see.
+        let mut faults = Vec::new();
+        is_rego(&file)
+            || yaml::parse(&file, &mut faults).iter().any(is_policy)
+            || !faults.is_empty() && file.text.contains(API_VERSION)
+    })
 }

@@ -3,12 +3,14 @@
 mod expectation;
 mod find;
 mod format;
+mod rego_units;
 mod run;
 
 use std::sync::Arc;
 
-pub use find::{Tests, home_of, is_rego, policies_for};
+pub use find::{Tests, home_of, policies_for};
 pub use format::Suite;
+pub use rego_units::run_rego_tests;
 pub use run::Runner;
 
 use crate::json::Json;

@@ -233,6 +233,8 @@ fn a_path_finds_its_policies() {
         usher(&["test"]).args(args).cwd(dir.join(folder)).ok().says("1 passed, 0 failed");
     }
     dir.usher(&["test", "a", "b"]).ok().says("4 passed, 0 failed");
+    dir.write("a/policies/spot/spot.yaml", POLICY.replace("[Pod]", "[Pod"));
+    dir.usher(&["test", "a/policies/spot/tests"]).run().exits(2).says("a/policies/spot/spot.yaml:7");
 }
 
 #[test]
@@ -250,6 +252,21 @@ fn rego_tests_need_no_policy() {
     let library = "package names\n\nis_short(name) if count(name) < 3\n";
     let dir = Scratch::with(&[("lib/names.rego", library), ("lib/names_test.rego", tests)]);
     dir.usher(&["test", "lib"]).run().exits(1).says("test_long (lib/names_test.rego:5)").says("1 passed, 1 failed");
+}
+
+#[test]
+fn folders_of_template_sources_may_reuse_a_package() {
+    let dir = Scratch::new();
+    for version in ["1", "2"] {
+        dir.write(format!("src/v{version}/src.rego"), format!("package limits\n\nversion := {version}\n"));
+        dir.write(
+            format!("src/v{version}/src_test.rego"),
+            format!("package limits\n\ntest_it if version == {version}\n"),
+        );
+    }
+    dir.usher(&["test", "."]).ok().says("2 passed, 0 failed");
+    dir.write("src/spot.yaml", POLICY);
+    dir.usher(&["test", "."]).run().fails_with("several different values");
 }
 
 #[test]

@@ -62,8 +62,8 @@ spec:
       worker: {replicas: 2, storage: {capacity: 1.5Ti}}
   cluster:
     - {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: standard}}
-    - &version {apiVersion: catalog.xrootd.org/v1alpha1, kind: XrootdVersion, metadata: {name: stable, namespace: default}}
-    - {<<: *version, metadata: {name: old, namespace: default}, spec: {deprecated: true}}
+    - &version {apiVersion: catalog.xrootd.org/v1alpha1, kind: XrootdVersion, metadata: {name: stable}}
+    - {<<: *version, metadata: {name: old}, spec: {deprecated: true}}
   cases:
     - name: a sound cluster passes
       expect: unchanged

@@ -12,7 +12,7 @@ use super::{Outcome, output};
 use crate::policy::Origin;
 use crate::rego::TestOutcome;
 use crate::suite::{self, CaseResult, Report, Runner, Tests};
-use crate::{gatekeeper, rego, source};
+use crate::{gatekeeper, source};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  usher test policies/k6 --filter profile")]
@@ -103,8 +103,7 @@ impl Args {
         }
         let snapshot = source::read_folders(policies)?;
         if !tests.rego.is_empty() {
-            let library: Vec<_> = snapshot.files.iter().filter(|file| suite::is_rego(file)).cloned().collect();
-            results.reports.extend(self.reports(rego::run_tests(&library, &tests.rego, None)?));
+            results.reports.extend(self.reports(suite::run_rego_tests(&snapshot, &tests.rego)?));
         }
         if needs_policies {
             let mut runner = Runner::new(&snapshot, jiff::Timestamp::now())?;

@@ -42,7 +42,9 @@ pub fn old_and_new_operators(cluster: &Cluster) {
 
 /// For some seconds the API server keeps earlier watches open, usher's too, and prunes their events by the old schema.
 fn upgrade_schema(cluster: &Cluster) {
-    let watch = cluster.kubectl(&["get", "--raw", &format!("{}?watch=true", collection(&zone("any")))]).spawn();
+    let watch = cluster
+        .kubectl(&["get", "--raw", &format!("{}?watch=true&resourceVersion=0", collection(&zone("any")))])
+        .spawn();
     eventually("the watch to start", || watch.log().contains("ADDED"));
     cluster.install_crds(&["k6/privateloadzones"]);
     watch.wait();
