@@ -102,7 +102,8 @@ impl Call<'_> {
 
     fn refuse(&self, failure: &Failure) -> Response {
         let review = self.uid.as_ref().map(|uid| {
-            let refusal = Some(Refusal::bad_request(failure.to_string()));
+            let refusal = if failure.status().is_server_error() { Refusal::unavailable } else { Refusal::bad_request };
+            let refusal = Some(refusal(failure.to_string()));
             review::Response { uid, refusal, ..Default::default() }.to_body()
         });
         match review {

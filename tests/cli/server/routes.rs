@@ -73,6 +73,7 @@ fn without_a_revision_it_is_alive_but_unready_and_says_why() {
     let request = review("batch");
     let reply = server.post("/mutate", request.to_string());
     assert_eq!((reply.status, &reply.json()["response"]["uid"]), (503, &request["request"]["uid"]));
+    assert_eq!(reply.json()["response"]["status"]["reason"], "ServiceUnavailable");
     assert_eq!(failures(&server, "no_revision"), 1.0);
 
     dir.copy(folder(&[]).join("policies"), "policies");
