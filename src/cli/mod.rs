@@ -79,6 +79,9 @@ enum Command {
 
 /// Runs the `usher` command with the process's arguments.
 pub fn run() -> ExitCode {
+    // The allocator asks for 2 MiB pages, which would triple the memory of an idle server. Failing to opt out is harmless.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     match dispatch(cli.command) {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,

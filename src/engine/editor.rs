@@ -7,7 +7,7 @@ use std::ops::Bound;
 use super::run::{Failure, failure};
 use super::{Finding, FindingKind};
 use crate::json::{Json, Pointer, Token};
-use crate::policy::{Mode, OnConflict, Origin, Policy, Step};
+use crate::policy::{Mode, OnConflict, Origin, Policy, Segment, Step};
 use crate::scheduling::Toleration;
 
 /// The step that writes.
@@ -66,11 +66,15 @@ pub struct Editor<'a> {
     frozen: &'a [Pointer],
     /// Of this pass. They start anew each time, so that the last pass is what a second review would do.
     pub claims: BTreeMap<Pointer, Claim<'a>>,
+    /// For each list, the entries that a step of this pass has taken out, and lower priorities may not add.
+    banned: BTreeMap<Pointer, Vec<Segment>>,
     /// Violations and warnings of this pass.
     pub notes: Vec<Finding>,
     /// Of all passes. A change that a later write undid is `None`.
     pub changes: Vec<Option<Finding>>,
     writes: BTreeMap<Pointer, Write>,
+    /// Whether something was replaced or removed, rather than only added.
+    has_undone: bool,
 }
 
 impl<'a> Editor<'a> {
@@ -81,15 +85,29 @@ impl<'a> Editor<'a> {
             received: received.clone(),
             frozen,
             claims,
+            banned: BTreeMap::new(),
             notes: Vec::new(),
             changes: Vec::new(),
             writes,
+            has_undone: false,
         }
     }
 
     pub fn start_pass(&mut self) {
         self.claims.clear();
+        self.banned.clear();
         self.notes.clear();
+    }
+
+    /// Takes the object as it is now for the one received, as a second review would, if that can make a difference:
+    /// a conflict may have gone with a value that was taken away.
+    pub fn start_second_review(&mut self) -> bool {
+        let is_needed = std::mem::take(&mut self.has_undone) && self.received != self.object;
+        if is_needed {
+            self.received = self.object.clone();
+            self.writes.clear();
+        }
+        is_needed
     }
 
     pub fn has_frozen_parts(&self) -> bool {
@@ -157,6 +175,7 @@ impl<'a> Editor<'a> {
             } else {
                 format!("set {field} to {}", target.brief())
             };
+            self.has_undone |= !current.is_null();
             self.put(&field, target.clone())?;
             let write = Write { rank: by.rank, value: target, change: self.changes.len() };
             self.changes.push((!is_restored).then(|| by.finding(FindingKind::Change, message)));
@@ -188,6 +207,7 @@ impl<'a> Editor<'a> {
         if is_claimed || self.is_barred(list) || self.entries(list)? == entries {
             return Ok(false);
         }
+        self.has_undone |= entries.len() < self.entries(list)?.len();
         self.put(list, entries.into())?;
         self.changes.push(message.map(|message| by.finding(FindingKind::Change, message)));
         Ok(true)
@@ -200,8 +220,15 @@ impl<'a> Editor<'a> {
         entry: Json,
         message: Option<String>,
     ) -> Result<bool, Failure> {
+        if self.banned.get(list).is_some_and(|banned| banned.iter().any(|which| which.selects(&entry))) {
+            return Ok(false);
+        }
         let entries = self.entries(list)?.iter().cloned().chain([entry]).collect();
         self.amend(by, list, entries, message)
+    }
+
+    pub fn ban(&mut self, list: Pointer, entries: &Segment) {
+        self.banned.entry(list).or_default().push(entries.clone());
     }
 
     /// The entries of a list, which may be missing but nothing else.
@@ -228,6 +255,7 @@ impl<'a> Editor<'a> {
                 _ => {}
             }
         }
+        self.has_undone |= self.object != object;
         self.object = object;
     }
 

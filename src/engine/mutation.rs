@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::editor::{Author, Claim, Editor};
+use super::matching::labels;
 use super::run::{Failure, Run, Viewpoint, failure};
 use super::verbs::{Work, reach_of};
 use super::{Event, Finding, FindingKind, Phase, Report};
@@ -82,29 +83,45 @@ impl<'a> Attempt<'a, '_> {
     /// Returns the policies that failed. A failure counts only once the object has settled, since a later policy
     /// may yet add what an earlier one misses.
     fn settle(&mut self) -> Vec<Failed> {
-        let mut changes_before = 0;
-        for _ in 0..=MAX_PASSES {
-            let before = self.editor.object.clone();
-            changes_before = self.editor.changes.len();
+        let (received, mut earlier_notes) = (self.editor.received.clone(), Vec::new());
+        let mut changing_passes = 0;
+        loop {
+            let (before, changes_before) = (self.editor.object.clone(), self.editor.changes.len());
             let (failed, must_stop) = self.pass();
-            if must_stop || self.editor.object == before {
-                self.editor.changes.truncate(changes_before);
+            if !must_stop && self.editor.object != before {
+                changing_passes += 1;
+                if changing_passes > MAX_PASSES {
+                    return self.unsettled(received, changes_before);
+                }
+                continue;
+            }
+            self.editor.changes.truncate(changes_before);
+            earlier_notes.append(&mut self.editor.notes);
+            if !failed.is_empty() || !self.editor.start_second_review() {
+                self.editor.notes = earlier_notes;
                 return failed;
             }
         }
-        self.unsettled(changes_before)
     }
 
     fn pass(&mut self) -> (Vec<Failed>, bool) {
         self.editor.start_pass();
         let run = self.run;
         let mut failed = Vec::new();
-        for (position, policy) in run.candidates(&self.editor.object, Phase::Mutate) {
+        let mut candidates = run.candidates(&self.editor.object, Phase::Mutate).peekable();
+        while let Some((position, policy)) = candidates.next() {
             let mode = run.mode_of(policy);
             if (mode != Mode::Enforce && mode != self.mode) || self.left_out.contains_key(&position) {
                 continue;
             }
-            if let Err((origin, failure)) = self.run_policy(position, policy) {
+            let labels_before = labels(&self.editor.object).clone();
+            let outcome = self.run_policy(position, policy);
+            if *labels(&self.editor.object) != labels_before {
+                // The policies still to come in this pass are looked up by the labels that they will see.
+                candidates = run.candidates(&self.editor.object, Phase::Mutate).peekable();
+                while candidates.next_if(|(next, _)| *next <= position).is_some() {}
+            }
+            if let Err((origin, failure)) = outcome {
                 // Another pass would only run into the limit again.
                 let is_final = failure.cause == Cause::Limit;
                 let error = (position, run.error(policy, origin, failure));
@@ -193,7 +210,7 @@ impl<'a> Attempt<'a, '_> {
     }
 
     /// Fails the policies whose steps still changed something in the last pass.
-    fn unsettled(&mut self, changes_before: usize) -> Vec<Failed> {
+    fn unsettled(&mut self, received: Json, changes_before: usize) -> Vec<Failed> {
         let run = self.run;
         let mut restless: Vec<_> =
             self.editor.changes.iter().skip(changes_before).flatten().map(|change| change.origin.clone()).collect();
@@ -210,7 +227,7 @@ impl<'a> Attempt<'a, '_> {
             .collect();
         if failed.is_empty() {
             // Only the extension's mutators are restless, and they cannot be left out one by one.
-            self.editor.object = self.editor.received.clone();
+            self.editor.object = received;
             self.editor.changes.clear();
             let error =
                 |origin| Finding { kind: FindingKind::Error, mode: Mode::Enforce, origin, message: message.clone() };

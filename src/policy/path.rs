@@ -19,6 +19,16 @@ pub enum Segment {
     },
 }
 
+impl Segment {
+    /// Whether it stands for this entry of a list, wherever that is.
+    pub fn selects(&self, entry: &Json) -> bool {
+        match self {
+            Self::Keyed { key, value } => has(entry, key, value),
+            other => *other == Self::Every,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Path(pub Vec<Segment>);
 
@@ -114,11 +124,12 @@ fn locate(segments: &[Segment], object: &Json, base: &Pointer) -> Vec<Pointer> {
                 found.push(parent.key(key.clone()));
                 continue;
             }
-            let entries = parent.read(object).items().iter().enumerate().filter(|(position, entry)| match segment {
-                Segment::Index(index) => position == index,
-                Segment::Keyed { key, value } => has(entry, key, value),
-                Segment::Every | Segment::Key(_) => true,
-            });
+            let entries = parent
+                .read(object)
+                .items()
+                .iter()
+                .enumerate()
+                .filter(|(position, entry)| *segment == Segment::Index(*position) || segment.selects(entry));
             found.extend(entries.map(|(position, _)| parent.index(position)));
         }
         found

@@ -43,6 +43,13 @@ fn a_step_that_changes_nothing_still_claims_its_field() {
 }
 
 #[test]
+fn a_removed_entry_is_not_added_again_by_a_lower_priority() {
+    world(&["priority: 1, mutate: [remove: 'spec.tolerations[key=a]']", "mutate: [tolerations: [{key: a}, {key: b}]]"])
+        .create(&pod("tolerations: [{key: a}]"))
+        .has("spec.tolerations", "[{key: b}]");
+}
+
+#[test]
 fn a_parent_is_written_around_claimed_parts() {
     world(&[
         "priority: 1, mutate: [nodeSelector: {disk: ssd}]",

@@ -7,7 +7,7 @@ use super::Work;
 use crate::engine::editor::Wish;
 use crate::engine::run::{Failure, failure};
 use crate::json::{Json, PatchOperation, Pointer, Token, View, diff};
-use crate::policy::{OnConflict, Path};
+use crate::policy::{OnConflict, Path, Segment};
 
 impl Work<'_, '_> {
     pub(super) fn set(&mut self, path: &Path, value: &Json) -> Result<(), Failure> {
@@ -31,10 +31,15 @@ impl Work<'_, '_> {
     pub(super) fn remove(&mut self, path: &Path) -> Result<(), Failure> {
         // From the back, so that the positions of the entries still to go hold.
         for field in path.locate(&self.editor.object, &self.base).into_iter().rev() {
-            if self.by.step.on_conflict == OnConflict::Deny {
+            if self.by.step.on_conflict == OnConflict::Deny && self.editor.as_received(&field).is_some() {
                 self.editor.assign(self.by, field, Json::NULL)?;
             } else {
                 self.force(PatchOperation::Remove(field))?;
+            }
+        }
+        if let Some((entries @ (Segment::Keyed { .. } | Segment::Every), list)) = path.0.split_last() {
+            for list in Path(list.to_vec()).locate(&self.editor.object, &self.base) {
+                self.editor.ban(list, entries);
             }
         }
         Ok(())
@@ -104,7 +109,7 @@ impl Work<'_, '_> {
         // The step claims the fields that it names, also where they were as it wants them.
         for operation in operations.iter().filter(|operation| !matches!(operation, Operation::Test(_))) {
             let path = Path::from_rfc6901(operation.path().as_str());
-            let is_field = matches!(path.0.last(), Some(crate::policy::Segment::Key(_)));
+            let is_field = matches!(path.0.last(), Some(Segment::Key(_)));
             for field in path.locate(&self.editor.object, &base).into_iter().filter(|_| is_field) {
                 self.editor.claim_as_it_is(self.by, field);
             }
