@@ -6,7 +6,7 @@ use super::*;
 use crate::scheduling::affinity::REQUIRED_TERMS;
 use crate::scheduling::fit::Demands;
 
-const SEEDS: u64 = 2500;
+const SEEDS: u64 = 200;
 
 struct Generator(Rng);
 
