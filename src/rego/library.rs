@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::code::Problem;
 use super::lower::{self, Dialect, Lowered, Lowerer};
 use super::program::{self, Program};
-use super::symbols::{Path, Scope, Symbols};
+use super::symbols::{Path, Scope, Symbol, Symbols};
 use super::{Code, Expression, syntax};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 
@@ -28,6 +28,8 @@ pub(super) struct Rules {
     pub symbols: Symbols,
     /// By the ids of the symbols.
     pub lowered: Vec<Lowered>,
+    /// Each symbol after those that it uses. Recursive ones are missing.
+    pub bottom_up: Vec<Symbol>,
 }
 
 impl Library {
@@ -71,7 +73,8 @@ impl Library {
             lowerer.module(&mut lowered);
             problems.extend(lowerer.problems.into_iter().map(|problem| code.diagnostic(problem)));
         }
-        let rules = Rules { codes, packages, symbols, lowered };
+        let bottom_up = bottom_up(&symbols, &lowered).unwrap_or_default();
+        let rules = Rules { codes, packages, symbols, lowered, bottom_up };
         if problems.len() == known_problems && !rules.lowered.is_empty() {
             problems.extend(rules.recursion().or_else(|| rules.unschedulable()));
         }
@@ -109,6 +112,25 @@ impl Library {
     }
 }
 
+fn bottom_up(symbols: &Symbols, lowered: &[Lowered]) -> Option<Vec<Symbol>> {
+    let mut users = vec![Vec::new(); lowered.len()];
+    let mut waiting: Vec<usize> = lowered.iter().map(|rule| rule.uses.rules.len()).collect();
+    let (mut ready, mut order) = (Vec::new(), Vec::new());
+    for ((_, symbol), rule) in symbols.under(&[]).zip(lowered) {
+        rule.uses.rules.iter().try_for_each(|used| users.get_mut(*used).map(|users| users.push(symbol)))?;
+        ready.extend(rule.uses.rules.is_empty().then_some(symbol));
+    }
+    while let Some(symbol) = ready.pop() {
+        order.push(symbol);
+        for &user in users.get(symbol.id)? {
+            let count = waiting.get_mut(user.id)?;
+            *count -= 1;
+            ready.extend((*count == 0).then_some(user));
+        }
+    }
+    Some(order)
+}
+
 impl Rules {
     /// The index of the code in which a symbol is first defined, and the offset there.
     pub fn definition(&self, id: usize) -> Option<(usize, usize)> {
@@ -117,22 +139,10 @@ impl Rules {
     }
 
     fn recursion(&self) -> Option<Diagnostic> {
-        let mut users = vec![Vec::new(); self.lowered.len()];
-        let mut waiting: Vec<usize> = self.lowered.iter().map(|rule| rule.uses.rules.len()).collect();
-        for (id, rule) in self.lowered.iter().enumerate() {
-            rule.uses.rules.iter().try_for_each(|used| users.get_mut(*used).map(|users| users.push(id)))?;
-        }
-        let mut settled: Vec<usize> = (0..waiting.len()).filter(|id| waiting.get(*id) == Some(&0)).collect();
-        while let Some(id) = settled.pop() {
-            for &user in users.get(id)? {
-                let count = waiting.get_mut(user)?;
-                *count -= 1;
-                settled.extend((*count == 0).then_some(user));
-            }
-        }
+        let settled: BTreeSet<usize> = self.bottom_up.iter().map(|symbol| symbol.id).collect();
         // Whatever is still waiting waits for another such rule, so following those ends inside a cycle.
-        let is_waiting = |id: &usize| waiting.get(*id).is_some_and(|count| *count > 0);
-        let (mut id, mut seen) = ((0..waiting.len()).find(is_waiting)?, BTreeSet::new());
+        let is_waiting = |id: &usize| !settled.contains(id);
+        let (mut id, mut seen) = ((0..self.lowered.len()).find(is_waiting)?, BTreeSet::new());
         while seen.insert(id) {
             id = self.lowered.get(id)?.uses.rules.iter().copied().find(is_waiting)?;
         }

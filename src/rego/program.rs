@@ -15,6 +15,9 @@ use super::{Cluster, Error, Session, builtins, limits, syntax, value};
 use crate::json::Json;
 
 const ENTRY: &str = "data.lowered.solutions";
+/// The same value, after evaluating every rule that it may need, each after those that it uses.
+const ENTRY_BOTTOM_UP: &str = "data.lowered.bottom_up";
+const TOO_DEEP: &str = "rules and functions call each other too deeply";
 const STEPS_BETWEEN_CLOCK_READS: NonZeroU32 = NonZeroU32::MIN.saturating_add(31);
 
 pub struct Program {
@@ -55,16 +58,25 @@ impl Program {
         }
         engine.set_execution_timer_config(ExecutionTimerConfig { limit, check_interval: STEPS_BETWEEN_CLOCK_READS });
         limits::run(limit, cluster, || {
-            let result = catch_unwind(AssertUnwindSafe(|| engine.eval_rule(ENTRY.into())));
-            let found = result.map_err(|_| Error::policy("the Rego interpreter failed"))?;
-            let found = found.map_err(|error| self.explain(&error))?;
+            let evaluate = |engine: &mut Engine, entry: &str| {
+                let result = catch_unwind(AssertUnwindSafe(|| engine.eval_rule(entry.into())));
+                result.map_err(|_| Error::policy("the Rego interpreter failed"))?.map_err(|error| self.explain(&error))
+            };
+            // regorus follows a chain of only about ten rules, but remembers those that it has evaluated.
+            let found = match evaluate(engine, ENTRY) {
+                Err(error) if error.message.ends_with(TOO_DEEP) => evaluate(&mut engine.clone(), ENTRY_BOTTOM_UP),
+                result => result,
+            }?;
             Ok(limits::size(&found).map(|_| distinct(&found)).unwrap_or_default())
         })
     }
 
     fn text(&self) -> String {
         let rules = self.uses.rules.iter().filter_map(|id| self.rules.lowered.get(*id));
-        module(rules.map(|rule| rule.text.as_str()), &self.query)
+        let needed = self.rules.bottom_up.iter().filter(|rule| rule.arity.is_none() && self.uses.rules.contains(&rule.id));
+        let steps: String = needed.map(|rule| format!("[0 | {}];\n", rule.name())).collect();
+        let bottom_up = format!("bottom_up := value if {{\n{steps}value := solutions\n}}\n");
+        module(rules.map(|rule| rule.text.as_str()).chain([bottom_up.as_str()]), &self.query)
     }
 
     fn build(&self) -> Result<Engine, Error> {
@@ -115,7 +127,7 @@ pub fn blame(error: &anyhow::Error, text: &str) -> (Option<usize>, Problem) {
     let message = if says(&["multiple outputs", "rule conflicts", "generated multiple times"]) {
         "a rule, a function or a key has several different values".into()
     } else if says(&["evaluation nesting"]) {
-        "rules and functions call each other too deeply".into()
+        TOO_DEEP.into()
     } else {
         lower::with_written_names(message.split(" (path ").next().unwrap_or_default())
     };

@@ -15,6 +15,8 @@ pub struct Symbol {
     pub id: usize,
     /// `None` for a rule.
     pub arity: Option<usize>,
+    /// Whether it is `a` of both `a[key]` and `a.b`.
+    pub has_named_parts: bool,
 }
 
 impl Symbol {
@@ -85,8 +87,11 @@ impl Symbols {
         }
         // In this order `a[key]` comes before `a.b`, which is then a part of it.
         for (path, arity) in arities {
-            if symbols.containing(&path).is_none() {
-                symbols.by_path.insert(path, Symbol { id: symbols.by_path.len(), arity });
+            let whole = symbols.containing(&path).and_then(|(_, length)| path.get(..length));
+            if let Some(whole) = whole.and_then(|whole| symbols.by_path.get_mut(whole)) {
+                whole.has_named_parts = true;
+            } else {
+                symbols.by_path.insert(path, Symbol { id: symbols.by_path.len(), arity, has_named_parts: false });
             }
         }
         symbols

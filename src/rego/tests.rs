@@ -129,6 +129,33 @@ fn deep_input_is_an_error_only_where_it_can_be_reached() {
 }
 
 #[test]
+fn a_long_chain_of_rules_is_followed() {
+    let chain: String = (1..=200).map(|n| format!("r{n} := r{} + 1\n", n - 1)).collect();
+    assert_eq!(evaluate(&format!("r0 := 0\n{chain}"), "data.lib.r200").unwrap(), "200");
+}
+
+#[test]
+fn damaged_code_never_panics() {
+    let module = include_str!("../../tests/data/rego/language.rego").replace("import data.helpers as h", "");
+    let rules: Vec<&str> = module.split("\n\n").collect();
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut compiled = 0;
+    for _ in 0..1_500 {
+        let mut pieces: Vec<&str> = rules[random.usize(..rules.len())].split_inclusive([' ', '[', '(', ',']).collect();
+        let donor: Vec<&str> = rules[random.usize(..rules.len())].split_inclusive(' ').collect();
+        let at = random.usize(..pieces.len());
+        pieces[at] = ["", "é ", "_ ", donor[random.usize(..donor.len())]][random.usize(..4)];
+        let module = format!("spec := input.object.spec\nxs := [1, 2]\n{}", pieces.concat());
+        if let Ok(expression) = compile(&module, "data.lib") {
+            let result = expression.evaluate(&Json::parse(INPUT).unwrap(), None, &session());
+            assert!(!result.is_err_and(|error| error.message.contains("interpreter failed")), "{module}");
+            compiled += 1;
+        }
+    }
+    assert!(compiled > 50, "{compiled}");
+}
+
+#[test]
 fn a_session_sees_changes_to_the_input() {
     let (expression, session) = (compile("", "input.object.metadata").unwrap(), session());
     let mut input = Json::parse(INPUT).unwrap();

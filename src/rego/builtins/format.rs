@@ -106,6 +106,7 @@ impl Argument {
             (Self::Text(text), 'q') => (None, quoted(text)),
             (Self::Text(text), 'x' | 'X') => (None, hex(text.as_bytes())),
             (Self::Integer(number), 'd' | 'v') => (Some(*number < 0), number.unsigned_abs().to_string()),
+            (Self::Integer(number), 's') if i64::try_from(*number).is_err() => (None, number.to_string()),
             (Self::Integer(number), 'x' | 'X') => (Some(*number < 0), format!("{:x}", number.unsigned_abs())),
             (Self::Integer(number), 'o') => (Some(*number < 0), format!("{:o}", number.unsigned_abs())),
             (Self::Integer(number), 'b') => (Some(*number < 0), format!("{:b}", number.unsigned_abs())),

@@ -72,16 +72,8 @@ fn cost(name: &str, arguments: &[Value]) -> Option<usize> {
             let network: ipnet::IpNet = text(arguments, 0)?.parse().ok()?;
             Some((2 * ENTRY_BYTES) << (network.max_prefix_len() - network.prefix_len()).min(24))
         }
-        "yaml.unmarshal" | "yaml.is_valid" => {
-            let (text, aliases) = (text(arguments, 0).unwrap_or_default(), |text: &str| text.matches('*').count());
-            Some(text.len().saturating_mul(ENTRY_BYTES).saturating_mul(if text.contains('&') {
-                1 + aliases(text)
-            } else {
-                1
-            }))
-        }
         "urlquery.decode_object" => Some(length(0)? * ENTRY_BYTES),
-        "walk" | "yaml.marshal" | "json.marshal_with_options" | "urlquery.encode_object" => {
+        "walk" | "json.marshal_with_options" | "urlquery.encode_object" => {
             Some(size(0)?.saturating_mul(8).saturating_add(size(arguments.len() - 1)?))
         }
         "json.patch" => {

@@ -13,7 +13,7 @@ pub const IN: &str = "__in";
 pub const IN_AT: &str = "__in_at";
 /// Its argument if that is a collection.
 pub const ITERABLE: &str = "__iterable";
-/// Its argument. Like every builtin, it ends an evaluation that has used up its memory.
+/// True. Like every builtin, it ends an evaluation that has used up its memory.
 pub const COLLECTED: &str = "__collected";
 /// An object from pairs of a path and a list of no or one value.
 pub const PACKAGE: &str = "__package";
@@ -38,7 +38,7 @@ pub const ALL: &[Builtin] = &[
     (IN, 2, is_member),
     (IN_AT, 3, |operands| Some((operands.last()?.index(operands.first()?) == operands.get(1)?).into())),
     (ITERABLE, 1, |values| values.first().filter(|value| is_collection(value)).cloned()),
-    (COLLECTED, 1, |values| values.first().cloned()),
+    (COLLECTED, 1, |_| Some(true.into())),
     (PACKAGE, 1, package),
     (INVENTORY, 2, inventory),
     ("cluster.get", 3, |arguments| {
@@ -65,7 +65,14 @@ fn arithmetic(operator: &str, operands: &[Value]) -> Option<Value> {
         _ => None,
     }?);
     // Integers have no bound of their own, and squaring doubles their length.
-    if value::float(&result).is_some_and(f64::is_finite) { Some(result) } else { guard::too_large(operator) }
+    let float = value::float(&result).filter(|float| float.is_finite()).or_else(|| guard::too_large(operator))?;
+    Some(if float.fract() == 0.0 { result } else { without_noise(float).into() })
+}
+
+/// OPA computes with more digits, so that `0.07 * 100` is 7 there, and not 7.000000000000001.
+fn without_noise(float: f64) -> f64 {
+    let rounded = format!("{float:.14e}");
+    rounded.parse().ok().filter(|_| rounded.contains("000e")).unwrap_or(float)
 }
 
 fn sets(operator: &str, operands: &[Value]) -> Option<Value> {

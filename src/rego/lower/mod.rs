@@ -263,7 +263,7 @@ pub fn value_of(symbol: Symbol) -> Lowered {
 
 /// A definition that only makes a symbol's name known.
 pub fn stub(id: usize) -> String {
-    format!("{} := true\n", Symbol { id, arity: None }.name())
+    format!("{} := true\n", Symbol { id, arity: None, has_named_parts: false }.name())
 }
 
 /// The index of the code that an offset in lowered text came from, and the offset there.

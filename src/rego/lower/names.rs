@@ -2,6 +2,7 @@
 
 use regorus::unstable::{self as ast, Expr};
 
+use super::patterns::disguised;
 use super::terms::quoted;
 use super::{Dialect, Free, Local, Lowerer, VARIABLE_MARK};
 use crate::rego::builtins::operators;
@@ -143,7 +144,8 @@ impl Lowerer<'_> {
                 self.report(expression, "this is a function, and needs arguments");
             }
             self.uses.rules.insert(symbol.id);
-            return (symbol.name(), length);
+            // For `a.b`, regorus would run only the definitions that spell out `b`.
+            return (if symbol.has_named_parts { disguised(&symbol.name()) } else { symbol.name() }, length);
         }
         match self.dialect {
             _ if keys.is_empty() => self.report(expression, "`data` can only be read through the name of a package"),
@@ -158,11 +160,14 @@ impl Lowerer<'_> {
     /// An object of the values of all rules under a path.
     fn package(&mut self, prefix: &[String]) -> String {
         let mut entries = Vec::new();
-        for (path, symbol) in self.symbols.under(prefix).filter(|(_, symbol)| symbol.arity.is_none()) {
+        for (path, symbol) in self.symbols.under(prefix) {
             let keys: Vec<String> = path.iter().skip(prefix.len()).map(|key| quoted(key)).collect();
-            let value = self.fresh_name("value");
-            entries.push(format!("[[{}], [{value} | {value} := {}]]", keys.join(", "), symbol.name()));
-            self.uses.rules.insert(symbol.id);
+            let mut values = String::new();
+            if symbol.arity.is_none() {
+                values = format!("{0} | {0} := {1}", self.fresh_name("value"), symbol.name());
+                self.uses.rules.insert(symbol.id);
+            }
+            entries.push(format!("[[{}], [{values}]]", keys.join(", ")));
         }
         self.builtin_call(operators::PACKAGE, &[format!("[{}]", entries.join(", "))])
     }

@@ -6,6 +6,11 @@ use super::terms::composite;
 use super::{Dialect, Local, Lowerer, VARIABLE_MARK};
 use crate::rego::code::Problem;
 
+/// A name as a term that regorus takes for a plain value.
+pub fn disguised(name: &str) -> String {
+    format!("[{name}][0]")
+}
+
 impl Lowerer<'_> {
     /// A pattern whose variables are new.
     pub(super) fn declare(&mut self, pattern: &Expr) -> String {
@@ -14,7 +19,7 @@ impl Lowerer<'_> {
         }
         let start = self.follow_ups.len();
         match composite(pattern, |part, is_key| if is_key { self.term(part) } else { self.declare(part) }) {
-            Some(text) => self.exactly(pattern, text, ":=", start),
+            Some(text) => self.exactly(pattern, text, true, start),
             None => self.term(pattern),
         }
     }
@@ -47,26 +52,23 @@ impl Lowerer<'_> {
         let start = self.follow_ups.len();
         let part = |part: &Expr, is_key| if is_key { self.operand(part) } else { self.pattern(part, Self::operand) };
         if let Some(text) = composite(pattern, part) {
-            return if self.is_negated || !self.can_bind(pattern) {
-                text
-            } else {
-                self.exactly(pattern, text, "=", start)
-            };
+            return if self.is_negated || !self.can_bind(pattern) { text } else { self.exactly(pattern, text, false, start) };
         }
         self.note_bindable(pattern);
         let text = lower(self, pattern);
         let is_variable = text.starts_with(VARIABLE_MARK) && !text.contains('[');
         let own = self.locals.last().and_then(|scope| scope.get(pattern.span().text()));
         let is_bound = self.is_negated || own.is_some_and(|local| local.has_value);
-        if is_variable && is_bound { format!("[{text}][0]") } else { text }
+        if is_variable && is_bound { disguised(&text) } else { text }
     }
 
     /// regorus lets an object pattern match an object that has more keys, so a variable takes the object, and later
     /// statements count its keys and take it apart. They go before those of the pattern's parts, which begin at `start`.
-    fn exactly(&mut self, pattern: &Expr, text: String, operator: &str, start: usize) -> String {
+    fn exactly(&mut self, pattern: &Expr, text: String, is_declared: bool, start: usize) -> String {
         let Expr::Object { fields, .. } = pattern else { return text };
         let name = self.fresh_name("object");
-        let checks = [format!("count({name}) == {}", fields.len()), format!("{text} {operator} {name}")];
+        let object = if is_declared { disguised(&name) } else { name.clone() };
+        let checks = [format!("count({name}) == {}", fields.len()), format!("{text} = {object}")];
         self.follow_ups.splice(start..start, checks);
         name
     }

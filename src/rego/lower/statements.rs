@@ -23,7 +23,7 @@ impl Lowerer<'_> {
         (result, text)
     }
 
-    fn emit(&mut self, statement: &str) {
+    pub(super) fn emit(&mut self, statement: &str) {
         self.body.push(format!("{}{statement}{}", self.mark(), self.modifiers));
         self.body.append(&mut self.follow_ups);
     }
@@ -45,9 +45,16 @@ impl Lowerer<'_> {
 
     /// Like [`Self::computed_first`], for what goes into a collection: there memory has to be watched.
     pub(super) fn collected(&mut self, expression: &Expr) -> String {
-        let text = self.term(expression);
-        let watched = self.builtin_call(operators::COLLECTED, &[text]);
-        self.bound(&watched)
+        let value = self.term(expression);
+        self.watched(&value)
+    }
+
+    /// Two statements rather than one, as regorus has few levels of nesting to spare.
+    fn watched(&mut self, value: &str) -> String {
+        let name = self.bound(value);
+        let check = self.builtin_call(operators::COLLECTED, std::slice::from_ref(&name));
+        self.emit(&check);
+        name
     }
 
     fn begin(&mut self, statement: &LiteralStmt) {
@@ -153,8 +160,7 @@ impl Lowerer<'_> {
         };
         let Some(value) = value else {
             self.statement(statement);
-            let watched = self.builtin_call(operators::COLLECTED, &["true".into()]);
-            return self.bound(&watched);
+            return self.watched("true");
         };
         self.begin(statement);
         let name = self.collected(value);

@@ -135,6 +135,11 @@ impl Lowerer<'_> {
         match output.first() {
             Some(output) if name == "walk" => format!("walk({inputs}, {})", self.pattern(output, Self::operand)),
             Some(output) => format!("{} = {name}({inputs})", self.pattern(output, Self::operand)),
+            None if name == "walk" => {
+                let pair = self.fresh_name("pair");
+                self.emit(&format!("walk({inputs}, {pair})"));
+                pair
+            }
             None if arity == 0 && name.starts_with("rule") => name,
             None => format!("{name}({inputs})"),
         }

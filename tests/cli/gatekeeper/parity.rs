@@ -1,6 +1,7 @@
 //! The same Rego through usher and through the real `opa`.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -93,4 +94,92 @@ fn count_arguments(list: &str) -> usize {
         }
     }
     count
+}
+
+/// OPA has no `cluster.*`, so on both sides the packs call these instead.
+const CLUSTER: &str = r#"package given
+list(kind, namespace) := [found |
+	some found in input.cluster
+	endswith(concat("", ["/", kind]), concat("", ["/", found.kind]))
+	namespace in {"", object.get(found.metadata, "namespace", "default")}
+]
+get(kind, namespace, name) := [found | some found in list(kind, namespace); found.metadata.name == name][0]
+"#;
+
+/// Every rule and expression of every pack, on the object of every case in its suites.
+#[test]
+fn the_packs_agree_with_opa() {
+    let mut compared = 0;
+    for pack in files(&repo("policies"), "").into_iter().filter(|pack| pack.is_dir() && !files(pack, "rego").is_empty()) {
+        let (dir, mut probes) = (Scratch::new(), String::from("package probes\n"));
+        let with_given = |text: &str| text.replace("cluster.get(", "data.given.get(").replace("cluster.list(", "data.given.list(");
+        let (policies, mut terms) = (documents(&pack), Vec::new());
+        for file in files(&pack, "rego") {
+            let text = std::fs::read_to_string(&file).unwrap();
+            terms.extend(text.lines().find_map(|line| line.strip_prefix("package ")).map(|name| format!("data.{name}")));
+            dir.write(Path::new("policies").join(file.file_name().unwrap()), with_given(&text));
+        }
+        policies.iter().for_each(|policy| add_expressions(policy, &mut terms));
+        for (index, term) in terms.iter().enumerate() {
+            let is_query = term.contains([';', '\n']) || ["not ", "some ", "every "].iter().any(|word| term.starts_with(word));
+            probes += &with_given(&if is_query { format!("p{index} if {{\n{term}\n}}\n") } else { format!("p{index} := [v | v := ({term})]\n") });
+        }
+        let inputs: Vec<Value> = documents(&pack.join("tests")).iter().flat_map(|suite| inputs(suite, &policies)).collect();
+        compared += inputs.len();
+        let object = json!({"apiVersion": "example.com/v1", "kind": "Probe", "metadata": {"name": "probe"}, "inputs": inputs});
+        dir.write("object.json", object.to_string());
+        dir.write("input.json", json!({"object": object}).to_string());
+        dir.write("policies/given.rego", CLUSTER);
+        dir.write("policies/probes.rego", probes);
+        let query = r#"{sprintf("case %d, %s", [index, name]): value |
+            some index, given in input.object.inputs
+            values := data.probes with input as given
+            some name, value in values
+        }"#;
+        assert_agree(&dir, query, &[]);
+    }
+    assert!(compared > 50, "only {compared} cases were found");
+}
+
+fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().unwrap_or_default() == extension).collect()
+}
+
+/// The YAML documents in a folder, as OPA reads them.
+fn documents(folder: &Path) -> Vec<Value> {
+    let texts: Vec<String> = files(folder, "yaml").iter().map(|file| std::fs::read_to_string(file).unwrap()).collect();
+    let query = r#"[yaml.unmarshal(text) | some text in split(input[_], "\n---\n")]"#;
+    let read = tool("opa", &["eval", "--stdin-input", "--format", "raw", query]).stdin(json!(texts).to_string());
+    serde_json::from_value(read.ok().json()).unwrap()
+}
+
+fn add_expressions(value: &Value, expressions: &mut Vec<String>) {
+    value.as_array().into_iter().flatten().for_each(|item| add_expressions(item, expressions));
+    for (key, field) in value.as_object().into_iter().flatten() {
+        match field.as_str() {
+            Some(text) if ["when", "require", "deny", "warn", "$rego"].contains(&key.as_str()) => expressions.push(text.trim().into()),
+            _ => add_expressions(field, expressions),
+        }
+    }
+}
+
+/// An `input` for each case of a TestSuite, with the parameters of all the pack's policies.
+fn inputs(suite: &Value, policies: &[Value]) -> Vec<Value> {
+    let merged = |layers: Vec<&Value>| {
+        let mut result = json!({});
+        layers.into_iter().filter(|layer| layer.is_object()).for_each(|layer| json_patch::merge(&mut result, layer));
+        result
+    };
+    let spec = &suite["spec"];
+    let input = |case: &Value| {
+        let object = merged(vec![&spec["base"], &case["object"]]);
+        let cluster: Vec<&Value> = [case, spec].iter().filter_map(|layer| layer["cluster"].as_array()).flatten().collect();
+        let overrides = [spec, case].into_iter().filter_map(|layer| layer["params"].as_object()).flat_map(|all| all.values());
+        let params = merged(policies.iter().map(|policy| &policy["spec"]["params"]).chain(overrides).collect());
+        let namespace = cluster.iter().find(|object| object["kind"] == "Namespace");
+        let request = json!({"operation": "CREATE", "namespace": object["metadata"]["namespace"].as_str().unwrap_or("default")});
+        json!({"object": object, "request": request, "params": params, "namespace": namespace, "cluster": cluster})
+    };
+    spec["cases"].as_array().into_iter().flatten().map(input).collect()
 }

@@ -10,6 +10,8 @@ default size(_) := 0
 
 size(x) := count(x)
 
+text.twice(x) := [x, x]
+
 second([_, x]) := x
 
 unit("Ki") := 1024

@@ -205,6 +205,8 @@ object_pattern_binds := n if {"name": n} = spec.containers[_]
 
 object_pattern_in_some := [n | some {"name": n} in spec.containers]
 
+constant_object_pattern := [1 | some {"name": "b"} in spec.containers]
+
 name_of({"name": n}) := n
 
 object_pattern_as_an_argument := [name_of(c) | some c in spec.containers]
@@ -266,6 +268,8 @@ walked := {path | walk(spec.containers, [path, value]); is_number(value)}
 
 walked_by_key := {value | walk(spec.containers, [[_, "name"], value])}
 
+walked_as_a_value := {path | [path, 80] = walk(spec.containers)}
+
 # Names.
 nested.a.b := 1
 
@@ -282,6 +286,12 @@ mixed.fixed := 1
 mixed[k] := 2 if some k in ["other"]
 
 part_of_mixed := [mixed.fixed, mixed.other]
+
+layered[k].members contains 1 if some k in ["a", "b"]
+
+layered.b.members contains 2
+
+part_of_layered := layered.b.members
 
 whole_package := h
 
@@ -314,6 +324,8 @@ with_leaves_no_trace := [a, b, c] if {
 
 # Values.
 numbers := [7 / 2, 6 / 2, -7 % 3, 1e3, 1.5 * 2, 9007199254740993 + 1, spec.big, spec.big == 9007199254740992]
+
+fractions := [0.1 + 0.2 == 0.3, 0.07 * 100 == 7, to_number("1.005") * 1000 < 1005, (1 / 3) * 3 == 1]
 
 integer_equals_float := [1 == 1.0, count({1, 1.0}), {1: "a"}[1]]
 
