@@ -3,8 +3,9 @@
 //! Builtins return `None` both for "undefined" and after [`stop`]; their wrapper tells the two apart. Memory is what
 //! this thread has allocated since the evaluation began, so neither the cache nor other reviews count against it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use regorus::Value;
@@ -16,18 +17,51 @@ use crate::json::MAX_DEPTH;
 pub const LONGEST_EVALUATION: Duration = Duration::from_secs(2);
 const MEMORY_MIB: usize = 64;
 const MEMORY: usize = MEMORY_MIB << 20;
+/// What an evaluation can always have, so that small ones never fail because of others.
+const OWN_MEMORY: usize = 4 << 20;
+/// What all evaluations together can have beyond that.
+const SHARED_MEMORY: usize = 128 << 20;
 /// What one entry of a collection takes, roughly.
 pub const ENTRY_BYTES: usize = 32;
+
+static BORROWED: AtomicUsize = AtomicUsize::new(0);
 
 struct Evaluation {
     deadline: Instant,
     baseline_bytes: i64,
+    /// Its part of [`BORROWED`]: the most that it has needed.
+    borrowed_bytes: usize,
     cluster: Option<Arc<dyn Cluster>>,
     failure: Option<Error>,
 }
 
+impl Evaluation {
+    /// Whether the shared memory has room for it to hold so many bytes.
+    fn borrow(&mut self, bytes: usize) -> bool {
+        let more = bytes.saturating_sub(OWN_MEMORY + self.borrowed_bytes);
+        let add = |total: usize| Some(total + more).filter(|total| *total <= SHARED_MEMORY);
+        let has_room = more == 0 || BORROWED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok();
+        self.borrowed_bytes += if has_room { more } else { 0 };
+        has_room
+    }
+}
+
+impl Drop for Evaluation {
+    fn drop(&mut self) {
+        if self.borrowed_bytes > 0 {
+            BORROWED.fetch_sub(self.borrowed_bytes, Ordering::Relaxed);
+        }
+    }
+}
+
 thread_local! {
     static RUNNING: RefCell<Option<Evaluation>> = const { RefCell::new(None) };
+    static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// How long this thread's latest evaluation has spent on reads from the cluster.
+pub fn time_waited() -> Duration {
+    WAITED.get()
 }
 
 fn running<T>(visit: impl FnOnce(&mut Evaluation) -> T) -> Option<T> {
@@ -41,9 +75,10 @@ pub fn run<T>(
     evaluate: impl FnOnce() -> Result<T, Error>,
 ) -> Result<T, Error> {
     let (deadline, baseline_bytes) = (Instant::now() + time, current_thread_live_bytes());
-    RUNNING.set(Some(Evaluation { deadline, baseline_bytes, cluster, failure: None }));
+    RUNNING.set(Some(Evaluation { deadline, baseline_bytes, borrowed_bytes: 0, cluster, failure: None }));
+    WAITED.set(Duration::ZERO);
     let result = evaluate();
-    RUNNING.take().and_then(|evaluation| evaluation.failure).map_or(result, Err)
+    RUNNING.take().and_then(|mut evaluation| evaluation.failure.take()).map_or(result, Err)
 }
 
 pub fn stop<T>(error: Error) -> Option<T> {
@@ -66,7 +101,12 @@ pub fn check_time() -> Option<()> {
 pub fn reserve(bytes: usize) -> Option<()> {
     let baseline = running(|evaluation| evaluation.failure.is_none().then_some(evaluation.baseline_bytes))??;
     let used = usize::try_from(current_thread_live_bytes() - baseline).unwrap_or(0);
-    if used.saturating_add(bytes) <= MEMORY { Some(()) } else { out_of_memory() }
+    match used.saturating_add(bytes) {
+        ..=OWN_MEMORY => Some(()),
+        needed if needed > MEMORY => out_of_memory(),
+        needed if running(|evaluation| evaluation.borrow(needed))? => Some(()),
+        _ => stop(Error::limit("Rego needs more memory than other reviews have left it")),
+    }
 }
 
 fn out_of_memory<T>() -> Option<T> {
@@ -78,9 +118,10 @@ pub fn read_cluster<T>(read: impl FnOnce(&dyn Cluster) -> Result<T, Error>) -> O
     let Some(cluster) = running(|evaluation| evaluation.cluster.clone())? else {
         return stop(Error::policy("Rego reads the cluster, but no kind is declared under `lookups`"));
     };
-    let before = current_thread_live_bytes();
+    let (before, started) = (current_thread_live_bytes(), Instant::now());
     let result = read(&*cluster);
     running(|evaluation| evaluation.baseline_bytes += current_thread_live_bytes() - before);
+    WAITED.set(WAITED.get() + started.elapsed());
     result.map_or_else(stop, Some)
 }
 

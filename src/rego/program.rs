@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use regorus::utils::limits::ExecutionTimerConfig;
 use regorus::{Engine, LimitError, PolicyLengthConfig, Value};
@@ -11,7 +12,7 @@ use regorus::{Engine, LimitError, PolicyLengthConfig, Value};
 use super::code::Problem;
 use super::library::Rules;
 use super::lower::{self, Lowered, Uses};
-use super::{Cluster, Error, Session, builtins, limits, syntax, value};
+use super::{Cause, Cluster, Error, Session, builtins, limits, syntax, value};
 use crate::json::Json;
 
 const ENTRY: &str = "data.lowered.solutions";
@@ -53,6 +54,16 @@ impl Program {
         let mut engine = self.engine.get_or_init(|| self.build()).clone()?;
         engine.set_input(session.converted.convert(input, &self.uses.input)?);
         let limit = session.time_for_one();
+        match self.run(&mut engine, cluster.clone(), limit) {
+            // regorus's timer cannot be paused for a first, slow read of the cluster, but the second is quick.
+            Err(error) if error.cause == Cause::Limit && limits::time_waited() > limit / 2 => {
+                self.run(&mut engine.clone(), cluster, session.time_for_one())
+            }
+            result => result,
+        }
+    }
+
+    fn run(&self, engine: &mut Engine, cluster: Option<Arc<dyn Cluster>>, limit: Duration) -> Result<Vec<Json>, Error> {
         if limit.is_zero() {
             return Err(limits::out_of_time());
         }

@@ -224,6 +224,26 @@ fn rego_cannot_swallow_a_failed_read() {
     assert_eq!((error.cause, error.message.as_str()), (Cause::Cluster, "no connection"));
 }
 
+struct SlowOnce(std::sync::Once);
+
+impl Cluster for SlowOnce {
+    fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Document>, Error> {
+        self.0.call_once(|| std::thread::sleep(limits::LONGEST_EVALUATION));
+        Ok(None)
+    }
+
+    fn list(&self, _: &str, _: &str) -> Result<Vec<Document>, Error> {
+        Ok(Vec::new())
+    }
+}
+
+#[test]
+fn a_slow_first_read_does_not_use_up_the_time() {
+    let expression = compile("", r#"not cluster.get("Node", "", "a"); count([n | some n in numbers.range(1, 99)])"#);
+    let cluster = Arc::new(SlowOnce(std::sync::Once::new()));
+    assert_eq!(expression.unwrap().evaluate(&Json::NULL, Some(cluster), &session()).unwrap(), Some(99.into()));
+}
+
 #[test]
 fn test_rules_pass_fail_or_are_skipped() {
     let library = SourceFile::new("a.rego", "package a\nbig if input.n > 1\ntest_not_here := false".into());

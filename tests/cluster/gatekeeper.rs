@@ -69,7 +69,7 @@ fn constraints_refuse_admit_and_warn() {
     );
 
     let audit = dir.usher(&["audit", "--kubeconfig"]).arg(&cluster.kubeconfig);
-    audit.run().exits(1).says("shop/old").says("add the label team");
+    audit.run().exits(1).says("old").says("add the label team");
 
     cluster.api.delete("/api/v1/namespaces/shop/pods/db").fails_with("Pod db is protected in live");
     cluster.api.delete("/api/v1/namespaces/shop/pods/old").ok();

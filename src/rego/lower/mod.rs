@@ -186,7 +186,7 @@ impl<'a> Lowerer<'a> {
         let checked = |body: &str| braced(&format!("{checks}{}", if body.is_empty() { "true" } else { body }));
         let (first, others) = bodies.split_first().map_or((None, bodies), |(first, others)| (Some(first), others));
         let statements = first.map_or(&[][..], |body| &body.query.stmts);
-        let (head, body) = self.body(statements, |this| {
+        let (lowered_head, body) = self.body(statements, |this| {
             let mut keys: Vec<String> = steps.iter().map(|step| this.head_key(*step)).collect();
             let output = match (head, value) {
                 (RuleHead::Set { .. }, Some(entry)) => format!("contains {}", this.collected(entry)),
@@ -198,14 +198,19 @@ impl<'a> Lowerer<'a> {
             format!("{}{keys}{arguments} {output}", symbol.name())
         });
         let mut text = if body.is_empty() && checks.is_empty() && others.is_empty() {
-            head
+            lowered_head
         } else {
-            format!("{head} if {}", checked(&body))
+            format!("{lowered_head} if {}", checked(&body))
         };
         for other in others {
             let value = other.assign.as_ref().map(|assign| &assign.value);
             let (value, body) = self.body(&other.query.stmts, |this| this.output(value));
             text += &format!(" else := {value} if {}", checked(&body));
+        }
+        let is_set_of_sets = matches!(head, RuleHead::Set { key: Some(_), .. }) && !steps.is_empty();
+        if is_set_of_sets || steps.len() > 1 {
+            // Without a solution, regorus would leave such a rule undefined rather than empty.
+            text += &format!("\n{}[key] := 0 if {{ false; key := 0 }}", symbol.name());
         }
         text
     }

@@ -52,7 +52,11 @@ impl Lowerer<'_> {
         let start = self.follow_ups.len();
         let part = |part: &Expr, is_key| if is_key { self.operand(part) } else { self.pattern(part, Self::operand) };
         if let Some(text) = composite(pattern, part) {
-            return if self.is_negated || !self.can_bind(pattern) { text } else { self.exactly(pattern, text, false, start) };
+            return if self.is_negated || !self.can_bind(pattern) {
+                text
+            } else {
+                self.exactly(pattern, text, false, start)
+            };
         }
         self.note_bindable(pattern);
         let text = lower(self, pattern);

@@ -110,23 +110,33 @@ get(kind, namespace, name) := [found | some found in list(kind, namespace); foun
 #[test]
 fn the_packs_agree_with_opa() {
     let mut compared = 0;
-    for pack in files(&repo("policies"), "").into_iter().filter(|pack| pack.is_dir() && !files(pack, "rego").is_empty()) {
+    for pack in files(&repo("policies"), "").into_iter().filter(|pack| pack.is_dir() && !files(pack, "rego").is_empty())
+    {
         let (dir, mut probes) = (Scratch::new(), String::from("package probes\n"));
-        let with_given = |text: &str| text.replace("cluster.get(", "data.given.get(").replace("cluster.list(", "data.given.list(");
+        let with_given =
+            |text: &str| text.replace("cluster.get(", "data.given.get(").replace("cluster.list(", "data.given.list(");
         let (policies, mut terms) = (documents(&pack), Vec::new());
         for file in files(&pack, "rego") {
             let text = std::fs::read_to_string(&file).unwrap();
-            terms.extend(text.lines().find_map(|line| line.strip_prefix("package ")).map(|name| format!("data.{name}")));
+            terms
+                .extend(text.lines().find_map(|line| line.strip_prefix("package ")).map(|name| format!("data.{name}")));
             dir.write(Path::new("policies").join(file.file_name().unwrap()), with_given(&text));
         }
         policies.iter().for_each(|policy| add_expressions(policy, &mut terms));
         for (index, term) in terms.iter().enumerate() {
-            let is_query = term.contains([';', '\n']) || ["not ", "some ", "every "].iter().any(|word| term.starts_with(word));
-            probes += &with_given(&if is_query { format!("p{index} if {{\n{term}\n}}\n") } else { format!("p{index} := [v | v := ({term})]\n") });
+            let is_query =
+                term.contains([';', '\n']) || ["not ", "some ", "every "].iter().any(|word| term.starts_with(word));
+            probes += &with_given(&if is_query {
+                format!("p{index} if {{\n{term}\n}}\n")
+            } else {
+                format!("p{index} := [v | v := ({term})]\n")
+            });
         }
-        let inputs: Vec<Value> = documents(&pack.join("tests")).iter().flat_map(|suite| inputs(suite, &policies)).collect();
+        let inputs: Vec<Value> =
+            documents(&pack.join("tests")).iter().flat_map(|suite| inputs(suite, &policies)).collect();
         compared += inputs.len();
-        let object = json!({"apiVersion": "example.com/v1", "kind": "Probe", "metadata": {"name": "probe"}, "inputs": inputs});
+        let object =
+            json!({"apiVersion": "example.com/v1", "kind": "Probe", "metadata": {"name": "probe"}, "inputs": inputs});
         dir.write("object.json", object.to_string());
         dir.write("input.json", json!({"object": object}).to_string());
         dir.write("policies/given.rego", CLUSTER);
@@ -158,7 +168,9 @@ fn add_expressions(value: &Value, expressions: &mut Vec<String>) {
     value.as_array().into_iter().flatten().for_each(|item| add_expressions(item, expressions));
     for (key, field) in value.as_object().into_iter().flatten() {
         match field.as_str() {
-            Some(text) if ["when", "require", "deny", "warn", "$rego"].contains(&key.as_str()) => expressions.push(text.trim().into()),
+            Some(text) if ["when", "require", "deny", "warn", "$rego"].contains(&key.as_str()) => {
+                expressions.push(text.trim().into())
+            }
             _ => add_expressions(field, expressions),
         }
     }
@@ -174,11 +186,14 @@ fn inputs(suite: &Value, policies: &[Value]) -> Vec<Value> {
     let spec = &suite["spec"];
     let input = |case: &Value| {
         let object = merged(vec![&spec["base"], &case["object"]]);
-        let cluster: Vec<&Value> = [case, spec].iter().filter_map(|layer| layer["cluster"].as_array()).flatten().collect();
-        let overrides = [spec, case].into_iter().filter_map(|layer| layer["params"].as_object()).flat_map(|all| all.values());
+        let cluster: Vec<&Value> =
+            [case, spec].iter().filter_map(|layer| layer["cluster"].as_array()).flatten().collect();
+        let overrides =
+            [spec, case].into_iter().filter_map(|layer| layer["params"].as_object()).flat_map(|all| all.values());
         let params = merged(policies.iter().map(|policy| &policy["spec"]["params"]).chain(overrides).collect());
         let namespace = cluster.iter().find(|object| object["kind"] == "Namespace");
-        let request = json!({"operation": "CREATE", "namespace": object["metadata"]["namespace"].as_str().unwrap_or("default")});
+        let request =
+            json!({"operation": "CREATE", "namespace": object["metadata"]["namespace"].as_str().unwrap_or("default")});
         json!({"object": object, "request": request, "params": params, "namespace": namespace, "cluster": cluster})
     };
     spec["cases"].as_array().into_iter().flatten().map(input).collect()

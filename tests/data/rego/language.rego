@@ -135,6 +135,10 @@ default_function := [h.size("a"), h.size(1)]
 
 empty_set contains 1 if false
 
+empty_groups[k] contains 1 if some k in []
+
+empty_levels[k].a[k] := 1 if some k in []
+
 empty_object[k] := 1 if some k in []
 
 # The order of statements, and the scope of variables.
