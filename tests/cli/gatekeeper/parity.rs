@@ -28,7 +28,8 @@ fn assert_agree(dir: &Scratch, query: &str, opa_flags: &[&str]) {
     let policy = json!({"apiVersion": "usher.dev/v1", "kind": "Policy", "metadata": {"name": "probe"}, "spec": {
         "match": {"kinds": ["example.com/Probe"]}, "mutate": [{"set": {"path": "result", "value": {"$rego": query}}}]}});
     dir.write("policies/probe.json", policy.to_string());
-    let found = dir.usher(&["eval", "-o", "json", "object.json"]).ok().json()[0]["object"]["result"].take();
+    dir.write("namespace.json", super::namespace("default", json!({})).to_string());
+    let found = dir.usher(&["eval", "-o", "json", "--resources", "namespace.json", "object.json"]).ok().json()[0]["object"]["result"].take();
 
     let names: BTreeSet<&String> =
         [&expected, &found].iter().flat_map(|each| each.as_object().unwrap().keys()).collect();
