@@ -84,7 +84,8 @@ impl Program {
 
     fn text(&self) -> String {
         let rules = self.uses.rules.iter().filter_map(|id| self.rules.lowered.get(*id));
-        let needed = self.rules.bottom_up.iter().filter(|rule| rule.arity.is_none() && self.uses.rules.contains(&rule.id));
+        let needed =
+            self.rules.bottom_up.iter().filter(|rule| rule.arity.is_none() && self.uses.rules.contains(&rule.id));
         let steps: String = needed.map(|rule| format!("[0 | {}];\n", rule.name())).collect();
         let bottom_up = format!("bottom_up := value if {{\n{steps}value := solutions\n}}\n");
         module(rules.map(|rule| rule.text.as_str()).chain([bottom_up.as_str()]), &self.query)

@@ -6,9 +6,9 @@ use ring::{digest, hmac};
 use super::{Builtin, text};
 use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::json::Json;
-use crate::yaml;
 use crate::rego::limits::{self, ENTRY_BYTES};
 use crate::rego::value;
+use crate::yaml;
 
 pub const ALL: &[Builtin] = &[
     ("json.marshal", 1, marshal),
