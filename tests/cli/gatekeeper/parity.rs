@@ -13,8 +13,7 @@ fn with_modules(names: &[&str]) -> Scratch {
     for name in names {
         dir.write(format!("policies/{name}"), data(name));
     }
-    dir.write("object.json", data("object.json"));
-    dir.write("input.json", format!(r#"{{"object": {}}}"#, data("object.json")));
+    dir.write("objects.json", data("object.json"));
     dir
 }
 
@@ -22,23 +21,32 @@ fn data(name: &str) -> String {
     std::fs::read_to_string(repo("tests/data/rego").join(name)).unwrap()
 }
 
-fn assert_agree(dir: &Scratch, query: &str, opa_flags: &[&str]) {
-    let by_opa = tool("opa", &["eval", "--data", "policies", "--input", "input.json", query]).args(opa_flags);
+/// Compares the rules of `package` on the object, or on each of the List, in `objects.json`.
+fn assert_agree(dir: &Scratch, package: &str, opa_flags: &[&str]) {
+    let query = format!(
+        r#"[v | objects := object.get(input, "items", [input]); o := objects[_]; v := {package} with input.object as o]"#
+    );
+    let by_opa = tool("opa", &["eval", "--data", "policies", "--input", "objects.json", &query]).args(opa_flags);
     let expected = by_opa.cwd(dir.path()).ok().json()["result"][0]["expressions"][0]["value"].take();
-    let policy = json!({"apiVersion": "usher.dev/v1", "kind": "Policy", "metadata": {"name": "probe"}, "spec": {
-        "match": {"kinds": ["example.com/Probe"]}, "mutate": [{"set": {"path": "result", "value": {"$rego": query}}}]}});
+
+    let step = json!({"set": {"path": "result", "value": {"$rego": package}}});
+    let policy = json!({"apiVersion": "usher.dev/v1", "kind": "Policy", "metadata": {"name": "probe"},
+        "spec": {"match": {"kinds": ["example.com/Probe"]}, "mutate": [step]}});
     dir.write("policies/probe.json", policy.to_string());
     dir.write("namespace.json", super::namespace("default", json!({})).to_string());
-    let found = dir.usher(&["eval", "-o", "json", "--resources", "namespace.json", "object.json"]).ok().json()[0]["object"]["result"].take();
+    let found = dir.usher(&["eval", "-o", "json", "--resources", "namespace.json", "objects.json"]).ok().json();
 
-    let names: BTreeSet<&String> =
-        [&expected, &found].iter().flat_map(|each| each.as_object().unwrap().keys()).collect();
-    assert!(names.len() > 10, "{expected}");
-    let shown = |result: &Value, name: &str| result.get(name).map_or("undefined".into(), Value::to_string);
-    let differing = names.into_iter().filter(|name| !is_same(expected.get(name), found.get(name)));
-    let differences: Vec<_> = differing
-        .map(|name| format!("{name}: OPA {}, usher {}", shown(&expected, name), shown(&found, name)))
-        .collect();
+    let mut differences = Vec::new();
+    for (index, entry) in found.as_array().unwrap().iter().enumerate() {
+        let (expected, found) = (expected[index].as_object().unwrap(), entry["object"]["result"].as_object().unwrap());
+        assert!(!expected.is_empty());
+        for name in expected.keys().chain(found.keys()).collect::<BTreeSet<_>>() {
+            if !is_same(expected.get(name), found.get(name)) {
+                let [by_opa, by_usher] = [expected, found].map(|values| values.get(name).map(Value::to_string));
+                differences.push(format!("{name} on object {index}: OPA {by_opa:?}, usher {by_usher:?}"));
+            }
+        }
+    }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
@@ -97,15 +105,21 @@ fn count_arguments(list: &str) -> usize {
     count
 }
 
-/// OPA has no `cluster.*`, so on both sides the packs call these instead.
+/// What stands in for `cluster.*`, which OPA does not have.
 const CLUSTER: &str = r#"package given
 list(kind, namespace) := [found |
-	some found in input.cluster
+	some found in input.object.given.cluster
 	endswith(concat("", ["/", kind]), concat("", ["/", found.kind]))
 	namespace in {"", object.get(found.metadata, "namespace", "default")}
 ]
 get(kind, namespace, name) := [found | some found in list(kind, namespace); found.metadata.name == name][0]
 "#;
+
+/// Code that reads its input and the cluster from the field `given` of the object.
+fn with_given(code: &str) -> String {
+    let code = code.replace("input.", "input.object.given.");
+    code.replace("cluster.get(", "data.given.get(").replace("cluster.list(", "data.given.list(")
+}
 
 /// Every rule and expression of every pack, on the object of every case in its suites.
 #[test]
@@ -114,8 +128,6 @@ fn the_packs_agree_with_opa() {
     for pack in files(&repo("policies"), "").into_iter().filter(|pack| pack.is_dir() && !files(pack, "rego").is_empty())
     {
         let (dir, mut probes) = (Scratch::new(), String::from("package probes\n"));
-        let with_given =
-            |text: &str| text.replace("cluster.get(", "data.given.get(").replace("cluster.list(", "data.given.list(");
         let (policies, mut terms) = (documents(&pack), Vec::new());
         for file in files(&pack, "rego") {
             let text = std::fs::read_to_string(&file).unwrap();
@@ -136,18 +148,12 @@ fn the_packs_agree_with_opa() {
         let inputs: Vec<Value> =
             documents(&pack.join("tests")).iter().flat_map(|suite| inputs(suite, &policies)).collect();
         compared += inputs.len();
-        let object =
-            json!({"apiVersion": "example.com/v1", "kind": "Probe", "metadata": {"name": "probe"}, "inputs": inputs});
-        dir.write("object.json", object.to_string());
-        dir.write("input.json", json!({"object": object}).to_string());
+        let probe = |given| json!({"apiVersion": "example.com/v1", "kind": "Probe", "metadata": {"name": "probe"}, "given": given});
+        let items: Vec<Value> = inputs.iter().map(probe).collect();
+        dir.write("objects.json", json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
         dir.write("policies/given.rego", CLUSTER);
         dir.write("policies/probes.rego", probes);
-        let query = r#"{sprintf("case %d, %s", [index, name]): value |
-            some index, given in input.object.inputs
-            values := data.probes with input as given
-            some name, value in values
-        }"#;
-        assert_agree(&dir, query, &[]);
+        assert_agree(&dir, "data.probes", &[]);
     }
     assert!(compared > 50, "only {compared} cases were found");
 }
