@@ -1,0 +1,1 @@
+"""What the rows share: tools, processes, load, inputs and results."""
