@@ -18,7 +18,6 @@ pub struct Kind {
 #[derive(Clone, Copy)]
 pub struct Known {
     pub group: &'static str,
-    pub version: &'static str,
     pub name: &'static str,
     pub is_namespaced: bool,
 }
@@ -126,45 +125,45 @@ impl fmt::Display for Kind {
     }
 }
 
-/// Group, version, namespaced kinds, cluster-scoped kinds.
-type Group = (&'static str, &'static str, &'static [&'static str], &'static [&'static str]);
+/// Group, namespaced kinds, cluster-scoped kinds.
+type Group = (&'static str, &'static [&'static str], &'static [&'static str]);
 
 fn rows(groups: &'static [Group]) -> impl Iterator<Item = Known> {
-    groups.iter().flat_map(|&(group, version, namespaced, cluster_scoped)| {
+    groups.iter().flat_map(|&(group, namespaced, cluster_scoped)| {
         let names = namespaced.iter().map(|name| (name, true)).chain(cluster_scoped.iter().map(|name| (name, false)));
-        names.map(move |(name, is_namespaced)| Known { group, version, name, is_namespaced })
+        names.map(move |(name, is_namespaced)| Known { group, name, is_namespaced })
     })
 }
 
 #[rustfmt::skip]
 const BUILT_IN: &[Group] = &[
-    ("", "v1", &[
+    ("", &[
         "Pod", "Binding", "ConfigMap", "Endpoints", "Event", "LimitRange", "PersistentVolumeClaim", "PodTemplate",
         "ReplicationController", "ResourceQuota", "Secret", "Service", "ServiceAccount",
     ], &["Namespace", "Node", "PersistentVolume"]),
-    ("apps", "v1", &["ControllerRevision", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"], &[]),
-    ("batch", "v1", &["CronJob", "Job"], &[]),
-    ("storage.k8s.io", "v1", &["CSIStorageCapacity"], &[
+    ("apps", &["ControllerRevision", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"], &[]),
+    ("batch", &["CronJob", "Job"], &[]),
+    ("storage.k8s.io", &["CSIStorageCapacity"], &[
         "CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass",
     ]),
-    ("admissionregistration.k8s.io", "v1", &[], &[
+    ("admissionregistration.k8s.io", &[], &[
         "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration",
         "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
     ]),
-    ("apiextensions.k8s.io", "v1", &[], &["CustomResourceDefinition"]),
-    ("apiregistration.k8s.io", "v1", &[], &["APIService"]),
-    ("autoscaling", "v2", &["HorizontalPodAutoscaler"], &[]),
-    ("certificates.k8s.io", "v1", &[], &["CertificateSigningRequest"]),
-    ("coordination.k8s.io", "v1", &["Lease"], &[]),
-    ("discovery.k8s.io", "v1", &["EndpointSlice"], &[]),
-    ("events.k8s.io", "v1", &["Event"], &[]),
-    ("flowcontrol.apiserver.k8s.io", "v1", &[], &["FlowSchema", "PriorityLevelConfiguration"]),
-    ("networking.k8s.io", "v1", &["Ingress", "NetworkPolicy"], &["IPAddress", "IngressClass", "ServiceCIDR"]),
-    ("node.k8s.io", "v1", &[], &["RuntimeClass"]),
-    ("policy", "v1", &["Eviction", "PodDisruptionBudget"], &[]),
-    ("rbac.authorization.k8s.io", "v1", &["Role", "RoleBinding"], &["ClusterRole", "ClusterRoleBinding"]),
-    ("resource.k8s.io", "v1", &["ResourceClaim", "ResourceClaimTemplate"], &["DeviceClass", "ResourceSlice"]),
-    ("scheduling.k8s.io", "v1", &[], &["PriorityClass"]),
+    ("apiextensions.k8s.io", &[], &["CustomResourceDefinition"]),
+    ("apiregistration.k8s.io", &[], &["APIService"]),
+    ("autoscaling", &["HorizontalPodAutoscaler"], &[]),
+    ("certificates.k8s.io", &[], &["CertificateSigningRequest"]),
+    ("coordination.k8s.io", &["Lease"], &[]),
+    ("discovery.k8s.io", &["EndpointSlice"], &[]),
+    ("events.k8s.io", &["Event"], &[]),
+    ("flowcontrol.apiserver.k8s.io", &[], &["FlowSchema", "PriorityLevelConfiguration"]),
+    ("networking.k8s.io", &["Ingress", "NetworkPolicy"], &["IPAddress", "IngressClass", "ServiceCIDR"]),
+    ("node.k8s.io", &[], &["RuntimeClass"]),
+    ("policy", &["Eviction", "PodDisruptionBudget"], &[]),
+    ("rbac.authorization.k8s.io", &["Role", "RoleBinding"], &["ClusterRole", "ClusterRoleBinding"]),
+    ("resource.k8s.io", &["ResourceClaim", "ResourceClaimTemplate"], &["DeviceClass", "ResourceSlice"]),
+    ("scheduling.k8s.io", &[], &["PriorityClass"]),
 ];
 
 pub const DECKHOUSE: &str = "storage.deckhouse.io";
@@ -172,9 +171,9 @@ pub const DECKHOUSE: &str = "storage.deckhouse.io";
 /// The custom kinds that verbs know how to write to.
 #[rustfmt::skip]
 const CUSTOM: &[Group] = &[
-    ("argoproj.io", "v1alpha1", &["Workflow"], &[]),
-    ("k6.io", "v1alpha1", &["PrivateLoadZone", "TestRun"], &[]),
-    (DECKHOUSE, "v1alpha1", &[], &[
+    ("argoproj.io", &["Workflow"], &[]),
+    ("k6.io", &["PrivateLoadZone", "TestRun"], &[]),
+    (DECKHOUSE, &[], &[
         "LVMVolumeGroup", "LocalStorageClass", "ReplicatedStorageClass", "ReplicatedStoragePool",
     ]),
 ];

@@ -1,4 +1,4 @@
-//! Helpers for text that people read.
+//! Helpers for text that people read and write.
 
 use std::borrow::Cow;
 
@@ -34,6 +34,14 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 /// "1 policy", "2 policies".
 pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// Reads `2030-12-31`, which is its start in UTC, or an RFC 3339 time.
+pub fn parse_time(text: &str) -> Result<jiff::Timestamp, String> {
+    let start_of_day = || format!("{text}T00:00:00Z").parse();
+    text.parse()
+        .or_else(|_| start_of_day())
+        .map_err(|_| "write a date or a time, as in 2030-12-31 or 2030-12-31T09:00:00Z".into())
 }
 
 #[cfg(test)]

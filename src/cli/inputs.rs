@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use crate::cluster::Live;
 use crate::engine::{ClusterView, GivenObjects, Unavailable};
 use crate::kind::Kind;
@@ -49,18 +47,13 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    /// The cluster as these arguments describe it, with the input manifests in it too.
-    pub fn view(&self, inputs: &[Manifest], default_namespace: &str) -> anyhow::Result<Arc<dyn ClusterView>> {
-        self.view_of(self.connect()?, inputs, default_namespace)
-    }
-
     pub fn connect(&self) -> anyhow::Result<Option<Arc<Live>>> {
         let connect = || Live::connect(self.kube.kubeconfig.as_deref(), self.kube.context.as_deref()).map(Arc::new);
         self.live.then(connect).transpose()
     }
 
-    /// Like [`ClusterArgs::view`], for a caller that has connected already.
-    pub fn view_of(
+    /// The cluster as these arguments describe it, with the input manifests in it too.
+    pub fn view(
         &self,
         live: Option<Arc<Live>>,
         inputs: &[Manifest],
@@ -101,12 +94,4 @@ impl ClusterView for Overlay {
         let by_name: BTreeMap<_, _> = stored.into_iter().chain(given).map(|object| (key(&object), object)).collect();
         Ok(by_name.into_values().collect())
     }
-}
-
-/// Reads `2030-12-31`, which is its start in UTC, or an RFC 3339 time.
-pub fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let start_of_day = || format!("{text}T00:00:00Z").parse();
-    text.parse()
-        .or_else(|_| start_of_day())
-        .map_err(|_| "write a date or a time, as in 2030-12-31 or 2030-12-31T09:00:00Z".into())
 }

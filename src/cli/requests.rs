@@ -7,7 +7,7 @@ use anyhow::{Context as _, bail};
 use jiff::Timestamp;
 
 use super::Outcome;
-use super::inputs::{ClusterArgs, PolicyArgs, parse_time};
+use super::inputs::{ClusterArgs, PolicyArgs};
 use crate::cluster::Live;
 use crate::engine::{Context, Decision, FindingKind};
 use crate::json::Json;
@@ -40,7 +40,7 @@ pub struct RequestArgs {
     #[arg(long, env = "USHER_ENFORCE")]
     enforce: bool,
     /// The date or time by which exceptions expire [default: now]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
     now: Option<Timestamp>,
 }
 
@@ -54,7 +54,7 @@ impl RequestArgs {
     }
 
     pub fn context(&self, live: Option<Arc<Live>>, manifests: &[Manifest]) -> anyhow::Result<Context> {
-        let cluster = self.cluster.view_of(live.clone(), manifests, self.default_namespace(live.as_deref()))?;
+        let cluster = self.cluster.view(live.clone(), manifests, self.default_namespace(live.as_deref()))?;
         Ok(Context { enforce: self.enforce, ..Context::new(cluster, self.now.unwrap_or_else(Timestamp::now)) })
     }
 

@@ -17,8 +17,8 @@ pub use live::Live;
 pub use permissions::{lookup_rules, rbac};
 pub use reading::Reading;
 pub use registration::{
-    Endpoint, NAME, Plan, Published, Registrar, Registration, RegistrationState, RegistrationStatus, parse_name,
-    read_last_good,
+    Endpoint, NAME, Plan, Published, Registrar, Registration, RegistrationState, RegistrationStatus, SYSTEM_NAMESPACES,
+    parse_name, read_last_good,
 };
 pub use resource::Resources;
 pub use store::CacheStatus;

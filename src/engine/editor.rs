@@ -330,14 +330,15 @@ pub fn is_same_entry(list_key: &str, left: &Json, right: &Json) -> bool {
 }
 
 /// Where the field of `from` is in `to`: list entries are followed by their names, or else by position.
-pub fn counterpart(field: &Pointer, mut from: &Json, mut to: &Json) -> Option<Pointer> {
+pub fn counterpart<'p>(field: &'p Pointer, mut from: &Json, mut to: &Json) -> Option<Pointer> {
     let mut list_key = "";
-    let follow = |token| match token {
-        &Token::Key(ref key) => {
+    let follow = |token: &'p Token| match token {
+        Token::Key(key) => {
             (from, to, list_key) = (from.field(key), to.field(key), key);
             Some(token.clone())
         }
-        &Token::Index(index) => {
+        Token::Index(index) => {
+            let index = *index;
             let (entry, others) = (from.items().get(index)?, to.items());
             let has_identity = is_same_entry(list_key, entry, entry);
             let mut nearest_first = (0..=index).rev().chain(index + 1..others.len());

@@ -21,13 +21,17 @@ pub enum Misfit<'a> {
     Affinity,
 }
 
+/// Like the scheduler, it does not show tenants a node's taints. The alternate form (`{:#}`) names the taint.
 impl fmt::Display for Misfit<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotNamed => formatter.write_str("node(s) didn't satisfy plugin(s) [NodeAffinity]"),
             Self::Cordoned => formatter.write_str("node(s) were unschedulable"),
             Self::OtherNodeName => formatter.write_str("node(s) didn't match the requested node name"),
-            Self::Taint { key, value } => write!(formatter, "node(s) had untolerated taint {{{key}: {value}}}"),
+            Self::Taint { key, value } => {
+                formatter.write_str("node(s) had untolerated taint(s)")?;
+                if formatter.alternate() { write!(formatter, " {{{key}: {value}}}") } else { Ok(()) }
+            }
             Self::Affinity => formatter.write_str("node(s) didn't match Pod's node affinity/selector"),
         }
     }
@@ -87,7 +91,11 @@ impl<'a> Demands<'a> {
     pub fn why_no_node_fits<'n>(&self, nodes: impl IntoIterator<Item = &'n Json>) -> Option<String> {
         let mut counts: BTreeMap<Misfit<'_>, usize> = BTreeMap::new();
         for node in nodes {
-            *counts.entry(self.misfit(node)?).or_default() += 1;
+            let reason = match self.misfit(node)? {
+                Misfit::Taint { .. } => Misfit::Taint { key: "", value: "" },
+                other => other,
+            };
+            *counts.entry(reason).or_default() += 1;
         }
         if counts.is_empty() {
             return Some("no nodes available to schedule pods".into());

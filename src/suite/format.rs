@@ -192,13 +192,6 @@ fn manifests(reader: &mut Reader<'_>, node: &Node, object: &Json) -> Option<Vec<
 
 fn time(reader: &mut Reader<'_>, node: &Node) -> Option<Timestamp> {
     let text = reader.text(node)?;
-    let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok();
-    if time.is_none() {
-        reader.error_with_help(
-            &node.span,
-            format!("`{text}` is not a time"),
-            "write 2030-01-31 or 2030-01-31T12:00:00Z",
-        );
-    }
-    time
+    let not_a_time = |help| reader.error_with_help(&node.span, format!("`{text}` is not a time"), help);
+    crate::text::parse_time(&text).map_err(not_a_time).ok()
 }

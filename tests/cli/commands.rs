@@ -104,7 +104,7 @@ fn explain_names_the_failed_condition_and_the_nodes() {
     for expected in [
         "change line 9: added toleration",
         "fast-volumes (policies/starter/fast-volumes.yaml:3): does not match: kinds: Pod is not in [StorageClass]",
-        "batch-1 no fits (before: node(s) had untolerated taint {pool: batch})",
+        "batch-1 no fits (before: node(s) had untolerated taint(s) {pool: batch})",
         "general-1 fits no node(s) didn't match Pod's node affinity/selector",
     ] {
         assert!(words.contains(expected), "{expected:?} is not in {}", output.stdout);

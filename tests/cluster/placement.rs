@@ -104,8 +104,10 @@ fn schedulable_agrees_with_the_scheduler() {
 
     let create = |n: usize| {
         let reply = cluster.api.create_pod("default", &random_pod(&mut rng, &format!("p{n}")));
-        let warning =
-            reply.warnings().into_iter().find_map(|warning| Some(warning.split_once("would refuse: ")?.1.to_owned()));
+        let warning = reply
+            .warnings()
+            .into_iter()
+            .find_map(|warning| Some(warning.split_once("would refuse: ")?.1.trim_end_matches('"').to_owned()));
         (reply.ok()["metadata"]["name"].to_string(), warning)
     };
     let predictions: HashMap<String, Option<String>> = (0..PODS).map(create).collect();
@@ -116,9 +118,12 @@ fn schedulable_agrees_with_the_scheduler() {
     for pod in &pods {
         let (predicted, actual) = (&predictions[&pod["metadata"]["name"].to_string()], scheduling(pod).unwrap());
         assert_eq!(predicted.is_some(), actual.is_some(), "{predicted:?} against {actual:?} for {}", pod["spec"]);
-        // Terms that contradict themselves have a message of their own, which counts no nodes.
-        if let Some((predicted, actual)) =
-            predicted.as_ref().zip(actual).filter(|(_, actual)| !actual.contains("terms conflict"))
+        // Terms that contradict themselves have a message of their own, which counts no nodes, and older
+        // schedulers count each taint apart.
+        if let Some((predicted, actual)) = predicted
+            .as_ref()
+            .zip(actual)
+            .filter(|(_, actual)| !actual.contains("terms conflict") && !actual.contains("taint {"))
         {
             assert!(actual.starts_with(predicted), "{predicted:?} against {actual:?} for {}", pod["spec"]);
         }

@@ -11,7 +11,7 @@ use report::{Format, Report, Row};
 use stored::Subject;
 use survey::{Objects, SurveyArgs};
 
-use super::inputs::{ClusterArgs, PolicyArgs, parse_time};
+use super::inputs::{ClusterArgs, PolicyArgs};
 use super::{Outcome, output};
 use crate::engine::{ClusterView, Context, Finding, FindingKind, PolicySet, Unavailable};
 use crate::json::Json;
@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(short, long, value_enum, value_name = "FORMAT", env = "USHER_OUTPUT", default_value = "table")]
     output: Format,
     /// The moment by which exceptions expire, such as 2030-12-31 [default: the present]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
     now: Option<jiff::Timestamp>,
 }
 
@@ -43,7 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let namespace = args.survey.namespace.as_deref().unwrap_or("default");
     let cluster = ClusterArgs { live: args.cluster.resources.is_empty(), ..args.cluster };
     let live = cluster.connect()?;
-    let view = cluster.view_of(live.clone(), &[], namespace)?;
+    let view = cluster.view(live.clone(), &[], namespace)?;
     let objects = match live {
         Some(live) => Objects::Live(live),
         None => Objects::Given(manifest::read(&cluster.resources)?),

@@ -7,14 +7,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::stored::Subject;
 use crate::cli::output;
-use crate::cluster::Live;
+use crate::cluster::{Live, SYSTEM_NAMESPACES};
 use crate::engine::ClusterView;
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::manifest::Manifest;
-
-/// No registration covers these.
-const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
 
 #[derive(clap::Args)]
 pub struct SurveyArgs {

@@ -8,7 +8,7 @@ use anyhow::bail;
 use jiff::Timestamp;
 
 use super::Outcome;
-use super::inputs::{PolicyArgs, parse_time};
+use super::inputs::PolicyArgs;
 use super::output::{self, GREEN, RED};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source;
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, env = "USHER_STRICT")]
     strict: bool,
     /// The date or time by which exceptions expire [default: now]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
     now: Option<Timestamp>,
 }
 

@@ -30,8 +30,10 @@ pub fn write(out: &mut impl Write, cluster: &dyn ClusterView, before: &Json, aft
     let (mut fitting_before, mut fitting_after) = (0, 0);
     for ((after, before), names) in &by_outcome {
         let fits = |misfit: &Option<Misfit<'_>>| if misfit.is_none() { "fits" } else { "no" }.to_owned();
-        let reason =
-            after.map(|now| now.to_string()).or(before.map(|then| format!("(before: {then})"))).unwrap_or_default();
+        let reason = after
+            .map(|now| format!("{now:#}"))
+            .or(before.map(|then| format!("(before: {then:#})")))
+            .unwrap_or_default();
         let rest =
             names.len().checked_sub(ROWS_PER_OUTCOME).filter(|rest| *rest > 0).map(|rest| format!("({rest} more)"));
         let shown = names.iter().take(ROWS_PER_OUTCOME).map(|name| name.to_string()).chain(rest);

@@ -19,12 +19,12 @@ pub struct Explainer<'a> {
 impl Explainer<'_> {
     pub fn write(&self, out: &mut impl Write, title: &str, review: &Review, decision: &Decision) -> io::Result<()> {
         write_verdict(out, title, decision)?;
-        let mut by_policy: HashMap<(&str, &str), (Vec<&Trace>, Vec<&Finding>)> = HashMap::new();
+        let mut by_policy: HashMap<_, (Vec<&Trace>, Vec<&Finding>)> = HashMap::new();
         for trace in &decision.traces {
-            by_policy.entry((&trace.origin.policy, &trace.origin.file)).or_default().0.push(trace);
+            by_policy.entry((&*trace.origin.policy, &*trace.origin.file)).or_default().0.push(trace);
         }
         for finding in &decision.findings {
-            by_policy.entry((&finding.origin.policy, &finding.origin.file)).or_default().1.push(finding);
+            by_policy.entry((&*finding.origin.policy, &*finding.origin.file)).or_default().1.push(finding);
         }
         for policy in self.policies {
             let (traces, findings) = by_policy.remove(&(&*policy.policy, &*policy.file)).unwrap_or_default();

@@ -12,7 +12,7 @@ use render::Format;
 
 use super::audit::stored::Subject;
 use super::audit::survey::{Objects, SurveyArgs};
-use super::inputs::{ClusterArgs, PolicyArgs, parse_time};
+use super::inputs::{ClusterArgs, PolicyArgs};
 use super::{Outcome, output};
 use crate::cluster::Live;
 use crate::engine::{Context, PolicySet, WORKLOADS};
@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long, env = "USHER_ENFORCE")]
     enforce: bool,
     /// The moment by which exceptions expire, such as 2030-12-31 [default: the present]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
     now: Option<jiff::Timestamp>,
     /// Exit with status 1 if there are differences
     #[arg(long, env = "USHER_EXIT_CODE")]
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let namespace =
         args.survey.namespace.as_deref().or(live.as_deref().map(Live::default_namespace)).unwrap_or("default");
     let manifests = manifest::read(if args.files.is_empty() { &args.cluster.resources } else { &args.files })?;
-    let view = args.cluster.view_of(live.clone(), &manifests, namespace)?;
+    let view = args.cluster.view(live.clone(), &manifests, namespace)?;
     let objects = match &live {
         Some(live) if args.files.is_empty() => Objects::Live(live.clone()),
         _ if manifests.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),

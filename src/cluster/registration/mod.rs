@@ -11,7 +11,7 @@ mod target;
 use std::sync::Arc;
 
 pub use last_good::{LAST_GOOD, read_last_good};
-pub use plan::Plan;
+pub use plan::{Plan, SYSTEM_NAMESPACES};
 pub use registrar::{Published, Registrar};
 
 use crate::scheduling::syntax;

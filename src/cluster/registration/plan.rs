@@ -16,7 +16,8 @@ use crate::policy::FailurePolicy;
 use crate::scheduling::{Operator, Requirement, syntax};
 
 const TIMEOUT_SECONDS: i64 = 5;
-const ALWAYS_EXCLUDED: [&str; 2] = ["kube-node-lease", "kube-system"];
+/// No registration covers these.
+pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-node-lease", "kube-system"];
 
 /// One webhook.
 struct Entry {
@@ -36,7 +37,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(scopes: &[Scope], resources: &Resources, registration: &Registration) -> Self {
-        let excluded = registration.excluded_namespaces.iter().map(String::as_str).chain(ALWAYS_EXCLUDED);
+        let excluded = registration.excluded_namespaces.iter().map(String::as_str).chain(SYSTEM_NAMESPACES);
         let excluded = excluded.filter(|name| syntax::label_value(name).is_ok()).map(Text::from).collect();
         let mut plan =
             Self { entries: Vec::new(), endpoint: registration.endpoint.clone(), excluded, is_too_wide: false };

@@ -133,7 +133,7 @@ fn schedulable_counts_nodes_by_reason() {
     let world = rules("schedulable: true").with_cluster(NODES);
     world.create(&pod(&format!("nodeSelector: {{pool: batch}}, tolerations: [{BATCH}]"))).allowed();
     world.create(&pod("nodeSelector: {pool: batch}")).denied(&[
-        "0/3 nodes are available: 1 node(s) didn't match Pod's node affinity/selector, 1 node(s) had untolerated taint {pool: batch}, 1 node(s) were unschedulable.",
+        "0/3 nodes are available: 1 node(s) didn't match Pod's node affinity/selector, 1 node(s) had untolerated taint(s), 1 node(s) were unschedulable.",
     ]);
     world.create(&pod("nodeName: n2")).denied(&["node n2 does not fit: node(s) were unschedulable"]);
     rules("schedulable: true").create(&pod("")).denied(&["no Node was given"]);

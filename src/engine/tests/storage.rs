@@ -31,8 +31,9 @@ fn parameters_get_their_parent_once() {
 
 #[test]
 fn open_ebs_gets_a_group_or_a_pattern() {
-    let parameters =
-        |step: &str, expected: &str| drop(for_classes(step).create(&class(OPEN_EBS, "")).has("parameters", expected));
+    let parameters = |step: &str, expected: &str| {
+        for_classes(step).create(&class(OPEN_EBS, "")).has("parameters", expected);
+    };
     parameters("volumeGroups: {names: [vg0]}", "{volgroup: vg0}");
     parameters("volumeGroups: {names: [b.1, a+]}", r"{vgpattern: '^(a\+|b\.1)$'}");
     parameters(FAST, "{volgroup: data}");
