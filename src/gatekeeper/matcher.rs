@@ -139,6 +139,11 @@ impl Match {
         let has_labels = |selector: &Selector, object: &Json| selector.matches(object.at(&["metadata", "labels"]));
         let any_object =
             |holds: &dyn Fn(&Json) -> bool| objects.iter().any(|object| !object.is_null() && holds(object));
+        let is_in_selected_namespace = || match &self.namespace_selector {
+            selector if selector.is_empty() || namespace.is_empty() => Ok(true),
+            selector if request.is_for_namespace() => Ok(any_object(&|object| has_labels(selector, object))),
+            selector => request.namespace().map(|namespace| has_labels(selector, &namespace)),
+        };
         let other_scope = if review.namespace.is_empty() { ResourceScope::Namespaced } else { ResourceScope::Cluster };
         Ok(Some(if self.is_for_generated {
             Mismatch::Source
@@ -158,14 +163,10 @@ impl Match {
             Mismatch::Name
         } else if !any_object(&|object| has_labels(&self.label_selector, object)) {
             Mismatch::LabelSelector
-        } else if self.namespace_selector.is_empty() || namespace.is_empty() {
-            return Ok(None);
-        } else if request.is_for_namespace() && any_object(&|object| has_labels(&self.namespace_selector, object)) {
-            return Ok(None);
-        } else if !request.is_for_namespace() && has_labels(&self.namespace_selector, &request.namespace()?) {
-            return Ok(None);
-        } else {
+        } else if !is_in_selected_namespace()? {
             Mismatch::NamespaceSelector
+        } else {
+            return Ok(None);
         }))
     }
 }
