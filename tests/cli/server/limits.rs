@@ -14,7 +14,7 @@ const PATIENT: &str = "/mutate?timeout=30s";
 
 /// The memory cap counts reserved address space, so it only keeps a fault from taking the machine down.
 fn start_capped(dir: &Scratch) -> Server {
-    let memory = if cfg!(target_os = "linux") { "ulimit -d 3000000" } else { "true" };
+    let memory = if cfg!(target_os = "linux") { "ulimit -d 6000000" } else { "true" };
     Server::start(serve_under(dir, &format!("{memory} && ulimit -t 120")))
 }
 
@@ -237,6 +237,19 @@ fn runaway_rego_ends_as_its_policy_s_error_while_others_are_answered() {
         assert!(server.metric("usher_policy_errors_total", &[&format!("policy=\"{case}\"")]) >= 1.0);
     }
     assert_peak_memory_below(&server, 250);
+}
+
+#[test]
+fn many_evaluations_that_eat_memory_share_one_limit() {
+    let dir = runaway_folder();
+    let server = start_capped(&dir);
+    let mut wires: Vec<Wire> = (0..64).map(|_| Wire::to(&server, &dir)).collect();
+    wires.iter_mut().for_each(|wire| wire.post("/validate?timeout=30s", &review("doubling").to_string()));
+    for wire in &mut wires {
+        assert_eq!(wire.reply().json()["response"]["allowed"], false);
+    }
+    // Far above that limit, since the allocator is slow to give back what each thread has freed.
+    assert_peak_memory_below(&server, 1024);
 }
 
 #[test]
