@@ -170,14 +170,17 @@ spec:
             matchLabels:
               app.kubernetes.io/name: usher
               app.kubernetes.io/instance: "usher"
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: usher
-              app.kubernetes.io/instance: "usher"
+      affinity:
+        # Not a second spread constraint: on nodes without a zone, that would switch off the first one too.
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: usher
+                    app.kubernetes.io/instance: "usher"
       containers:
         - name: usher
           image: "usher:0.1.0"

@@ -69,8 +69,9 @@ extraEnv: []
 priorityClassName: ""
 nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
+# Empty: prefer a zone without a replica.
 affinity: {}
-# Empty: spread over nodes and zones where possible.
+# Empty: spread over nodes where possible.
 topologySpreadConstraints: []
 podLabels: {}
 podAnnotations: {}

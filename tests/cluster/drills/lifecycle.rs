@@ -19,6 +19,10 @@ fn the_chart_needs_no_values_and_grants_little() {
     let pods = eventually_some("usher's pods", || Some(own_pods()).filter(|pods| pods.len() == 2));
     let node = |pod: &Value| cluster.node_of(NAMESPACE, pod["metadata"]["name"].as_str().unwrap());
     assert_ne!(node(&pods[0]), node(&pods[1]));
+    // Two could be apart by chance. These nodes have no zone, as is usual on bare metal.
+    cluster.kubectl(&["scale", "deployment/usher", "--replicas=12", "-n", NAMESPACE]).ok();
+    let pods = eventually_some("more pods", || Some(own_pods()).filter(|pods| pods.len() == 12));
+    assert_eq!(pods.iter().filter(|pod| node(pod) == "a").count(), 6);
     helm(&cluster, &["uninstall", "usher"]).ok();
 
     let install = Install::on(cluster, json!({}));

@@ -27,7 +27,7 @@ spec:
       enableServiceLinks: false
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
@@ -36,15 +36,27 @@ spec:
         {{- with .Values.topologySpreadConstraints }}
         {{- toYaml . | nindent 8 }}
         {{- else }}
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              {{- include "usher.selector" $ | nindent 14 }}
+              {{- include "usher.selector" . | nindent 14 }}
         {{- end }}
+      affinity:
+        {{- with .Values.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        # Not a second spread constraint: on nodes without a zone, that would switch off the first one too.
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels:
+                    {{- include "usher.selector" . | nindent 20 }}
         {{- end }}
       containers:
         - name: usher
