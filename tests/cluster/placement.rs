@@ -64,7 +64,7 @@ fn add_random_nodes(cluster: &Cluster, rng: &mut Rng) {
         let choices: [(&str, &[&str]); 3] =
             [("zone", &["a", "b"]), ("disk", &["ssd", "hdd"]), ("size", &["2", "10", "big"])];
         let labels =
-            choices.into_iter().filter_map(|(key, values)| (rng.u8(0..4) > 0).then(|| (key, pick(rng, values))));
+            choices.into_iter().filter_map(|(key, values)| Some((key, pick(rng, values))).filter(|_| rng.u8(0..4) > 0));
         let labels: Value = labels.collect();
         let taints = ["gpu", "spot"].into_iter().filter_map(|key| {
             let effect = pick(rng, &["NoSchedule", "NoSchedule", "NoExecute", "PreferNoSchedule"]);
