@@ -8,6 +8,7 @@ use super::run::{Failure, failure};
 use super::{Finding, FindingKind};
 use crate::json::{Json, Pointer, Token};
 use crate::policy::{Mode, OnConflict, Origin, Policy, Segment, Step};
+use crate::rego::Session;
 use crate::scheduling::Toleration;
 
 /// The step that writes.
@@ -64,6 +65,9 @@ pub struct Editor<'a> {
     pub object: Json,
     pub received: Json,
     frozen: &'a [Pointer],
+    session: &'a Session,
+    /// Writes tried so far.
+    tries: usize,
     /// Of this pass. They start anew each time, so that the last pass is what a second review would do.
     pub claims: BTreeMap<Pointer, Claim<'a>>,
     /// For each list, the entries that a step of this pass has taken out, and lower priorities may not add.
@@ -78,12 +82,14 @@ pub struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    pub fn new(received: &Json, frozen: &'a [Pointer]) -> Self {
+    pub fn new(received: &Json, frozen: &'a [Pointer], session: &'a Session) -> Self {
         let (claims, writes) = (BTreeMap::new(), BTreeMap::new());
         Self {
             object: received.clone(),
             received: received.clone(),
             frozen,
+            session,
+            tries: 0,
             claims,
             banned: BTreeMap::new(),
             notes: Vec::new(),
@@ -138,6 +144,7 @@ impl<'a> Editor<'a> {
         by: Author<'a>,
         Wish { field, value, received, on_conflict }: Wish,
     ) -> Result<(), Failure> {
+        self.count_try()?;
         if let Some(claim) = self.claims.get(&field) {
             let (first, this) = (claim.by.policy, by.policy);
             if claim.value != value && first.priority == this.priority && claim.by.rank.0 != by.rank.0 {
@@ -203,6 +210,7 @@ impl<'a> Editor<'a> {
         entries: Vec<Json>,
         message: Option<String>,
     ) -> Result<bool, Failure> {
+        self.count_try()?;
         let is_claimed = self.claims.get(list).is_some_and(|claim| claim.insists() || claim.by.rank.0 != by.rank.0);
         if is_claimed || self.is_barred(list) || self.entries(list)? == entries {
             return Ok(false);
@@ -257,6 +265,13 @@ impl<'a> Editor<'a> {
         }
         self.has_undone |= self.object != object;
         self.object = object;
+    }
+
+    /// A write can cost as much as its list or map is long, and a tenant chooses both that and how many there are.
+    fn count_try(&mut self) -> Result<(), Failure> {
+        const TRIES_PER_CHECK: usize = 64;
+        self.tries += 1;
+        if self.tries.is_multiple_of(TRIES_PER_CHECK) { self.session.check_time() } else { Ok(()) }
     }
 
     fn put(&mut self, field: &Pointer, value: Json) -> Result<(), Failure> {
@@ -331,6 +346,8 @@ pub fn is_same_entry(list_key: &str, left: &Json, right: &Json) -> bool {
 
 /// Where the field of `from` is in `to`: list entries are followed by their names, or else by position.
 pub fn counterpart<'p>(field: &'p Pointer, mut from: &Json, mut to: &Json) -> Option<Pointer> {
+    /// Keeps following all entries of a list linear in its length.
+    const FARTHEST_MOVE: usize = 256;
     let mut list_key = "";
     let follow = |token: &'p Token| match token {
         Token::Key(key) => {
@@ -341,7 +358,8 @@ pub fn counterpart<'p>(field: &'p Pointer, mut from: &Json, mut to: &Json) -> Op
             let index = *index;
             let (entry, others) = (from.items().get(index)?, to.items());
             let has_identity = is_same_entry(list_key, entry, entry);
-            let mut nearest_first = (0..=index).rev().chain(index + 1..others.len());
+            let mut nearest_first =
+                (0..=index).rev().take(FARTHEST_MOVE).chain((index + 1..others.len()).take(FARTHEST_MOVE));
             let is_it = |other: &Json| !has_identity || is_same_entry(list_key, entry, other);
             let position =
                 if has_identity { nearest_first.find(|&at| others.get(at).is_some_and(is_it))? } else { index };

@@ -1,10 +1,13 @@
 //! What an update may not change, and what it has left out of that.
 
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
 use super::editor::is_same_entry;
 use crate::json::{FieldFinder, Json, Pointer, View};
 use crate::kind::{DECKHOUSE, Kind};
 use crate::policy::{Path, places};
 use crate::review::Review;
+use crate::scheduling::Toleration;
 use crate::scheduling::affinity::Term;
 
 /// The parts of a kind that the API server, or its CRD, keeps from changing.
@@ -137,23 +140,28 @@ pub fn with_omitted(key: &str, update: &Json, stored: &Json) -> Json {
 
 /// In the stored order, with the update's own additions last. Seconds may change, so they are the update's.
 fn with_omitted_tolerations(own: &[Json], stored: &[Json]) -> Json {
-    let mut unpaired: Vec<&Json> = own.iter().collect();
-    let mut omits_any = false;
-    let mut merged: Vec<Json> = Vec::new();
-    for entry in stored {
-        let position = unpaired.iter().position(|each| is_same_entry("tolerations", each, entry));
-        omits_any |= position.is_none();
-        merged.push(position.map_or(entry, |position| unpaired.remove(position)).clone());
+    let mut positions: HashMap<_, VecDeque<usize>> = HashMap::new();
+    for (position, entry) in own.iter().enumerate() {
+        positions.entry(Toleration::of(entry).identity()).or_default().push_back(position);
     }
-    if omits_any {
-        merged.into_iter().chain(unpaired.into_iter().cloned()).collect()
-    } else {
-        own.iter().cloned().collect()
+    let partner = |entry| positions.get_mut(&Toleration::of(entry).identity())?.pop_front();
+    let partners: Vec<Option<usize>> = stored.iter().map(partner).collect();
+    if partners.iter().all(Option::is_some) {
+        return own.iter().cloned().collect();
     }
+    let kept = stored.iter().zip(partners).map(|(entry, partner)| partner.and_then(|at| own.get(at)).unwrap_or(entry));
+    let additions: BTreeSet<usize> = positions.into_values().flatten().collect();
+    kept.chain(additions.into_iter().filter_map(|at| own.get(at))).cloned().collect()
 }
 
 /// Whether pins and requirements could have made the stored terms out of the update's.
 fn is_narrowing(own: &[Json], stored: &[Json]) -> bool {
+    // Every term is compared with every other. This is room for the largest pin on a manifest of ordinary size.
+    const MOST_PAIRED_BYTES: usize = 2_000_000_000;
+    let size = |terms: &[Json]| terms.iter().map(|term| term.to_string().len()).sum::<usize>();
+    if size(own).saturating_mul(size(stored)) > MOST_PAIRED_BYTES {
+        return false;
+    }
     let (own, stored): (Vec<_>, Vec<_>) =
         (own.iter().filter_map(Term::of).collect(), stored.iter().filter_map(Term::of).collect());
     stored.iter().all(|term| own.iter().any(|origin| term.includes(origin)))

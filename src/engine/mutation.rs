@@ -36,7 +36,7 @@ impl<'a> Run<'a> {
             let mut attempt = Attempt {
                 run: self,
                 mode,
-                editor: Editor::new(received, frozen),
+                editor: Editor::new(received, frozen, self.session),
                 left_out: &failed,
                 extension: Default::default(),
             };

@@ -76,7 +76,9 @@ impl Judge<'_> {
         let mut stripped = self.object.clone();
         list.put(&mut stripped, Some(kept.into()));
         let reinjected = self.reinjected(stripped);
-        let forbidden = suspects.iter().filter(|entry| !is_in(list.read(&reinjected).items(), entry));
+        let injected: Vec<Json> =
+            list.read(&reinjected).items().iter().filter(|entry| !is_allowed(entry)).cloned().collect();
+        let forbidden = suspects.iter().filter(|entry| !is_in(&injected, entry));
         forbidden.map(|entry| format!("toleration {} is not allowed", entry.brief())).collect()
     }
 

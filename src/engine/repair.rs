@@ -1,6 +1,8 @@
 //! Keeps re-apply and `replace` working. The stored object has changes that its manifest lacks; where they are in a
 //! part that cannot change, the API server would refuse every update, so they are put back.
 
+use std::collections::BTreeSet;
+
 use super::editor::counterpart;
 use super::immutable::{changeable_parts, immutable_parts, with_omitted};
 use super::mutation::Mutated;
@@ -40,9 +42,13 @@ impl Run<'_> {
         for part in parts.iter().chain(&changeable).filter(|part| part.get(&as_new.object) == part.get(stored)) {
             copy(&mut repaired, part, part.get(stored));
         }
+        let changeable: BTreeSet<Pointer> = changeable.into_iter().collect();
         let is_fixed = |field: &&Pointer| {
-            parts.iter().any(|part| part.contains(field))
-                && !changeable.iter().any(|part| part.contains(field) || field.contains(part))
+            let is_changeable = (1..=field.tokens().len())
+                .any(|length| field.tokens().get(..length).is_some_and(|part| changeable.contains(part)));
+            let has_changeable =
+                changeable.range::<Pointer, _>(*field..).next().is_some_and(|part| field.contains(part));
+            parts.iter().any(|part| part.contains(field)) && !is_changeable && !has_changeable
         };
         for field in overwritten(&as_new, &repaired).iter().filter(is_fixed) {
             let in_stored = counterpart(field, &as_new.object, stored);

@@ -159,6 +159,17 @@ impl Session {
         Self { started: Instant::now(), time_limit, converted: value::Memo::default() }
     }
 
+    /// An error once the review's time is used up, for work outside Rego that a huge object can drag out.
+    pub fn check_time(&self) -> Result<(), Error> {
+        if self.started.elapsed() < self.time_limit {
+            return Ok(());
+        }
+        Err(Error {
+            message: "the review's time is used up: the object is too large for this policy".into(),
+            cause: Cause::Limit,
+        })
+    }
+
     /// Half of what is left, so that an endless policy leaves time for the others.
     fn time_for_one(&self) -> Duration {
         (self.time_limit.saturating_sub(self.started.elapsed()) / 2).min(limits::LONGEST_EVALUATION)

@@ -56,9 +56,13 @@ impl<'a> Toleration<'a> {
             && (self.operator, self.effect, self.seconds) == ("Exists", "NoExecute", Some(DEFAULT_SECONDS))
     }
 
-    /// The same toleration, apart from its seconds.
+    /// All but its seconds.
+    pub fn identity(&self) -> [&'a str; 4] {
+        [self.key, self.operator, self.value, self.effect]
+    }
+
     pub fn is_same(&self, other: &Toleration<'_>) -> bool {
-        (self.key, self.operator, self.value, self.effect) == (other.key, other.operator, other.value, other.effect)
+        self.identity() == other.identity()
     }
 
     pub fn tolerates(&self, key: &str, value: &str, effect: &str) -> bool {

@@ -303,6 +303,16 @@ fn computed_values_get_the_same_checks() {
 }
 
 #[test]
+fn writing_to_a_huge_object_ends_with_the_reviews_time() {
+    let mut world = steps("remove: 'spec.tolerations[key=a]'");
+    world.context.time_limit = std::time::Duration::ZERO;
+    world.create(&pod("tolerations: [{key: a}]")).has("spec.tolerations", "[]");
+    world
+        .create(&pod(&format!("tolerations: [{}]", "{key: a},".repeat(100))))
+        .denied(&["the review's time is used up"]);
+}
+
+#[test]
 fn a_deep_part_that_nobody_reads_is_no_obstacle() {
     let deep = format!("{}{}", "[".repeat(9_990), "]".repeat(9_990));
     let object =
