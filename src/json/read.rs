@@ -25,6 +25,12 @@ impl Json {
     pub fn parse_levels(bytes: Bytes, levels: u16) -> serde_json::Result<Self> {
         read(&Text::try_from(bytes).map_err(serde_json::Error::custom)?, 0, levels)
     }
+
+    /// The first value of the text, as one that is too deep to be read, and how many bytes it has.
+    pub fn opaque_prefix(text: &Text) -> Option<(Self, usize)> {
+        let raw = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?.get();
+        Some((Reader { buffer: text, depth: MAX_DEPTH, levels: 0 }.leaf(raw), raw.len()))
+    }
 }
 
 impl Unread {

@@ -133,6 +133,11 @@ impl<'a> Builder<'a> {
         self.add(Built { node: Node { span, value: built.node.value }, ..built }, 0)
     }
 
+    /// Whether no further list or map can be opened.
+    pub fn is_at_the_deepest(&self) -> bool {
+        self.open.len() >= usize::from(MAX_DEPTH)
+    }
+
     fn check_depth(&self, span: &Span, height: usize) -> Result<(), Diagnostic> {
         if self.open.len() + height > usize::from(MAX_DEPTH) {
             return Err(too_deep(self.file, span.clone()));

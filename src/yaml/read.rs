@@ -129,6 +129,16 @@ impl Part {
     fn read_json(&self, builder: &mut Builder) -> Result<(), Diagnostic> {
         let mut at = 0;
         while let Some(rest @ [first, ..]) = self.text.as_bytes().get(at..) {
+            // A manifest may be as deep as the API server allows, as long as no policy looks there.
+            if b"{[".contains(first)
+                && builder.dialect == Dialect::Manifest
+                && builder.is_at_the_deepest()
+                && let Some((json, length)) = Json::opaque_prefix(&self.text.slice(at..))
+            {
+                builder.typed(self.offset + at..self.offset + at + length, Text::new(), json, 0)?;
+                at += length;
+                continue;
+            }
             let length = json_token_length(rest);
             let token = self.text.get(at..at + length).unwrap_or_default();
             let span = self.offset + at..self.offset + at + length;

@@ -74,6 +74,20 @@ fn eval_takes_reviews_whole_or_sparse() {
 }
 
 #[test]
+fn eval_passes_on_what_is_too_deep_to_read() {
+    let dir = with_policy("match: {kinds: [Pod]}, mutate: [labels: {a: b}]");
+    let deep = "[".repeat(9_990) + &"]".repeat(9_990);
+    dir.write("deep.json", format!(r#"{{"apiVersion":"v1","kind":"Pod","spec":{{"deep":{deep}}},"metadata":{{}}}}"#));
+    for format in ["json", "yaml"] {
+        let output = dir.usher(&["eval", "deep.json", "-o", format]).ok().says("labels");
+        assert!(output.stdout.contains(&"[".repeat(9_000)), "{format}");
+    }
+    dir.usher(&["eval", "deep.json"]).ok().says("set metadata.labels.a to b");
+    dir.write("policies/b.yaml", policy("b", "match: {kinds: [Pod]}, validate: [require: input.object.spec.deep]"));
+    dir.usher(&["eval", "deep.json"]).run().exits(1).says("nested");
+}
+
+#[test]
 fn eval_flags_shape_the_request() {
     let seen = "'sprintf(\"%s by %s\", [input.request.operation, input.request.userInfo.username])'";
     let dir = with_policy(&format!(
