@@ -23,6 +23,8 @@ COPY --from=build /out/ /
 USER 65532:65532
 WORKDIR /tmp
 ENV USHER_LISTEN=0.0.0.0:8443 USHER_ADMIN_LISTEN=0.0.0.0:8080
+# Freed memory goes back at once, so that a burst of runaway Rego stays within the pod's limit.
+ENV MIMALLOC_PURGE_DELAY=0
 EXPOSE 8443 8080
 ENTRYPOINT ["/usr/bin/usher"]
 CMD ["serve"]

@@ -69,7 +69,8 @@ impl Cache {
     }
 
     pub(super) fn store(&self, kind: &Kind) -> Option<&Store> {
-        self.stores().find(|store| store.lookup.kind.is(&kind.group, &kind.name))
+        let of_this_version = self.stores().find(|store| store.lookup.kind == *kind);
+        of_this_version.or_else(|| self.stores().find(|store| store.lookup.kind.matches(kind)))
     }
 
     fn stores(&self) -> impl Iterator<Item = &Store> {

@@ -87,7 +87,8 @@ impl<'a> Run<'a> {
         for mode in self.rehearsals(&enforced.object, Phase::Mutate) {
             let is_own =
                 |finding: &Finding| self.set.policy(&finding.origin.policy).is_some_and(|policy| policy.mode == mode);
-            findings.extend(self.mutate(&received, &frozen, mode).findings.into_iter().filter(is_own));
+            findings
+                .extend(self.rehearse(|run| run.mutate(&received, &frozen, mode).findings).into_iter().filter(is_own));
         }
         (enforced.object, findings)
     }
@@ -103,8 +104,10 @@ impl<'a> Run<'a> {
         {
             // These rules judge the object as their policies' steps would have left it.
             let would_change = with_steps.contains(&mode) && !self.is_left_alone();
-            let copy = would_change.then(|| self.aside(self.review).mutate(object, &self.frozen(object), mode).object);
-            findings.extend(self.validate(copy.as_ref().unwrap_or(object), mode));
+            findings.extend(self.rehearse(|run| {
+                let copy = would_change.then(|| run.aside(run.review).mutate(object, &run.frozen(object), mode).object);
+                run.validate(copy.as_ref().unwrap_or(object), mode)
+            }));
         }
         findings
     }

@@ -66,6 +66,14 @@ impl<'a> Run<'a> {
         Run { is_retrospect: true, ..self.aside(review) }
     }
 
+    /// Works for the policies that do not enforce. They get little time, so that a slow one cannot hold the threads
+    /// that enforcing ones need.
+    pub fn rehearse(&self, work: impl FnOnce(&Run<'_>) -> Vec<Finding>) -> Vec<Finding> {
+        const PART_OF_THE_TIME: u32 = 8;
+        let session = self.session.part(PART_OF_THE_TIME);
+        work(&Run::new(self.set, self.review, self.context, &session, self.traces))
+    }
+
     pub fn is_traced(&self) -> bool {
         self.traces.is_some()
     }
@@ -208,12 +216,15 @@ struct Declared {
 }
 
 impl Declared {
+    /// The kind in the version that the policy has declared, which is the one that is cached for it.
     fn kind(&self, name: &str) -> Result<Kind, Failure> {
         let kind = Kind::parse(name).map_err(|help| failure(format!("unknown kind `{name}` ({help})")))?;
-        if !kind.matches(&Kind::NAMESPACE) && !self.lookups.iter().any(|lookup| lookup.kind.matches(&kind)) {
-            return Err(failure(format!("{name} is not among the policy's `lookups`")));
+        let declared = || self.lookups.iter().map(|lookup| &lookup.kind);
+        match declared().find(|each| **each == kind).or_else(|| declared().find(|each| each.matches(&kind))) {
+            Some(declared) => Ok(declared.clone()),
+            None if kind.matches(&Kind::NAMESPACE) => Ok(kind),
+            None => Err(failure(format!("{name} is not among the policy's `lookups`"))),
         }
-        Ok(kind)
     }
 
     fn shows(&self, kind: &Kind, object: &Document) -> bool {

@@ -111,7 +111,7 @@ impl PolicySet {
             || expressions.any(|code| code.expression.may_read(&["request", "userInfo"]))
     }
 
-    /// What the policies read from the cluster, declared or implied: one entry for each kind.
+    /// What the policies read from the cluster, declared or implied: one entry for each kind and version.
     pub fn lookups(&self) -> Vec<Lookup> {
         let declared = self.policies.iter().flat_map(|policy| policy.lookups.iter().cloned());
         let of_extension = self.extension.iter().flat_map(|extension| extension.lookups());
@@ -119,7 +119,9 @@ impl PolicySet {
         let pods = self.reads_absent_pods().then(|| Lookup { is_watched: false, ..Lookup::of_all(Kind::POD) });
         let mut by_kind: BTreeMap<Kind, Lookup> = BTreeMap::new();
         for lookup in declared.chain(of_extension).chain(namespaces).chain(pods) {
-            let merged = by_kind.entry(lookup.kind.unversioned()).or_insert_with(|| lookup.clone());
+            // The core group has one version. Elsewhere, two may differ in their fields or in being served at all.
+            let kind = if lookup.kind.group.is_empty() { lookup.kind.unversioned() } else { lookup.kind.clone() };
+            let merged = by_kind.entry(kind.clone()).or_insert_with(|| Lookup { kind, ..lookup.clone() });
             merged.selector.0.retain(|requirement| lookup.selector.0.contains(requirement));
             merged.is_watched |= lookup.is_watched;
         }

@@ -159,6 +159,11 @@ impl Session {
         Self { started: Instant::now(), time_limit, converted: value::Memo::default() }
     }
 
+    /// A session of its own, with that part of this one's time limit at most.
+    pub fn part(&self, divisor: u32) -> Self {
+        Self::new((self.time_limit / divisor).min(self.time_limit.saturating_sub(self.started.elapsed())))
+    }
+
     /// An error once the review's time is used up, for work outside Rego that a huge object can drag out.
     pub fn check_time(&self) -> Result<(), Error> {
         if self.started.elapsed() < self.time_limit {

@@ -8,6 +8,7 @@ mod commands;
 mod deploy;
 mod docs;
 mod files;
+mod formats;
 mod gatekeeper;
 mod git;
 mod manifests;

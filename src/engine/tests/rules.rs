@@ -160,6 +160,14 @@ fn lookups_show_only_what_the_policy_declares() {
 }
 
 #[test]
+fn each_version_of_a_kind_is_a_lookup_of_its_own() {
+    let reading = |kind: &str| format!("lookups: [{kind}], validate: [require: 'true']");
+    let kinds = ["example.com/v1beta1/Ban", "example.com/v1/Ban", "v1/Node", "Node"];
+    let lookups = world(&kinds.map(reading).each_ref().map(String::as_str)).policies.lookups();
+    assert_eq!(lookups.iter().map(|lookup| lookup.kind.to_string()).collect::<Vec<_>>(), ["Node", kinds[1], kinds[0]]);
+}
+
+#[test]
 fn a_workload_is_told_about_its_pods_and_never_blocked() {
     let world = world(&[&format!(
         "mutate: [tolerations: [{BATCH}]], validate: [{{require: not input.object.spec.hostPID, message: no}}]"

@@ -128,6 +128,26 @@ fn explain_names_the_condition_that_failed() {
 }
 
 #[test]
+fn plan_shows_what_a_new_constraint_would_refuse() {
+    let dir = with_constraint("{match: {namespaces: [other]}}");
+    for args in [
+        &["init", "-q"][..],
+        &["add", "."],
+        &["-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-qm", "Start"],
+    ] {
+        tool("git", args).cwd(dir.path()).ok();
+    }
+    dir.write("policies/owners.yaml", constraint("{match: {namespaces: [shop]}}"));
+    dir.usher(&["plan", "--from", "HEAD", "--exit-code", "-"])
+        .stdin(web().to_string())
+        .run()
+        .exits(1)
+        .says("Pod shop/web")
+        .says("refused")
+        .says("owners");
+}
+
+#[test]
 fn what_cannot_run_is_refused_at_load() {
     let template = |target: &str| {
         format!(

@@ -15,7 +15,7 @@ const PATIENT: &str = "/mutate?timeout=30s";
 /// The memory cap counts reserved address space, so it only keeps a fault from taking the machine down.
 fn start_capped(dir: &Scratch) -> Server {
     let memory = if cfg!(target_os = "linux") { "ulimit -d 6000000" } else { "true" };
-    Server::start(serve_under(dir, &format!("{memory} && ulimit -t 120")))
+    Server::start(serve_under(dir, &format!("{memory} && ulimit -t 120")).env("MIMALLOC_PURGE_DELAY", "0"))
 }
 
 #[track_caller]
@@ -248,8 +248,8 @@ fn many_evaluations_that_eat_memory_share_one_limit() {
     for wire in &mut wires {
         assert_eq!(wire.reply().json()["response"]["allowed"], false);
     }
-    // Far above that limit, since the allocator is slow to give back what each thread has freed.
-    assert_peak_memory_below(&server, 1024);
+    // The chart's limit.
+    assert_peak_memory_below(&server, 512);
 }
 
 #[test]

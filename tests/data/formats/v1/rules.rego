@@ -1,0 +1,3 @@
+package v1
+
+is_direct if input.object.metadata.labels.direct == "yes"
