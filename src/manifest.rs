@@ -37,10 +37,14 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Diagnostics> {
 
 /// The manifests in one decoded file.
 pub fn parse(file: &Arc<SourceFile>, problems: &mut Vec<Diagnostic>) -> Vec<Manifest> {
-    let mut collector = Collector { file, problems, manifests: Vec::new(), offset: 0, line: 1 };
-    let syntax = yaml::for_each_manifest(file, |document| collector.add(&document, None));
-    collector.problems.extend(syntax);
-    collector.manifests
+    let (runs, syntax) = yaml::collect_manifests(file, |run: &mut Collector, document| run.add(file, &document, None));
+    let mut manifests = Vec::new();
+    for run in runs {
+        manifests.extend(run.manifests);
+        problems.extend(run.problems);
+    }
+    problems.extend(syntax);
+    manifests
 }
 
 fn is_stdin(path: &Path) -> bool {
@@ -56,19 +60,19 @@ fn read_stdin() -> Result<Arc<SourceFile>, Diagnostic> {
     }
 }
 
-struct Collector<'a> {
-    file: &'a Arc<SourceFile>,
-    problems: &'a mut Vec<Diagnostic>,
+#[derive(Default)]
+struct Collector {
+    problems: Vec<Diagnostic>,
     manifests: Vec<Manifest>,
     /// Where the last manifest started. Counting on from there stays linear for a List on one long line.
     offset: usize,
-    line: usize,
+    lines_before: usize,
 }
 
-impl Collector<'_> {
-    fn add(&mut self, node: &Node, list: Option<&Node>) {
+impl Collector {
+    fn add(&mut self, file: &Arc<SourceFile>, node: &Node, list: Option<&Node>) {
         if let Some(items) = list_items(node) {
-            return items.iter().for_each(|item| self.add(item, Some(node)));
+            return items.iter().for_each(|item| self.add(file, item, Some(node)));
         }
         let mut object = node.to_json();
         // The API server leaves the type out of the items of a PodList and its like.
@@ -77,13 +81,13 @@ impl Collector<'_> {
             object.set_at(&["kind"], field(list, "kind").trim_end_matches("List").into());
         }
         if let Some((message, help)) = fault(&object) {
-            return self.problems.push(Diagnostic::error(self.file, node.span.clone(), message).with_help(help));
+            return self.problems.push(Diagnostic::error(file, node.span.clone(), message).with_help(help));
         }
-        if let Some(between) = self.file.text.get(self.offset..node.span.start) {
-            self.line += between.matches('\n').count();
+        if let Some(between) = file.text.get(self.offset..node.span.start) {
+            self.lines_before += between.matches('\n').count();
             self.offset = node.span.start;
         }
-        self.manifests.push(Manifest { object, path: self.file.path.clone(), line: self.line });
+        self.manifests.push(Manifest { object, path: file.path.clone(), line: self.lines_before + 1 });
     }
 }
 
@@ -148,5 +152,23 @@ mod tests {
         let manifests = parse(&SourceFile::new("a.yaml", text.into()), &mut problems);
         let found: Vec<_> = manifests.iter().map(|each| (each.object.str_at(&["kind"]), each.line)).collect();
         assert_eq!(found, [("Pod", 7), ("Node", 9), ("AllowList", 11)], "{problems:?}");
+    }
+
+    #[test]
+    fn a_large_file_gives_what_its_documents_give_one_by_one() {
+        let document = |number: usize| match number % 100 {
+            17 => "kind: [\n".into(),
+            42 => "kind: Pod\n".into(),
+            _ => format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: a{number}}}\n# {}\n", "-".repeat(1_000)),
+        };
+        let file = SourceFile::new("a.yaml", (0..700).map(document).collect::<Vec<String>>().join("---\n"));
+        let (mut expected, mut problems) = (Collector::default(), Vec::new());
+        let syntax = yaml::for_each_manifest(&file, |document| expected.add(&file, &document, None));
+        let manifests = parse(&file, &mut problems);
+
+        let contents = |all: &[Manifest]| all.iter().map(|each| (each.line, each.object.clone())).collect::<Vec<_>>();
+        assert_eq!((manifests.len(), contents(&manifests)), (686, contents(&expected.manifests)));
+        let said = |all: &[Diagnostic]| all.iter().map(ToString::to_string).collect::<Vec<_>>();
+        assert_eq!((problems.len(), said(&problems)), (14, [said(&expected.problems), said(&syntax)].concat()));
     }
 }

@@ -7,6 +7,7 @@
 mod diff;
 mod pointer;
 mod read;
+mod scan;
 mod write;
 
 use std::collections::HashMap;

@@ -1,13 +1,12 @@
-//! Text to [`Json`], a few levels at a time. serde_json does the parsing; it skips values without recursion.
+//! Text to [`Json`], a few levels at a time. serde_json reads numbers and escapes, and words the errors.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::Number;
-use serde_json::value::RawValue;
+use serde::de::{Error, IgnoredAny};
+use serde_json::Value;
 
+use super::scan::Scanner;
 use super::{Json, MAX_DEPTH, Repr, Text, Unread};
 
 /// Opening a level scans everything below it. Past the depth of ordinary objects many levels open at once, so
@@ -18,18 +17,18 @@ const DEEP_STRIDE: u16 = 32;
 impl Json {
     /// Checks the syntax of the whole text and reads its first level.
     pub fn parse(text: impl Into<Text>) -> serde_json::Result<Self> {
-        read(&text.into(), 0, 1)
+        checked(&text.into(), 1)
     }
 
     /// Like [`Json::parse`], but reads `levels` levels in the one pass, for a caller that is sure to look there.
     pub fn parse_levels(bytes: Bytes, levels: u16) -> serde_json::Result<Self> {
-        read(&Text::try_from(bytes).map_err(serde_json::Error::custom)?, 0, levels)
+        checked(&Text::try_from(bytes).map_err(serde_json::Error::custom)?, levels)
     }
 
     /// The first value of the text, as one that is too deep to be read, and how many bytes it has.
     pub fn opaque_prefix(text: &Text) -> Option<(Self, usize)> {
-        let raw = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?.get();
-        Some((Reader { buffer: text, depth: MAX_DEPTH, levels: 0 }.leaf(raw), raw.len()))
+        let raw = Scanner::new(text).value()?;
+        Some((leaf(text, raw, MAX_DEPTH), raw.len()))
     }
 }
 
@@ -37,104 +36,75 @@ impl Unread {
     pub(super) fn open(&self) -> Option<&Json> {
         let levels = if self.depth < ORDINARY_DEPTH { 1 } else { DEEP_STRIDE };
         let levels = levels.min(MAX_DEPTH.saturating_sub(self.depth));
-        self.opened.get_or_init(|| (levels > 0).then(|| read(&self.text, self.depth, levels).ok()).flatten()).as_ref()
+        self.opened.get_or_init(|| (levels > 0).then(|| read(&self.text, self.depth, levels)).flatten()).as_ref()
     }
 }
 
-fn read(buffer: &Text, depth: u16, levels: u16) -> serde_json::Result<Json> {
-    let mut parser = serde_json::Deserializer::from_str(buffer);
-    let value = Reader { buffer, depth, levels }.deserialize(&mut parser)?;
-    parser.end()?;
-    Ok(value)
+fn checked(buffer: &Text, levels: u16) -> serde_json::Result<Json> {
+    read(buffer, 0, levels).ok_or_else(|| {
+        let of_syntax = serde_json::from_str::<IgnoredAny>(buffer).err();
+        let error = of_syntax.or_else(|| serde_json::from_str::<Value>(buffer).err());
+        error.unwrap_or_else(|| serde_json::Error::custom("invalid JSON"))
+    })
 }
 
-#[derive(Clone, Copy)]
-struct Reader<'de> {
-    buffer: &'de Text,
-    depth: u16,
-    levels: u16,
+fn read(buffer: &Text, depth: u16, levels: u16) -> Option<Json> {
+    let mut reader = Reader { buffer, scanner: Scanner::new(buffer), unread_depth: depth.saturating_add(levels) };
+    reader.value(depth).filter(|_| reader.scanner.peek().is_none())
+}
+
+struct Reader<'a> {
+    buffer: &'a Text,
+    scanner: Scanner<'a>,
+    unread_depth: u16,
 }
 
 impl Reader<'_> {
-    fn nested(self) -> Self {
-        Self { depth: self.depth + 1, levels: self.levels - 1, ..self }
+    fn value(&mut self, depth: u16) -> Option<Json> {
+        let is_read = depth < self.unread_depth;
+        match self.scanner.peek()? {
+            b'{' if is_read => self.entries([b'{', b'}'], |reader| reader.field(depth + 1)).map(Repr::Object).map(Json),
+            b'[' if is_read => self.entries([b'[', b']'], |reader| reader.value(depth + 1)).map(Repr::Array).map(Json),
+            b'"' if is_read => self.string().map(Json::from),
+            _ if is_read => scalar(self.scanner.value()?),
+            _ => Some(leaf(self.buffer, self.scanner.value()?, depth)),
+        }
     }
 
-    fn leaf(self, raw: &str) -> Json {
-        let plain_string = raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-        if let Some(plain) = plain_string.filter(|inner| !inner.contains('\\')) {
-            return self.buffer.slice_ref(plain).into();
+    fn entries<T>(&mut self, [opener, closer]: [u8; 2], entry: impl Fn(&mut Self) -> Option<T>) -> Option<Arc<Vec<T>>> {
+        let mut entries = Vec::new();
+        let mut has_more = self.scanner.eat(opener) && !self.scanner.eat(closer);
+        while has_more {
+            entries.push(entry(self)?);
+            has_more = self.scanner.has_more(closer)?;
         }
-        let scalar = (!raw.starts_with(['{', '[']))
-            .then(|| Self { levels: 1, ..self }.deserialize(&mut serde_json::Deserializer::from_str(raw)).ok());
-        scalar.flatten().unwrap_or_else(|| {
-            let text = self.buffer.slice_ref(raw);
-            Json(Repr::Unread(Arc::new(Unread { text, depth: self.depth, opened: OnceLock::new() })))
-        })
+        Some(Arc::new(entries))
+    }
+
+    fn field(&mut self, depth: u16) -> Option<(Text, Json)> {
+        let key = self.string().filter(|_| self.scanner.eat(b':'))?;
+        Some((key, self.value(depth)?))
+    }
+
+    fn string(&mut self) -> Option<Text> {
+        match self.scanner.string()? {
+            (quoted, true) => Some(self.buffer.slice_ref(quoted.get(1..quoted.len() - 1)?)),
+            (quoted, false) => serde_json::from_str::<String>(quoted).ok().map(Text::from),
+        }
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Reader<'de> {
-    type Value = Json;
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Json, D::Error> {
-        if self.levels > 0 {
-            parser.deserialize_any(self)
-        } else {
-            <&RawValue>::deserialize(parser).map(|raw| self.leaf(raw.get()))
-        }
+/// A value of a level that is not read. A scalar that cannot be represented stays text, like an array or an object.
+fn leaf(buffer: &Text, raw: &str, depth: u16) -> Json {
+    let plain_string = raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    if let Some(plain) = plain_string.filter(|inner| !inner.contains('\\')) {
+        return buffer.slice_ref(plain).into();
     }
+    (!raw.starts_with(['{', '['])).then(|| scalar(raw)).flatten().unwrap_or_else(|| {
+        Json(Repr::Unread(Arc::new(Unread { text: buffer.slice_ref(raw), depth, opened: OnceLock::new() })))
+    })
 }
 
-impl<'de> Visitor<'de> for Reader<'de> {
-    type Value = Json;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a JSON value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Json, E> {
-        Ok(Json::NULL)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Json, E> {
-        Ok(value.into())
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Json, E> {
-        Ok(value.into())
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Json, E> {
-        Ok(Number::from(value).into())
-    }
-
-    fn visit_f64<E: Error>(self, value: f64) -> Result<Json, E> {
-        Number::from_f64(value).map(Json::from).ok_or_else(|| E::custom("number out of range"))
-    }
-
-    fn visit_borrowed_str<E>(self, value: &'de str) -> Result<Json, E> {
-        Ok(self.buffer.slice_ref(value).into())
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Json, E> {
-        Ok(value.into())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Json, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = entries.next_element_seed(self.nested())? {
-            items.push(item);
-        }
-        Ok(items.into())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Json, A::Error> {
-        let mut fields = Vec::new();
-        while let Some(key) = entries.next_key_seed(self)? {
-            let Repr::String(key) = key.0 else { return Err(A::Error::custom("key must be a string")) };
-            fields.push((key, entries.next_value_seed(self.nested())?));
-        }
-        Ok(Json(Repr::Object(Arc::new(fields))))
-    }
+fn scalar(raw: &str) -> Option<Json> {
+    serde_json::from_str::<Value>(raw).ok().map(Json::from)
 }

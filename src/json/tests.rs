@@ -73,3 +73,31 @@ fn the_patch_turns_any_value_into_any_other() {
         assert_eq!(from, to);
     }
 }
+
+#[test]
+fn damaged_text_is_read_as_serde_json_reads_it() {
+    let pieces: Vec<&str> = r#"{ } [ ] , : " \ \" \\ \n \u \u00e9 \ud83d\ude00 \ud83d \x 0 1 9 - + . e E e999 -0 1.5e-3
+        18446744073709551616 true false null nul é 😀 ! # "a": "longer-than-two-words-of-bytes" [] {}"#
+        .split_whitespace()
+        .chain([" ", "\t", "\r\n", "\0", "\x1f", "\x7f", "\x0c", "", "", ""])
+        .collect();
+    let (mut rng, mut valid) = (fastrand::Rng::with_seed(2), 0);
+    for _ in 0..20_000 {
+        let value = random_value(&mut rng, 3);
+        let mut text = if rng.bool() { format!("{value}") } else { format!("{value:#}") };
+        for _ in 0..rng.u8(0..4) {
+            let start = text.floor_char_boundary(rng.usize(..=text.len()));
+            let end = text.floor_char_boundary(start + rng.usize(..2));
+            text.replace_range(start..end, pieces[rng.usize(..pieces.len())]);
+        }
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+        assert_eq!(Json::parse_levels(text.clone().into(), 0).is_ok(), is_json, "{text}");
+        let read = Json::parse_levels(text.clone().into(), rng.u16(1..5));
+        match serde_json::from_str::<Value>(&text) {
+            Ok(expected) => assert_eq!(json!(read.unwrap()), expected, "{text}"),
+            Err(_) => assert!(is_json || read.is_err(), "{text}"),
+        }
+        valid += usize::from(is_json);
+    }
+    assert!((5_000..15_000).contains(&valid), "{valid}");
+}

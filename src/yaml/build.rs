@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::scalar::Plain;
 use super::{Dialect, Key, Node, Value};
@@ -15,7 +16,7 @@ const ALIAS_FACTOR: usize = 4;
 /// What a value counts for in that, besides its text.
 const NODE_BYTES: usize = 16;
 /// After this many problems in one file, more of them help nobody.
-const MAX_PROBLEMS: usize = 100;
+pub const MAX_PROBLEMS: usize = 100;
 
 pub const ODD_SPACE: &str = "indent with plain spaces: this line has a no-break space or the like";
 
@@ -26,7 +27,8 @@ pub struct Builder<'a> {
     emit: &'a mut dyn FnMut(Node),
     open: Vec<Collection>,
     anchors: HashMap<usize, Built>,
-    alias_allowance: usize,
+    /// What aliases have added to the file so far, in all its builders.
+    alias_bytes: &'a AtomicUsize,
 }
 
 /// A finished value, with what it would cost to copy it somewhere else.
@@ -52,9 +54,13 @@ enum Entries {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(file: &'a Arc<SourceFile>, dialect: Dialect, emit: &'a mut dyn FnMut(Node)) -> Self {
-        let alias_allowance = ALIAS_BYTES + ALIAS_FACTOR * file.text.len();
-        Self { file, dialect, problems: Vec::new(), emit, open: Vec::new(), anchors: HashMap::new(), alias_allowance }
+    pub fn new(
+        file: &'a Arc<SourceFile>,
+        dialect: Dialect,
+        alias_bytes: &'a AtomicUsize,
+        emit: &'a mut dyn FnMut(Node),
+    ) -> Self {
+        Self { file, dialect, problems: Vec::new(), emit, open: Vec::new(), anchors: HashMap::new(), alias_bytes }
     }
 
     pub fn error(&self, span: Span, message: impl Into<String>) -> Diagnostic {
@@ -146,8 +152,8 @@ impl<'a> Builder<'a> {
     }
 
     fn charge(&mut self, span: &Span, bytes: usize) -> Result<(), Diagnostic> {
-        self.alias_allowance = self.alias_allowance.saturating_sub(bytes);
-        if self.alias_allowance == 0 {
+        let added = self.alias_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        if added >= ALIAS_BYTES + ALIAS_FACTOR * self.file.text.len() {
             let limit = format!("{} MiB and {ALIAS_FACTOR} times the file's size", ALIAS_BYTES >> 20);
             let problem = self.error(span.clone(), format!("aliases expand to more than {limit}"));
             return Err(problem.with_help("look for aliases of values that are themselves full of aliases"));

@@ -6,8 +6,12 @@ mod read;
 mod scalar;
 mod write;
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::thread;
 
+use build::{Builder, MAX_PROBLEMS};
 pub use decode::decode;
 pub use write::to_string;
 
@@ -77,13 +81,47 @@ enum Dialect {
 /// The documents of a file, without the empty ones. Reads what it can, and reports the rest.
 pub fn parse(file: &Arc<SourceFile>, problems: &mut Vec<Diagnostic>) -> Vec<Node> {
     let mut documents = Vec::new();
-    problems.extend(read::documents(file, Dialect::Policy, &mut |document| documents.push(document)));
+    problems.extend(read_whole(file, Dialect::Policy, &mut |document| documents.push(document)));
     documents
 }
 
 /// Like [`parse`], but keys too are what kubectl makes of them, and one document is in memory at a time.
 pub fn for_each_manifest(file: &Arc<SourceFile>, mut visit: impl FnMut(Node)) -> Vec<Diagnostic> {
-    read::documents(file, Dialect::Manifest, &mut visit)
+    read_whole(file, Dialect::Manifest, &mut visit)
+}
+
+fn read_whole(file: &Arc<SourceFile>, dialect: Dialect, emit: &mut dyn FnMut(Node)) -> Vec<Diagnostic> {
+    read::documents(Builder::new(file, dialect, &AtomicUsize::new(0), emit), read::parts(&file.text))
+}
+
+/// Like [`for_each_manifest`], but a large file is cut into runs of documents that are read at the same time, each
+/// into a `T` of its own. Those come back in the order of the file.
+pub fn collect_manifests<T: Default + Send>(
+    file: &Arc<SourceFile>,
+    add: impl Fn(&mut T, Node) + Sync,
+) -> (Vec<T>, Vec<Diagnostic>) {
+    const BYTES_WORTH_A_THREAD: usize = 128 << 10;
+    const MOST_THREADS: usize = 4;
+    let (parts, alias_bytes): (Vec<_>, _) = (read::parts(&file.text).collect(), AtomicUsize::new(0));
+    let read_run = |run: &[(usize, &str)]| {
+        let mut collected = T::default();
+        let emit = &mut |document| add(&mut collected, document);
+        let problems = read::documents(Builder::new(file, Dialect::Manifest, &alias_bytes, emit), run.iter().copied());
+        (collected, problems)
+    };
+    let threads = (file.text.len() / BYTES_WORTH_A_THREAD).clamp(1, MOST_THREADS);
+    let mut runs = parts.chunks(parts.len().div_ceil(threads).max(1));
+    let (collected, problems): (Vec<T>, Vec<_>) = thread::scope(|scope| {
+        let first = runs.next();
+        let others: Vec<_> =
+            runs.map(|run| (run, thread::Builder::new().spawn_scoped(scope, || read_run(run)))).collect();
+        let others = others.into_iter().map(|(run, thread)| match thread {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            Err(_) => read_run(run),
+        });
+        first.map(read_run).into_iter().chain(others).unzip()
+    });
+    (collected, problems.into_iter().flatten().take(MAX_PROBLEMS).collect())
 }
 
 #[cfg(test)]

@@ -7,19 +7,18 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 use serde::de::IgnoredAny;
 
+use super::Dialect;
 use super::build::{Builder, ODD_SPACE, too_deep};
 use super::scalar::Plain;
-use super::{Dialect, Node};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::json::{Json, Text};
 
-/// Hands over each document that could be read, and returns the problems.
-pub fn documents(file: &Arc<SourceFile>, dialect: Dialect, emit: &mut dyn FnMut(Node)) -> Vec<Diagnostic> {
-    let mut builder = Builder::new(file, dialect, emit);
-    // Scalars are slices of this one copy.
-    let source = Text::from(file.text.as_str());
-    for (offset, part) in parts(&source) {
-        let part = Part { text: source.slice_ref(part), offset };
+/// Hands over each document of these [`parts`] that could be read, and returns the problems.
+pub fn documents<'t>(mut builder: Builder, parts: impl Iterator<Item = (usize, &'t str)>) -> Vec<Diagnostic> {
+    let file = builder.file;
+    for (offset, part) in parts {
+        // Scalars are slices of this one copy.
+        let part = Part { text: part.into(), offset };
         let read = match part.check_json() {
             Some(Ok(())) => part.read_json(&mut builder),
             // A YAML map in braces starts like JSON.
@@ -35,7 +34,7 @@ pub fn documents(file: &Arc<SourceFile>, dialect: Dialect, emit: &mut dyn FnMut(
 }
 
 /// Cuts before each `---` line, as kubectl does, so that an error in one document hides none in the next.
-fn parts(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub fn parts(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let is_marker = |at: &usize| text.as_bytes().get(at + 3).is_none_or(|next| b" \t\n#".contains(next));
     let ends = text.match_indices("\n---").map(|(at, _)| at + 1).filter(is_marker).chain([text.len()]);
     let mut start = 0;
