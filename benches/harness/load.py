@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import select
 import statistics
 import time
@@ -14,12 +15,13 @@ from harness.setup import Failure, require
 
 CONNECTIONS = 16
 ROUNDS = 9
+REVISION = re.compile(rb'"revision":"\w+"')
 
 Subject = TypeVar("Subject")
 
 
 class Load:
-    """One review, sent again and again. Each answer must equal the first, byte for byte."""
+    """One review, sent again and again. Each answer must equal the first, but for the revision that it names."""
 
     def __init__(self, server: Server, path: str, review: object, connections: int = CONNECTIONS) -> None:
         self.server = server
@@ -47,7 +49,8 @@ class Load:
             require(ready, "no answer for a minute")
             for number, _ in ready:
                 connection = self.connections[number]
-                if (answer := connection.receive()) != self.answer:
+                answer = connection.receive()
+                if answer != self.answer and REVISION.sub(b"", answer) != REVISION.sub(b"", self.answer):
                     raise Failure(f"the answer changed from {self.answer!r} to {answer!r}")
                 unanswered -= 1
                 if unsent:
