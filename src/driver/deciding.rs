@@ -17,7 +17,7 @@ use crate::review::Review;
 /// Up to this size, a review without Rego takes less time than a hop to another thread and back is worth.
 const INLINE_BYTES: usize = 128 << 10;
 /// Far more than there are cores, so that some endless evaluations slow the others down without stopping them.
-const THREADS: usize = 32;
+pub const THREADS: usize = 32;
 
 pub struct Workers(Arc<Semaphore>);
 
