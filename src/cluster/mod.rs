@@ -14,7 +14,7 @@ mod watch;
 pub use api::{Api, connect};
 pub use cache::Cache;
 pub use live::Live;
-pub use permissions::{lookup_rules, rbac};
+pub use permissions::{TLS_SECRET, lookup_rules, rbac};
 pub use reading::Reading;
 pub use registration::{
     Endpoint, NAME, Plan, Published, Registrar, Registration, RegistrationState, RegistrationStatus, SYSTEM_NAMESPACES,

@@ -8,6 +8,8 @@ use super::resource::Resources;
 use crate::json::Json;
 use crate::policy::Lookup;
 
+/// The Secret in which replicas share the certificates that usher makes.
+pub const TLS_SECRET: &str = "usher-tls";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 fn lookup_verbs(is_watched: bool) -> &'static [&'static str] {
@@ -38,7 +40,7 @@ pub fn rbac(mut cluster_rules: Vec<Json>, namespace: &str, account: &str) -> Vec
     const KEEP: &[&str] = &["get", "update"];
     let configurations = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
     cluster_rules.push(rule("admissionregistration.k8s.io", &configurations, KEEP, Some(NAME)));
-    let own = [("", "configmaps", LAST_GOOD), ("", "secrets", "usher-tls"), ("coordination.k8s.io", "leases", NAME)];
+    let own = [("", "configmaps", LAST_GOOD), ("", "secrets", TLS_SECRET), ("coordination.k8s.io", "leases", NAME)];
     // RBAC cannot limit `create` to a name.
     let own_rules = own.into_iter().flat_map(|(group, plural, name)| {
         [rule(group, &[plural], &["create"], None), rule(group, &[plural], KEEP, Some(name))]

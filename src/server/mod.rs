@@ -59,18 +59,17 @@ impl Shared {
             return Some("shutting down".into());
         }
         if !self.driver.is_ready() {
-            let status = self.driver.status();
-            let of_cache = || status.caches.iter().find_map(|cache| cache.error.as_deref());
-            return Some(because(
-                "no revision of the policies is active",
-                status.last_error.as_deref().or_else(of_cache),
-            ));
+            return Some(because("no revision of the policies is active", self.driver.status().last_error.as_deref()));
         }
         let certificate = self.certificates.current();
         match certificate.expires {
             None => Some(because("no certificate", certificate.error.as_deref())),
             Some(time) if time <= jiff::Timestamp::now() => {
                 Some(format!("the certificate or its CA expired at {time}"))
+            }
+            Some(_) if self.certificates.awaits_trust() => {
+                let error = self.driver.status().registration.and_then(|registration| registration.error);
+                Some(because("the API server does not trust the certificate yet", error.as_deref()))
             }
             Some(_) => None,
         }

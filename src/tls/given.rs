@@ -8,28 +8,23 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 
 use super::Offer;
-use super::chain::{self, Certificate};
+use super::chain;
 use super::identity::Identity;
 use super::renewal::{CA_BUNDLE, later};
 use super::store;
-use super::trust::Trust;
+use super::trust::{SETTLING, Trust};
 
 pub const INTERVAL: Duration = Duration::from_secs(1);
-const SETTLING: Duration = Duration::from_secs(2);
-/// Other replicas get their files minutes apart, and serve the old pair until then.
-const OLD_CA_STAYS: Duration = Duration::from_secs(3600);
 
 pub struct Given {
     certificate: PathBuf,
     key: PathBuf,
     serving: Option<Identity>,
-    /// The CAs of earlier pairs, each with the time until which it stays in the bundle.
-    retired: Vec<(Certificate, Timestamp)>,
 }
 
 impl Given {
     pub fn new(certificate: PathBuf, key: PathBuf) -> Self {
-        Self { certificate, key, serving: None, retired: Vec::new() }
+        Self { certificate, key, serving: None }
     }
 
     fn read(&self, now: Timestamp) -> anyhow::Result<Identity> {
@@ -56,15 +51,11 @@ impl Given {
             None => (false, None),
         };
 
-        self.retired.retain(|(ca, until)| *until > now && !old.bundle.contains(ca));
-        let dropped = old.bundle.iter().filter(|ca| !read.bundle.contains(ca));
-        self.retired.extend(dropped.map(|ca| (ca.clone(), ca.expires.min(later(now, OLD_CA_STAYS)))));
-        let mut bundle = read.bundle.clone();
-        bundle.extend(self.retired.iter().map(|(ca, _)| ca.clone()).filter(|ca| !read.bundle.contains(ca)));
-
-        let mut identity = if must_wait { old.clone() } else { read };
+        let mut identity = if must_wait { old.clone() } else { read.clone() };
         self.serving = Some(identity.clone());
-        identity.bundle = bundle;
+        // A pair that waits needs its CA registered.
+        let next: Vec<_> = read.bundle.into_iter().filter(|ca| !identity.bundle.contains(ca)).collect();
+        identity.bundle.extend(next);
         Ok(Offer { identity, problem })
     }
 }

@@ -10,8 +10,11 @@ mod store;
 mod tests;
 mod trust;
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
+use std::slice;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -54,21 +57,25 @@ pub struct Current {
     pub expires: Option<Timestamp>,
     /// Why the last renewal or reload failed.
     pub error: Option<String>,
+    chain: Vec<Certificate>,
 }
 
 pub struct Certificates {
     current: ArcSwap<Current>,
     bundle: watch::Sender<Vec<u8>>,
+    awaits_trust: AtomicBool,
 }
 
 impl Certificates {
     /// Keeps the certificates valid from now on. Local files that cannot be used are an error; the Secret is waited
     /// for in the background.
     pub async fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
-        let certificates = Arc::new(Self { current: ArcSwap::default(), bundle: watch::Sender::default() });
+        let awaits_trust = settings.registered_in.is_some().into();
+        let certificates =
+            Arc::new(Self { current: ArcSwap::default(), bundle: watch::Sender::default(), awaits_trust });
         let mut keeper = Keeper {
             source: settings.source,
-            trust: settings.registered_in.map(Trust::new),
+            trust: settings.registered_in.clone().map(Trust::new),
             client_cas: settings.client_ca.as_deref().map(read_client_cas).transpose()?,
             client_ca: settings.client_ca,
             identity: None,
@@ -78,14 +85,30 @@ impl Certificates {
             keeper.refresh().await?;
         }
         tokio::spawn(keeper.run());
+        if let Some(client) = settings.registered_in {
+            tokio::spawn(certificates.clone().await_trust(Trust::new(client)));
+        }
         Ok(certificates)
+    }
+
+    async fn await_trust(self: Arc<Self>, trust: Trust) {
+        if self.bundle().await.is_ok() {
+            trust.admit(|| self.current().chain.clone()).await;
+            self.awaits_trust.store(false, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether the API server has yet to trust this replica for the first time. Later drift does not count, as it
+    /// would turn all replicas unready at once.
+    pub fn awaits_trust(&self) -> bool {
+        self.awaits_trust.load(Ordering::Relaxed)
     }
 
     pub fn current(&self) -> Arc<Current> {
         self.current.load_full()
     }
 
-    /// The CAs that clients should trust, as PEM. Waits for the first certificate.
+    /// The CAs that clients should trust, as PEM, the one in use first. Waits for the first certificate.
     pub async fn bundle(&self) -> anyhow::Result<watch::Receiver<Vec<u8>>> {
         let mut bundle = self.bundle.subscribe();
         bundle.wait_for(|pem| !pem.is_empty()).await?;
@@ -163,15 +186,18 @@ impl Keeper {
         tokio::time::timeout(PATIENCE, offer).await.context("the API server does not answer")?
     }
 
-    fn publish(&mut self, identity: Identity, client_cas: Option<Vec<Certificate>>) -> anyhow::Result<()> {
+    fn publish(&mut self, mut identity: Identity, client_cas: Option<Vec<Certificate>>) -> anyhow::Result<()> {
         let is_same =
             self.identity.as_ref().is_some_and(|old| old.chain == identity.chain && old.expires == identity.expires);
         if !is_same || client_cas != self.client_cas {
             let config = Some(identity.server_config(client_cas.as_deref())?);
-            self.published.current.store(Arc::new(Current { config, expires: Some(identity.expires), error: None }));
+            let current =
+                Current { config, expires: Some(identity.expires), error: None, chain: identity.chain.clone() };
+            self.published.current.store(Arc::new(current));
             let names = identity.chain.first().map(Certificate::names).unwrap_or_default().join(",");
             tracing::info!(names, expires = %identity.expires, "certificate in use");
         }
+        identity.bundle.sort_by_cached_key(|ca| Reverse(chain::trusted_until(&identity.chain, slice::from_ref(ca))));
         let pem = chain::to_pem(&identity.bundle);
         if *self.published.bundle.borrow() != pem {
             self.published.bundle.send_replace(pem);

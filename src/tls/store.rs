@@ -11,8 +11,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ObjectMeta, PostParams};
 
 use super::renewal::{FILE_NAMES, Files};
-
-const SECRET: &str = "usher-tls";
+use crate::cluster::TLS_SECRET;
 
 pub enum Store {
     Folder(PathBuf),
@@ -36,7 +35,7 @@ impl fmt::Display for Store {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Folder(folder) => write!(formatter, "the folder {}", folder.display()),
-            Self::Secret { namespace, .. } => write!(formatter, "the Secret {namespace}/{SECRET}"),
+            Self::Secret { namespace, .. } => write!(formatter, "the Secret {namespace}/{TLS_SECRET}"),
         }
     }
 }
@@ -44,9 +43,10 @@ impl fmt::Display for Store {
 async fn update_secret(api: &Api<Secret>, change: impl Fn(&Files) -> anyhow::Result<Files>) -> anyhow::Result<Files> {
     const ATTEMPTS: usize = 5;
     for _ in 0..ATTEMPTS {
-        let mut secret = api.get_opt(SECRET).await.map_err(briefly)?.unwrap_or_else(|| {
+        let mut secret = api.get_opt(TLS_SECRET).await.map_err(briefly)?.unwrap_or_else(|| {
             let labels = [("app.kubernetes.io/name".to_owned(), "usher".to_owned())];
-            let metadata = ObjectMeta { name: Some(SECRET.into()), labels: Some(labels.into()), ..Default::default() };
+            let metadata =
+                ObjectMeta { name: Some(TLS_SECRET.into()), labels: Some(labels.into()), ..Default::default() };
             Secret { metadata, ..Default::default() }
         });
         let data = secret.data.get_or_insert_default();
@@ -57,7 +57,7 @@ async fn update_secret(api: &Api<Secret>, change: impl Fn(&Files) -> anyhow::Res
         }
         data.extend(files.0.iter().map(|(name, contents)| (name.to_string(), ByteString(contents.clone()))));
         let written = match secret.metadata.resource_version {
-            Some(_) => api.replace(SECRET, &PostParams::default(), &secret).await,
+            Some(_) => api.replace(TLS_SECRET, &PostParams::default(), &secret).await,
             None => api.create(&PostParams::default(), &secret).await,
         };
         match written {

@@ -58,9 +58,8 @@ fn given_files_of_a_new_ca_wait_until_it_is_registered() {
         assert_pods_are_changed(&cluster);
         is_trusted(&server, &new.pem())
     });
-    for webhook in cluster.webhooks().unwrap() {
-        assert_eq!(decoded(&webhook["clientConfig"]["caBundle"]), new.pem() + &old.pem());
-    }
+    let has_both = |webhook: &Value| decoded(&webhook["clientConfig"]["caBundle"]) == new.pem() + &old.pem();
+    cluster.wait_for_webhooks(|webhooks| !webhooks.is_empty() && webhooks.iter().all(has_both));
 }
 
 #[test]

@@ -1,10 +1,14 @@
 //! The task that writes to the cluster: the Lease, the webhook configurations and the last good revision.
 
+mod bundle;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use bundle::Bundle;
+use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{LAST_GOOD, NAME, Plan, Registration, RegistrationState, RegistrationStatus, last_good};
@@ -23,6 +27,8 @@ const LAST_GOOD_INTERVAL: Duration = Duration::from_secs(60);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 const RELEASE_TIME: Duration = Duration::from_secs(2);
 const PAUSED: [&str; 3] = ["metadata", "annotations", "usher.dev/paused"];
+const MUTATING: &str = "MutatingWebhookConfiguration";
+const VALIDATING: &str = "ValidatingWebhookConfiguration";
 
 /// A revision that is active.
 pub struct Published {
@@ -119,12 +125,21 @@ impl Writer {
             && !lease.hold().await.map_err(with_fix).context("cannot hold the Lease")?
         {
             self.planned = None;
+            for kind in [MUTATING, VALIDATING] {
+                if let Some(stored) = self.read(kind).await? {
+                    self.join(kind, stored, ca_bundle).await?;
+                }
+            }
             return Ok(RegistrationState::Following);
         }
         let plan = self.plan(published).await?;
-        // A failure of one write must not keep the others from being made.
-        let mutating = self.keep(plan.configuration(Phase::Mutate, ca_bundle)).await;
-        let validating = self.keep(plan.configuration(Phase::Validate, ca_bundle)).await;
+        // A failure with one object must not keep the others from being written.
+        let (mutating, validating) = (self.read(MUTATING).await, self.read(VALIDATING).await);
+        let kept = [&mutating, &validating].into_iter().flatten().flatten().filter(|stored| !is_paused(stored));
+        let bundle = Bundle::new(ca_bundle, &Vec::from_iter(kept), Timestamp::now());
+        let wanted = |phase| plan.configuration(phase, &bundle.pem);
+        let mutating = async { self.keep(mutating?, wanted(Phase::Mutate), &bundle, ca_bundle).await }.await;
+        let validating = async { self.keep(validating?, wanted(Phase::Validate), &bundle, ca_bundle).await }.await;
         let saved = self.save(published).await;
         let states = [mutating?, validating?];
         saved?;
@@ -170,27 +185,46 @@ impl Writer {
         Ok(planned.plan.insert(Arc::new(plan)).clone())
     }
 
-    /// Changes nothing but `webhooks`, and that only if it differs.
-    async fn keep(&self, wanted: Json) -> anyhow::Result<RegistrationState> {
-        let kind = wanted.str_at(&["kind"]);
-        let path = format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase());
-        let cannot = |verb: &str| format!("cannot {verb} {kind} {NAME}");
-        let stored = self.api.get(&path, NAME).await.map_err(with_fix).with_context(|| cannot("read"))?;
-        let webhooks = wanted.field("webhooks");
-        let (verb, object) = match stored {
-            Some(stored) if stored.str_at(&PAUSED) == "true" => return Ok(RegistrationState::Paused),
-            Some(stored) if stored.field("webhooks").items() == webhooks.items() => {
-                return Ok(RegistrationState::InStep);
-            }
-            Some(mut stored) => {
-                stored.set_at(&["webhooks"], webhooks.clone());
-                ("update", stored)
-            }
-            None => ("create", wanted.clone()),
-        };
-        self.api.save(&path, &object).await.map_err(with_fix).with_context(|| cannot(verb))?;
-        tracing::info!(kind, webhooks = webhooks.items().len(), "registered");
+    async fn read(&self, kind: &str) -> anyhow::Result<Option<Json>> {
+        self.api.get(&path(kind), NAME).await.map_err(with_fix).with_context(|| format!("cannot read {kind} {NAME}"))
+    }
+
+    async fn write(&self, verb: &str, kind: &str, object: &Json) -> anyhow::Result<()> {
+        let saved = self.api.save(&path(kind), object).await;
+        saved.map(drop).map_err(with_fix).with_context(|| format!("cannot {verb} {kind} {NAME}"))
+    }
+
+    /// Changes nothing but `webhooks` and the bundle's annotation, and those only if they differ.
+    async fn keep(
+        &self,
+        stored: Option<Json>,
+        wanted: Json,
+        bundle: &Bundle,
+        own_cas: &[u8],
+    ) -> anyhow::Result<RegistrationState> {
+        let (kind, webhooks) = (wanted.str_at(&["kind"]), wanted.field("webhooks"));
+        let (verb, mut object) = stored.map_or_else(|| ("create", wanted.clone()), |stored| ("update", stored));
+        if is_paused(&object) {
+            self.join(kind, object, own_cas).await?;
+            return Ok(RegistrationState::Paused);
+        }
+        let is_annotated_anew = bundle.annotate(&mut object);
+        if is_annotated_anew || verb == "create" || object.field("webhooks").items() != webhooks.items() {
+            object.set_at(&["webhooks"], webhooks.clone());
+            self.write(verb, kind, &object).await?;
+            tracing::info!(kind, webhooks = webhooks.items().len(), "registered");
+        }
         Ok(RegistrationState::InStep)
+    }
+
+    /// Also while paused: a replica that is not trusted never gets ready, and would halt a rollout.
+    async fn join(&self, kind: &str, mut stored: Json, own_cas: &[u8]) -> anyhow::Result<()> {
+        let is_paused = is_paused(&stored);
+        if bundle::join(&mut stored, own_cas, is_paused, Timestamp::now()) {
+            self.write("update", kind, &stored).await?;
+            tracing::info!(kind, "asked for this replica's CA to be trusted");
+        }
+        Ok(())
     }
 
     async fn save(&mut self, published: &Published) -> anyhow::Result<()> {
@@ -216,6 +250,14 @@ impl Writer {
             if state == RegistrationState::InStep { Some(published.revision.clone()) } else { before.revision };
         self.status.send_replace(RegistrationStatus { state, revision, error });
     }
+}
+
+fn path(kind: &str) -> String {
+    format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())
+}
+
+fn is_paused(configuration: &Json) -> bool {
+    configuration.str_at(&PAUSED) == "true"
 }
 
 fn with_fix(failure: Failure) -> Failure {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
 use super::install::{Install, NAMESPACE, policy, start_cluster, with_policy};
 use super::traffic::Traffic;
-use crate::harness::{Cluster, Pair};
+use crate::harness::{Cluster, Pair, WEBHOOK_CONFIGURATIONS};
 use crate::support::{Http, Scratch, eventually};
 
 /// Shakes hands with each replica as the API server would now. Its own connections are kept, and would hide a fault.
@@ -78,6 +79,80 @@ fn a_given_secret_moves_to_another_ca_without_a_failed_create() {
         assert_trusted(&install);
         install.replicas.iter().all(|replica| Http::trusting(&next_ca).get(&replica.server.webhook).is_ok())
     });
+    traffic.finish_without_a_gap(&["batch"]);
+}
+
+const UNTIL: &str = "usher.dev/other-cas-until";
+
+fn annotate(install: &Install, annotations: &Value) {
+    for collection in WEBHOOK_CONFIGURATIONS {
+        install
+            .cluster
+            .api
+            .patch(&format!("{collection}/usher"), &json!({"metadata": {"annotations": annotations}}))
+            .ok();
+    }
+}
+
+/// Requires that nothing is written in a whole round of the leader, which lies between two renewals of its Lease.
+fn assert_at_rest(install: &Install) {
+    let lease =
+        || install.cluster.api.get(&format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/usher")).ok();
+    let wait_for_a_round = || {
+        for _ in 0..2 {
+            let before = lease();
+            eventually("a renewal", || lease() != before);
+        }
+    };
+    wait_for_a_round();
+    let before = install.configurations();
+    wait_for_a_round();
+    assert_eq!(install.configurations(), before);
+}
+
+#[test]
+fn the_source_of_the_certificate_changes_and_changes_back_without_a_failed_create() {
+    let mut install = Install::start(with_policy(&policy("batch")));
+    let (made_ca, given_ca) = (install.trusted_cas().remove(0), issue(&install.cluster));
+    let traffic = Traffic::start(&install.cluster.api);
+    let in_minutes = |minutes| Timestamp::now() + SignedDuration::from_mins(minutes);
+
+    install.upgrade(&json!({"tls": {"secret": "issued"}}));
+    install.add_replicas(1);
+    assert_eq!(install.trusted_cas(), [made_ca.clone(), given_ca.clone()]);
+    assert_trusted(&install);
+
+    // The rollout stalls for most of an hour.
+    annotate(&install, &json!({UNTIL: in_minutes(10).to_string()}));
+    eventually("the new replica to ask for more time", || {
+        let until = |stored: &Value| stored["metadata"]["annotations"][UNTIL].as_str()?.parse::<Timestamp>().ok();
+        install.configurations().iter().all(|stored| until(stored) > Some(in_minutes(30)))
+    });
+
+    // A new replica leads, and keeps the CA that it finds. One with the old source joins it.
+    install.terminate(1 - install.leader());
+    install.terminate(0);
+    install.upgrade(&json!({"tls": {"secret": ""}}));
+    eventually("the new leader's CA to come first", || install.trusted_cas() == [given_ca.clone(), made_ca.clone()]);
+    install.add_replicas(1);
+    assert_at_rest(&install);
+    assert_trusted(&install);
+
+    // The hour passes after the last replica with usher's own CA has gone.
+    install.terminate(1);
+    annotate(&install, &json!({UNTIL: in_minutes(-1).to_string()}));
+    eventually("the old CA to leave", || {
+        let is_clean = |stored: &Value| stored["metadata"]["annotations"][UNTIL].is_null();
+        install.configurations().iter().all(is_clean) && install.trusted_cas() == [given_ca.clone()]
+    });
+
+    // A pause does not halt the way back.
+    annotate(&install, &json!({"usher.dev/paused": "true"}));
+    install.roll();
+    assert_trusted(&install);
+    traffic.go_on();
+    annotate(&install, &json!({"usher.dev/paused": null}));
+    eventually("both CAs", || install.trusted_cas() == [made_ca.clone(), given_ca.clone()]);
     traffic.finish_without_a_gap(&["batch"]);
 }
 
