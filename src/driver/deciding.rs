@@ -10,6 +10,7 @@ use tokio::time::{timeout, timeout_at};
 
 use super::Undecided;
 use super::revisions::{Data, Revision};
+use super::threads::Threads;
 use crate::cluster::Reading;
 use crate::engine::{ClusterView, Context, Decision, Phase, PolicySet};
 use crate::review::Review;
@@ -17,13 +18,17 @@ use crate::review::Review;
 /// Up to this size, a review without Rego takes less time than a hop to another thread and back is worth.
 const INLINE_BYTES: usize = 128 << 10;
 /// Far more than there are cores, so that some endless evaluations slow the others down without stopping them.
-pub const THREADS: usize = 32;
+const THREADS: usize = 32;
+const LONGEST_IDLE: Duration = Duration::from_secs(10);
 
-pub struct Workers(Arc<Semaphore>);
+pub struct Workers {
+    permits: Arc<Semaphore>,
+    threads: Threads,
+}
 
 impl Workers {
     pub fn new() -> Self {
-        Self(Arc::new(Semaphore::new(THREADS)))
+        Self { permits: Arc::new(Semaphore::new(THREADS)), threads: Threads::new(LONGEST_IDLE) }
     }
 
     /// Evaluates again for as long as the engine misses objects that can be fetched.
@@ -64,10 +69,10 @@ impl Workers {
         deadline: Instant,
         work: impl FnOnce() -> Result<T, Undecided> + Send + 'static,
     ) -> Result<T, Undecided> {
-        let permit = timeout(half_of_the_time(deadline), self.0.clone().acquire_owned()).await;
+        let permit = timeout(half_of_the_time(deadline), self.permits.clone().acquire_owned()).await;
         let permit = permit.ok().and_then(Result::ok).ok_or(Undecided::Overloaded)?;
         // The thread keeps the permit: it runs on even if nobody waits for it any more.
-        let thread = tokio::task::spawn_blocking(move || (work(), drop(permit)).0);
+        let thread = self.threads.run(permit, work);
         timeout_at(deadline.into(), thread).await.map_err(|_| Undecided::Overloaded)?.map_err(|_| Undecided::Crashed)?
     }
 }
@@ -98,7 +103,7 @@ mod tests {
     #[tokio::test]
     async fn work_that_finds_no_thread_in_time_never_runs() {
         let workers = Workers::new();
-        let busy = workers.0.clone().acquire_many_owned(THREADS as u32).await.unwrap();
+        let busy = workers.permits.clone().acquire_many_owned(THREADS as u32).await.unwrap();
         let (ran, runs) = std::sync::mpsc::channel();
         let refused = workers.run(Instant::now() + Duration::from_millis(20), move || Ok(ran.send(()))).await;
         assert!(matches!(refused, Err(Undecided::Overloaded)));

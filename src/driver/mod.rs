@@ -4,6 +4,7 @@ mod deciding;
 mod revisions;
 mod saved;
 mod sources;
+mod threads;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -22,8 +23,6 @@ use crate::source::Snapshot;
 
 /// The stack that a thread needs to compile policies or decide a review. Give it to the runtime's threads.
 pub const STACK_BYTES: usize = 16 << 20;
-/// For evaluations, and a few for reloads. Without a bound, a busy runtime keeps adding threads, each with its memory.
-pub const BLOCKING_THREADS: usize = deciding::THREADS + 8;
 
 pub struct Settings {
     /// Policy files and folders; may be empty if there is `git`.
