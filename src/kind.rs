@@ -96,6 +96,10 @@ impl Kind {
         Self { version: Text::new(), ..self.clone() }
     }
 
+    pub fn is_built_in(&self) -> bool {
+        rows(BUILT_IN).any(|known| self.is(known.group, known.name))
+    }
+
     pub fn known(&self) -> Option<Known> {
         rows(BUILT_IN).chain(rows(CUSTOM)).find(|known| self.is(known.group, known.name))
     }

@@ -80,6 +80,13 @@ impl RequestArgs {
             bail!("no object in {} has the kind, namespace and name of a manifest", old.display());
         }
         let review = |manifest: &Manifest| {
+            // An update to itself would be excused every violation.
+            if self.operation == Some(Operation::Update)
+                && stored_form(manifest).is_none()
+                && manifest.object.get("request").is_none()
+            {
+                bail!("{}:{}: an UPDATE needs the stored object; give it with --old", manifest.path, manifest.line);
+            }
             let request = Synthetic {
                 namespace: default_namespace.into(),
                 operation: self.operation,

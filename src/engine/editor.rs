@@ -4,32 +4,13 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
+use super::claims::{Access, Author, Claim, ancestors};
+use super::entries::counterpart;
 use super::run::{Failure, failure};
 use super::{Finding, FindingKind};
-use crate::json::{Json, Pointer, Token};
-use crate::policy::{Mode, OnConflict, Origin, Policy, Segment, Step};
+use crate::json::{Json, Pointer};
+use crate::policy::{OnConflict, Segment};
 use crate::rego::Session;
-use crate::scheduling::Toleration;
-
-/// The step that writes.
-#[derive(Clone, Copy)]
-pub struct Author<'a> {
-    pub policy: &'a Policy,
-    pub step: &'a Step,
-    /// The positions of the policy and the step. Lower runs first and wins.
-    pub rank: (usize, usize),
-    pub mode: Mode,
-}
-
-impl Author<'_> {
-    fn origin(&self) -> &Origin {
-        &self.step.clause.origin
-    }
-
-    fn finding(&self, kind: FindingKind, message: String) -> Finding {
-        Finding { kind, mode: self.mode, origin: self.origin().clone(), message }
-    }
-}
 
 /// What a step wants of one field.
 pub struct Wish {
@@ -39,19 +20,6 @@ pub struct Wish {
     /// What the request had there, if that counts as a value.
     pub received: Option<Json>,
     pub on_conflict: OnConflict,
-}
-
-pub struct Claim<'a> {
-    pub by: Author<'a>,
-    pub value: Json,
-    pub on_conflict: OnConflict,
-}
-
-impl Claim<'_> {
-    /// Whether the step would replace or refuse another value.
-    fn insists(&self) -> bool {
-        self.on_conflict != OnConflict::Keep
-    }
 }
 
 struct Write {
@@ -71,7 +39,7 @@ pub struct Editor<'a> {
     /// Of this pass. They start anew each time, so that the last pass is what a second review would do.
     pub claims: BTreeMap<Pointer, Claim<'a>>,
     /// For each list, the entries that a step of this pass has taken out, and lower priorities may not add.
-    banned: BTreeMap<Pointer, Vec<Segment>>,
+    banned: BTreeMap<Pointer, Vec<(Author<'a>, Segment)>>,
     /// Violations and warnings of this pass.
     pub notes: Vec<Finding>,
     /// Of all passes. A change that a later write undid is `None`.
@@ -145,22 +113,12 @@ impl<'a> Editor<'a> {
         Wish { field, value, received, on_conflict }: Wish,
     ) -> Result<(), Failure> {
         self.count_try()?;
-        if let Some(claim) = self.claims.get(&field) {
-            let (first, this) = (claim.by.policy, by.policy);
-            if claim.value != value && first.priority == this.priority && claim.by.rank.0 != by.rank.0 {
-                let (winner, theirs, ours) = (claim.by.origin().clone(), describe(&claim.value), describe(&value));
-                self.warn(
-                    by,
-                    format!(
-                        "wants {ours} for {field}, but {winner} has the same priority, wants {theirs} and comes first"
-                    ),
-                );
-            }
+        if self.is_barred(by, &field, &value, Access::Assign) {
             return Ok(());
         }
-        let Some(wanted) = self.with_protected_parts(&field, value.clone()).filter(|_| !self.is_barred(&field)) else {
-            return Ok(());
-        };
+        let Some(wanted) = self.with_protected_parts(&field, value.clone()) else { return Ok(()) };
+        let is_cleared = ancestors(&self.claims, &field).any(|(_, claim)| claim.clears_for(&by));
+        let on_conflict = if is_cleared { OnConflict::Overwrite } else { on_conflict };
         let target = match (received.as_ref().filter(|received| **received != wanted), on_conflict) {
             (Some(other), OnConflict::Deny) => {
                 let message = format!("{field} is {}, but must be {}", describe(other), describe(&value));
@@ -186,8 +144,13 @@ impl<'a> Editor<'a> {
             self.put(&field, target.clone())?;
             let write = Write { rank: by.rank, value: target, change: self.changes.len() };
             self.changes.push((!is_restored).then(|| by.finding(FindingKind::Change, message)));
-            if let Some(undone) =
-                self.writes.insert(field.clone(), write).and_then(|earlier| self.changes.get_mut(earlier.change))
+            // The same write in a later pass undoes nothing.
+            if self
+                .writes
+                .get(&field)
+                .is_none_or(|earlier| (earlier.rank, &earlier.value) != (write.rank, &write.value))
+                && let Some(undone) =
+                    self.writes.insert(field.clone(), write).and_then(|earlier| self.changes.get_mut(earlier.change))
             {
                 *undone = None;
             }
@@ -211,12 +174,12 @@ impl<'a> Editor<'a> {
         message: Option<String>,
     ) -> Result<bool, Failure> {
         self.count_try()?;
-        let is_claimed = self.claims.get(list).is_some_and(|claim| claim.insists() || claim.by.rank.0 != by.rank.0);
-        if is_claimed || self.is_barred(list) || self.entries(list)? == entries {
+        let (is_shorter, value) = (entries.len() < self.entries(list)?.len(), Json::from(entries));
+        if self.entries(list)? == value.items() || self.is_barred(by, list, &value, Access::Amend) {
             return Ok(false);
         }
-        self.has_undone |= entries.len() < self.entries(list)?.len();
-        self.put(list, entries.into())?;
+        self.has_undone |= is_shorter;
+        self.put(list, value)?;
         self.changes.push(message.map(|message| by.finding(FindingKind::Change, message)));
         Ok(true)
     }
@@ -228,15 +191,19 @@ impl<'a> Editor<'a> {
         entry: Json,
         message: Option<String>,
     ) -> Result<bool, Failure> {
-        if self.banned.get(list).is_some_and(|banned| banned.iter().any(|which| which.selects(&entry))) {
+        if self
+            .banned
+            .get(list)
+            .is_some_and(|banned| banned.iter().any(|(remover, which)| !remover.precedes(&by) && which.selects(&entry)))
+        {
             return Ok(false);
         }
         let entries = self.entries(list)?.iter().cloned().chain([entry]).collect();
         self.amend(by, list, entries, message)
     }
 
-    pub fn ban(&mut self, list: Pointer, entries: &Segment) {
-        self.banned.entry(list).or_default().push(entries.clone());
+    pub fn ban(&mut self, by: Author<'a>, list: Pointer, entries: &Segment) {
+        self.banned.entry(list).or_default().push((by, entries.clone()));
     }
 
     /// The entries of a list, which may be missing but nothing else.
@@ -281,13 +248,24 @@ impl<'a> Editor<'a> {
         Err(failure(format!("cannot write {field}: something on the way to it is not a map")))
     }
 
-    /// Whether the field lies within something frozen, or within a claimed value that has a say in it.
-    fn is_barred(&self, field: &Pointer) -> bool {
-        self.is_frozen(field)
-            || ancestors(&self.claims, field).any(|(parent, claim)| {
-                let is_specified = || field.below(parent).is_some_and(|rest| rest.get(&claim.value).is_some());
-                parent != field && (claim.insists() || is_specified())
-            })
+    /// Whether the field is frozen, or an earlier step has a say in it. Where only their names put that step first,
+    /// the client is told.
+    fn is_barred(&mut self, by: Author<'a>, field: &Pointer, value: &Json, access: Access) -> bool {
+        if self.is_frozen(field) {
+            return true;
+        }
+        let mut claims =
+            ancestors(&self.claims, field).filter_map(|(parent, claim)| Some((field.below(parent)?, claim)));
+        let Some((rest, claim)) = claims.find(|(rest, claim)| claim.bars(&by, rest, access)) else { return false };
+        drop(claims);
+        let theirs = rest.read(&claim.value);
+        if theirs != value && claim.by.policy.priority == by.policy.priority && claim.by.rank.0 != by.rank.0 {
+            let (winner, theirs, ours) = (claim.by.origin(), describe(theirs), describe(value));
+            let message =
+                format!("wants {ours} for {field}, but {winner} has the same priority, wants {theirs} and comes first");
+            self.warn(by, message);
+        }
+        true
     }
 
     /// Under `keep`, whether the value that the field has now may be replaced. A value that came with the request
@@ -327,45 +305,4 @@ impl<'a> Editor<'a> {
 
 fn describe(value: &Json) -> String {
     if value.is_null() { "unset".into() } else { value.brief() }
-}
-
-/// The entries for the field and its parents.
-fn ancestors<'m, T>(map: &'m BTreeMap<Pointer, T>, field: &'m Pointer) -> impl Iterator<Item = (&'m Pointer, &'m T)> {
-    (1..=field.tokens().len()).filter_map(|length| map.get_key_value(field.tokens().get(..length)?))
-}
-
-/// Whether two entries of the list under this key are the same one, perhaps edited.
-pub fn is_same_entry(list_key: &str, left: &Json, right: &Json) -> bool {
-    let identity = match list_key {
-        "tolerations" => return Toleration::of(left).is_same(&Toleration::of(right)),
-        "volumeMounts" => "mountPath",
-        _ => "name",
-    };
-    left.get(identity).is_some_and(|value| right.get(identity) == Some(value))
-}
-
-/// Where the field of `from` is in `to`: list entries are followed by their names, or else by position.
-pub fn counterpart<'p>(field: &'p Pointer, mut from: &Json, mut to: &Json) -> Option<Pointer> {
-    /// Keeps following all entries of a list linear in its length.
-    const FARTHEST_MOVE: usize = 256;
-    let mut list_key = "";
-    let follow = |token: &'p Token| match token {
-        Token::Key(key) => {
-            (from, to, list_key) = (from.field(key), to.field(key), key);
-            Some(token.clone())
-        }
-        Token::Index(index) => {
-            let index = *index;
-            let (entry, others) = (from.items().get(index)?, to.items());
-            let has_identity = is_same_entry(list_key, entry, entry);
-            let mut nearest_first =
-                (0..=index).rev().take(FARTHEST_MOVE).chain((index + 1..others.len()).take(FARTHEST_MOVE));
-            let is_it = |other: &Json| !has_identity || is_same_entry(list_key, entry, other);
-            let position =
-                if has_identity { nearest_first.find(|&at| others.get(at).is_some_and(is_it))? } else { index };
-            (from, to) = (entry, others.get(position)?);
-            Some(Token::Index(position))
-        }
-    };
-    field.tokens().iter().map(follow).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use super::editor::is_same_entry;
+use super::entries::is_same_entry;
 use crate::json::{FieldFinder, Json, Pointer, View};
 use crate::kind::{DECKHOUSE, Kind};
 use crate::policy::{Path, places};

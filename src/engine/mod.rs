@@ -1,7 +1,9 @@
 //! `(PolicySet, Review, ClusterView) → Decision`. Synchronous, with no I/O and no clock.
 
+mod claims;
 mod decision;
 mod editor;
+mod entries;
 mod extension;
 mod immutable;
 mod index;

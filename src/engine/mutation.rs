@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::editor::{Author, Claim, Editor};
+use super::claims::{Author, Claim};
+use super::editor::Editor;
 use super::matching::labels;
 use super::run::{Failure, Run, Viewpoint, failure};
 use super::verbs::{Work, reach_of};

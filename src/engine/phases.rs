@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::immutable::frozen_parts;
 use super::index::Known;
 use super::mutation::is_owned_by;
-use super::preview::pod_of;
+use super::preview::pods_of;
 use super::run::Run;
 use super::{Context, Decision, Event, Finding, Phase, PodPreview, PolicySet, Report, Trace};
 use crate::json::{Json, Pointer, diff};
@@ -51,8 +51,8 @@ impl PolicySet {
         }
         decision.patch = diff(&review.object, &decision.object);
         if phase == Phase::Validate && self.governs_pods {
-            decision.pod = pod_of(review)
-                .map(|review| Box::new(PodPreview { decision: self.admit_in(session, &review, context), review }));
+            let preview = |review| Box::new(PodPreview { decision: self.admit_in(session, &review, context), review });
+            decision.pod = pods_of(review).into_iter().map(preview).min_by_key(|pod| pod.decision.is_allowed());
         }
         decision
     }
@@ -90,7 +90,7 @@ impl<'a> Run<'a> {
             findings
                 .extend(self.rehearse(|run| run.mutate(&received, &frozen, mode).findings).into_iter().filter(is_own));
         }
-        (enforced.object, findings)
+        (with_priority_unresolved(enforced.object, review), findings)
     }
 
     fn validation_phase(&self) -> Vec<Finding> {
@@ -171,6 +171,23 @@ impl<'a> Run<'a> {
         }
         report.findings
     }
+}
+
+/// The API server has filled in a new pod's priority from its class before it calls webhooks. It does so again after
+/// them, and refuses a pod that still has the old class's values.
+fn with_priority_unresolved(mut object: Json, review: &Review) -> Json {
+    const CLASS: &[&str] = &["spec", "priorityClassName"];
+    if review.kind.matches(&Kind::POD)
+        && review.operation == Operation::Create
+        && object.at(CLASS) != review.object.at(CLASS)
+    {
+        for field in [["spec", "priority"], ["spec", "preemptionPolicy"]] {
+            if object.at(&field) == review.object.at(&field) {
+                object.remove_at(&field);
+            }
+        }
+    }
+    object
 }
 
 fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {

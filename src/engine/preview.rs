@@ -24,13 +24,26 @@ pub fn is_workload(kind: &Kind) -> bool {
     WORKLOADS.iter().any(|workload| workload.matches(kind))
 }
 
-/// The review of the workload's first pod. `None` if there is none, or if nobody would read about it: a
-/// controller makes the workload, or a real update leaves the template alone.
-pub fn pod_of(review: &Review) -> Option<Review> {
+/// The reviews of the workload's first pod and, where its pods differ, of its last.
+pub fn pods_of(review: &Review) -> Vec<Review> {
+    let spec = review.object.field("spec");
+    let first = spec.at(&["ordinals", "start"]).as_i64().unwrap_or(0);
+    let replicas =
+        spec.field("replicas").as_i64().filter(|replicas| *replicas > 1 && review.kind.name == "StatefulSet");
+    let last = replicas.map(|replicas| first.saturating_add(replicas - 1));
+    [first].into_iter().chain(last).filter_map(|ordinal| pod_of(review, ordinal)).collect()
+}
+
+/// `None` if there is no pod, or if nobody would read about it: a controller makes the workload, or a real update
+/// leaves its pods as they are.
+fn pod_of(review: &Review, ordinal: i64) -> Option<Review> {
     let (kind, workload) = (&review.kind, &review.object);
     let keys = template_of(kind).filter(|_| is_workload(kind) && review.subresource.is_empty())?;
     let template = workload.at(keys);
-    let is_news = review.operation == Operation::Create || review.dry_run || template != review.old_object.at(keys);
+    let is_news = review.operation == Operation::Create
+        || review.dry_run
+        || template != review.old_object.at(keys)
+        || (kind.name == "StatefulSet" && workload.field("spec") != review.old_object.field("spec"));
     if !template.field("spec").is_object()
         || !is_news
         || is_owned_by(workload, "apps", "Deployment")
@@ -62,7 +75,7 @@ pub fn pod_of(review: &Review) -> Option<Review> {
         ("spec", template.field("spec").clone()),
     ]);
     match owner_kind {
-        "StatefulSet" => add_identity(&mut pod, workload, name),
+        "StatefulSet" => add_identity(&mut pod, workload, name, ordinal),
         "DaemonSet" => add_daemon_tolerations(&mut pod),
         "Job" => ["job-name", "batch.kubernetes.io/job-name"].iter().for_each(|key| label(&mut pod, key, &owner)),
         _ if kind.name == "Deployment" => label(&mut pod, "pod-template-hash", GENERATED),
@@ -81,8 +94,7 @@ fn append(pod: &mut Json, list: &str, entry: Json) {
     }
 }
 
-fn add_identity(pod: &mut Json, stateful_set: &Json, name: &str) {
-    let ordinal = stateful_set.at(&["spec", "ordinals", "start"]).as_i64().unwrap_or(0);
+fn add_identity(pod: &mut Json, stateful_set: &Json, name: &str, ordinal: i64) {
     let pod_name = format!("{name}-{ordinal}");
     pod.set_at(&["metadata", "name"], pod_name.as_str().into());
     label(pod, "apps.kubernetes.io/pod-index", &ordinal.to_string());

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use super::editor::counterpart;
+use super::claims::Claim;
+use super::entries::counterpart;
 use super::immutable::{changeable_parts, immutable_parts, with_omitted};
 use super::mutation::Mutated;
 use super::run::Run;
@@ -122,7 +123,7 @@ fn restoration_warning(origin: Origin, update: &Json, repaired: &Json, kind: &st
     let more = if fields.len() > NAMED_FIELDS { " and more" } else { "" };
     fields.truncate(NAMED_FIELDS);
     let message = format!(
-        "kept the stored {}{more}, which an update cannot change; recreate the {kind} to change it",
+        "kept the stored {}{more}, which is immutable or set by a policy; recreate the {kind} to change it",
         fields.join(", ")
     );
     (!fields.is_empty()).then_some(Finding { kind: FindingKind::Warning, mode: Mode::Enforce, origin, message })
@@ -133,7 +134,7 @@ fn outdated_parameters(as_new: &Mutated<'_>, parts: &[Pointer], stored: &Json) -
     let differing = as_new.claims.iter().filter(|(field, claim)| {
         !claim.value.is_null() && parts.iter().any(|part| part.contains(field)) && *field.read(stored) != claim.value
     });
-    let warning = |(field, claim): (&Pointer, &super::editor::Claim<'_>)| Finding {
+    let warning = |(field, claim): (&Pointer, &Claim<'_>)| Finding {
         kind: FindingKind::Warning,
         mode: Mode::Enforce,
         origin: claim.by.step.clause.origin.clone(),

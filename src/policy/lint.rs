@@ -1,5 +1,6 @@
 //! What `usher check` finds in policies that load: conflicts, which are errors there, and risks.
 
+use super::pitfalls::pitfalls;
 use super::rivals::rivals;
 use super::{Exception, FailurePolicy, Match, Mode, Policy};
 use crate::diagnostic::Diagnostic;
@@ -16,6 +17,7 @@ pub fn lint(policies: &[Policy], exceptions: &[Exception], now: jiff::Timestamp)
     let mut risks = Vec::new();
     for policy in policies {
         let heading = &policy.heading;
+        risks.extend(pitfalls(policy));
         if stops_all_pods(policy) {
             let problem = heading.error(
                 &heading.span,

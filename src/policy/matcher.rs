@@ -37,11 +37,14 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn matches(&self, reference: &Json) -> bool {
+    pub fn has_kind_of(&self, reference: &Json) -> bool {
         let kind = Kind::of(reference);
         self.group.as_ref().is_none_or(|group| *group == kind.group)
             && self.kind.as_ref().is_none_or(|name| *name == kind.name)
-            && self.name.as_ref().is_none_or(|name| name.matches(reference.str_at(&["name"])))
+    }
+
+    pub fn matches(&self, reference: &Json) -> bool {
+        self.has_kind_of(reference) && self.name.as_ref().is_none_or(|name| name.matches(reference.str_at(&["name"])))
     }
 
     pub fn may_overlap(&self, other: &Owner) -> bool {

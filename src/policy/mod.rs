@@ -8,6 +8,7 @@ mod matcher;
 mod origin;
 mod overlap;
 mod path;
+mod pitfalls;
 pub mod places;
 pub mod reader;
 mod rivals;

@@ -104,7 +104,7 @@ pub fn entry_key_value(key: &str, value: &Text) -> Json {
     value
         .parse::<i64>()
         .ok()
-        .filter(|_| !["name", "key"].contains(&key))
+        .filter(|number| *value == *number.to_string() && !["name", "key"].contains(&key))
         .map_or_else(|| value.clone().into(), Json::from)
 }
 
@@ -188,6 +188,13 @@ mod tests {
         assert_eq!(located("a[port=80].v"), ["/a/0/v"]);
         assert_eq!(located("a[1]"), ["/a/1"]);
         assert_eq!(located("b[*].v"), [""; 0]);
+    }
+
+    #[test]
+    fn a_created_entry_is_found_again() {
+        for value in ["80", "-1", "01", "+1", "-0", "true", "1.0"] {
+            assert!(has(&Json::object([("id", entry_key_value("id", &value.into()))]), "id", value), "{value}");
+        }
     }
 
     #[test]

@@ -31,7 +31,13 @@ pub fn check_types(reader: &mut Reader<'_>, span: &Span, verb: &Verb, for_each: 
                 Some(ForEach::List(list)) => [&list.keys()[..], &[ENTRY]].concat(),
             };
             let keys = [base, path.keys()].concat();
-            let sample = sample(keys.strip_prefix(template)?, value);
+            let Some(in_pod) = keys.strip_prefix(template) else {
+                // A Job has this field as well as its pods.
+                let is_pod_field = matches!(keys[..], ["spec", field, ..] if field != "activeDeadlineSeconds")
+                    && problem::<Pod>(&sample(&keys, value)).is_none();
+                return is_pod_field.then(|| Problem::OutsideTemplate(template.join(".")));
+            };
+            let sample = sample(in_pod, value);
             if kind.matches(&Kind::POD) || !template.is_empty() {
                 problem::<Pod>(&sample)
             } else {
@@ -41,7 +47,9 @@ pub fn check_types(reader: &mut Reader<'_>, span: &Span, verb: &Verb, for_each: 
     );
     match problems.next() {
         Some(Problem::Type(reason)) => {
-            let help = if reason.ends_with("expected a string") {
+            let help = if matches!(verb, Verb::Add { value, .. } if value.is_array()) {
+                "`add` takes one entry; write a step for each"
+            } else if reason.ends_with("expected a string") {
                 "put it in quotes"
             } else {
                 "see `kubectl explain` for its type"
@@ -53,8 +61,18 @@ pub fn check_types(reader: &mut Reader<'_>, span: &Span, verb: &Verb, for_each: 
             format!("usher knows no field `{name}` here, and the API server drops fields that it does not know"),
             "check the spelling; a field that is new in Kubernetes is fine",
         ),
+        Some(Problem::OutsideTemplate(template)) => reader.warning(
+            span,
+            "this is a field of a pod, and the API server drops it from a workload",
+            format!("start the path with `{template}.`, or match `Pod`"),
+        ),
         None => {}
     }
+}
+
+/// A `forEach` over a list that the kind does not have would never run.
+pub fn check_list(reader: &mut Reader<'_>, span: &Span, list: &Path, kinds: &[Kind]) {
+    check_types(reader, span, &Verb::Set { path: list.clone(), value: Vec::new().into() }, None, kinds);
 }
 
 fn patch_write(operation: &json_patch::PatchOperation) -> Option<(Path, Value)> {
@@ -93,6 +111,7 @@ fn with_quantities_as_text(value: Value, is_quantity: bool) -> Value {
 enum Problem {
     Type(String),
     UnknownField(String),
+    OutsideTemplate(String),
 }
 
 fn problem<T: DeserializeOwned + Serialize>(sample: &Value) -> Option<Problem> {

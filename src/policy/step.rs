@@ -7,7 +7,7 @@ use super::computed::{Code, Computed};
 use super::path::Path;
 use super::places::{Shape, pod_spec_of, shape_of};
 use super::reader::{Fields, Reader};
-use super::shape::check_types;
+use super::shape::{check_list, check_types};
 use super::verb::{GroupSource, Target, VERBS, Verb, VolumeGroups};
 use crate::diagnostic::Span;
 use crate::json::{Pointer, Text};
@@ -106,7 +106,11 @@ impl Reader<'_> {
                 }
                 Some(ForEach::Containers)
             }
-            text => self.path_in(node, text.trim_end_matches("[*]")).map(ForEach::List),
+            text => {
+                let list = self.path_in(node, text.trim_end_matches("[*]"))?;
+                check_list(self, &node.span, &list, setting.kinds);
+                Some(ForEach::List(list))
+            }
         });
         Clause {
             origin: Origin::new(setting.name, self.file, span.start),

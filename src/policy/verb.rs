@@ -171,6 +171,13 @@ fn add(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
     if let Some(key) = key.as_ref().filter(|key| written.get(key).is_none()) {
         reader.error(&written.span, format!("the value has no field `{key}`, which `key` names"));
     }
+    // The API server refuses two entries of these lists that share such a field.
+    let unique_field = match path.keys().last() {
+        Some(&("containers" | "initContainers" | "volumes")) => Some("name"),
+        Some(&"volumeMounts") => Some("mountPath"),
+        _ => None,
+    };
+    let key = key.or(unique_field.filter(|field| value.get(field).is_some()).map(Text::from_static));
     Some(Verb::Add { path, value, key })
 }
 

@@ -98,6 +98,7 @@ fn eval_flags_shape_the_request() {
     let run = |args: &[&str]| dir.usher(&["eval", "pod.yaml", "--as", "ann"]).args(args).run();
     run(&[]).exits(0).says("would refuse: CREATE by ann");
     run(&["--enforce", "--old", "old.yaml"]).exits(1).says("UPDATE by ann");
+    run(&["--operation", "update"]).exits(2).says("give it with --old");
     run(&["--enforce", "--operation", "delete"]).exits(1).says("DELETE by ann");
     run(&["--enforce", "--as-group", "ops", "--now", "2030-01-01T23:59:59Z"]).exits(0);
     run(&["--enforce", "--as-group", "ops", "--now", "2030-01-02"]).exits(1).says("CREATE by ann");

@@ -65,6 +65,7 @@ fn pods_land_where_the_policies_send_them() {
         labelled("batch", "tolerations: [{key: pool, value: batch, effect: NoSchedule}], nodeSelector: {pool: batch}"),
         labelled("pin", "pinTo: [PLAIN-2, absent]"),
         labelled("name", "nodeName: plain-1"),
+        labelled("urgent", "set: {path: spec.priorityClassName, value: urgent}"),
     ];
     let dir = Scratch::with(&[("policies/all.yaml", &policies.concat())]);
     let _server = cluster.serve(dir.usher(&["serve"]));
@@ -74,6 +75,13 @@ fn pods_land_where_the_policies_send_them() {
     cluster.apply(&own.to_string());
     assert_eq!(toleration_keys(&get(&cluster, "pod/own")["spec"]), ["spot", "pool"]);
     assert_eq!(cluster.node_of("default", "own"), "batch-1");
+
+    cluster.kubectl(&["create", "priorityclass", "urgent", "--value=7", "--preemption-policy=Never"]).ok();
+    let urgent = eventually_some("the class to be known", || {
+        Some(cluster.api.create_pod("default", &pod_using("urgent", "urgent")))
+            .filter(|reply| !reply.body.contains("no PriorityClass"))
+    });
+    assert_eq!(urgent.ok()["spec"]["priority"], 7);
 
     for n in 0..4 {
         for (label, node) in [("pin", "plain-2"), ("name", "plain-1")] {

@@ -50,6 +50,36 @@ fn a_removed_entry_is_not_added_again_by_a_lower_priority() {
 }
 
 #[test]
+fn equal_priorities_both_have_their_way_where_they_can() {
+    let affinity =
+        |rest: &str| format!("mutate: [{{set: {{path: spec.affinity, value: {{podAffinity: {{}}}}}}, {rest}}}]");
+    let verdict = world(&[&affinity("onConflict: overwrite"), "mutate: [pinTo: [n1]]"]).create(&pod(""));
+    assert_texts(
+        &verdict.has("spec.affinity.podAffinity", "{}").0.warnings(true),
+        &["set spec.affinity", "pinned to [n1]"],
+    );
+    world(&[&affinity("onConflict: deny"), "mutate: [pinTo: [n1]]"])
+        .create(&pod(""))
+        .warns(&["but a (a.yaml:1) has the same priority"]);
+    world(&[
+        "mutate: [{add: {path: spec.containers, value: {name: s, image: s}}, onConflict: overwrite}]",
+        "mutate: [{set: {path: securityContext.runAsNonRoot, value: true}, forEach: containers}]",
+    ])
+    .create(&pod(""))
+    .has("spec.containers[1]", "{name: s, image: s, securityContext: {runAsNonRoot: true}}");
+}
+
+#[test]
+fn a_policy_can_fill_anew_what_it_has_removed() {
+    let object = pod("tolerations: [{key: a, value: own}, {key: b}], nodeSelector: {a: own, b: own}");
+    steps("remove: spec.tolerations, tolerations: [{key: a}]").create(&object).has("spec.tolerations", "[{key: a}]");
+    steps("remove: 'spec.tolerations[key=a]', tolerations: [{key: a}]")
+        .create(&object)
+        .has("spec.tolerations", "[{key: b}, {key: a}]");
+    steps("remove: spec.nodeSelector, nodeSelector: {a: new}").create(&object).has("spec.nodeSelector", "{a: new}");
+}
+
+#[test]
 fn a_parent_is_written_around_claimed_parts() {
     world(&[
         "priority: 1, mutate: [nodeSelector: {disk: ssd}]",

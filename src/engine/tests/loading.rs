@@ -145,6 +145,33 @@ fn doubtful_values_draw_warnings() {
 }
 
 #[test]
+fn a_policy_that_does_not_do_what_it_seems_to_draws_a_warning() {
+    for (spec, reason) in [
+        (
+            "match: {kinds: [Pod], operations: [DELETE]}, validate: [deny: input.object.metadata.labels.keep]",
+            "read `input.oldObject`",
+        ),
+        ("validate: [deny: input.item.tty]", "undefined without `forEach`"),
+        ("validate: [{deny: input.item.tty, forEach: spec.contaners}]", "no field `contaners`"),
+        ("match: {kinds: [Pod], owners: [{kind: Deployment}]}, mutate: [labels: {a: b}]", "owner is a ReplicaSet"),
+        ("match: {kinds: [Pod], operations: [UPDATE]}, mutate: [labels: {a: b}]", "never act"),
+        (
+            "match: {kinds: [Deployment]}, mutate: [set: {path: spec.hostname, value: a}]",
+            "start the path with `spec.template.`",
+        ),
+        ("mutate: [{set: {path: imagePullPolicy, value: Always}, forEach: containers}]", "add `onConflict: overwrite`"),
+        ("mutate: [jsonPatch: [{op: remove, path: /spec/containers/1}]]", "another entry on every pass"),
+    ] {
+        let problems = problems_of(&[spec]);
+        assert!(
+            matches!(&problems[..], [only] if only.starts_with("Warning") && only.contains(reason)),
+            "{spec}: {problems:#?}"
+        );
+    }
+    assert_texts(&problems_of(&["match: {kinds: [Deployment]}, mutate: [set: {path: spec.replicas, value: 2}]"]), &[]);
+}
+
+#[test]
 fn rivals_are_reported_where_their_matches_overlap() {
     let rivals = |first: &str, second: &str| {
         let spec = |rest: &str, value: &str| format!("{rest}, mutate: [nodeSelector: {{disk: {value}}}]");

@@ -168,6 +168,13 @@ fn each_version_of_a_kind_is_a_lookup_of_its_own() {
 }
 
 #[test]
+fn a_stateful_sets_last_pod_is_previewed_too() {
+    let world = rules(r#"{deny: 'input.object.metadata.name == "web-2"', message: no third node}"#);
+    world.create(&workload("StatefulSet", "", "replicas: 2", "")).warns(&[]);
+    world.create(&workload("StatefulSet", "", "replicas: 3", "")).warns(&["its pods will be refused"]);
+}
+
+#[test]
 fn a_workload_is_told_about_its_pods_and_never_blocked() {
     let world = world(&[&format!(
         "mutate: [tolerations: [{BATCH}]], validate: [{{require: not input.object.spec.hostPID, message: no}}]"

@@ -270,6 +270,30 @@ fn an_added_container_is_known_again_after_the_api_servers_defaults() {
 }
 
 #[test]
+fn no_step_makes_a_second_of_what_must_be_unique() {
+    let ports = |protocol: &str| {
+        pod(&format!("containers: [{{name: app, ports: [{{containerPort: 90, protocol: {protocol}}}]}}]"))
+    };
+    let port = steps("{add: {path: ports, value: {containerPort: 90}}, forEach: containers}");
+    port.create(&ports("TCP")).unchanged();
+    port.create(&ports("UDP")).has("spec.containers[0].ports[1]", "{containerPort: 90}");
+    steps("add: {path: spec.volumes, value: {name: v, emptyDir: {}}}")
+        .create(&pod("volumes: [{name: v, secret: {secretName: s}}]"))
+        .unchanged();
+
+    let object = pod("containers: [{name: app, env: [{name: A, valueFrom: {fieldRef: {fieldPath: x}}}]}]");
+    let set = |on_conflict: &str| {
+        steps(&format!(
+            "{{set: {{path: 'env[name=A].value', value: x}}, forEach: containers, onConflict: {on_conflict}}}"
+        ))
+        .create(&object)
+    };
+    set("keep").unchanged();
+    set("overwrite").has("spec.containers[0].env", "[{name: A, value: x}]");
+    set("deny").denied(&["env[0].valueFrom is"]);
+}
+
+#[test]
 fn json_patch_survives_a_second_pass() {
     let object = pod("hostNetwork: true, dnsPolicy: Default");
     steps("jsonPatch: [{op: test, path: /spec/dnsPolicy, value: Default}, {op: replace, path: /spec/dnsPolicy, value: None}, {op: remove, path: /spec/hostNetwork}]")

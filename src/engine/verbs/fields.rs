@@ -12,6 +12,12 @@ use crate::policy::{OnConflict, Path, Segment};
 impl Work<'_, '_> {
     pub(super) fn set(&mut self, path: &Path, value: &Json) -> Result<(), Failure> {
         for field in self.locate_or_create(path)? {
+            let rival = other_spelling(&field).filter(|rival| rival.get(&self.editor.object).is_some());
+            match (rival, self.by.step.on_conflict) {
+                (Some(_), OnConflict::Keep) => continue,
+                (Some(rival), _) => self.editor.assign(self.by, rival, Json::NULL)?,
+                (None, _) => {}
+            }
             self.editor.assign(self.by, field, value.clone())?;
         }
         Ok(())
@@ -39,7 +45,7 @@ impl Work<'_, '_> {
         }
         if let Some((entries @ (Segment::Keyed { .. } | Segment::Every), list)) = path.0.split_last() {
             for list in Path(list.to_vec()).locate(&self.editor.object, &self.base) {
-                self.editor.ban(list, entries);
+                self.editor.ban(self.by, list, entries);
             }
         }
         Ok(())
@@ -50,7 +56,10 @@ impl Work<'_, '_> {
             // The API server fills in defaults between two calls, so a named entry may come back with more fields.
             let has_grown = |entry: &Json| value.get("name").is_some() && includes(entry, value);
             let is_it = |entry: &Json| {
-                key.map_or_else(|| entry == value || has_grown(entry), |key| entry.get(key) == value.get(key))
+                key.map_or_else(
+                    || is_defaulted(entry, value) || has_grown(entry),
+                    |key| entry.get(key) == value.get(key),
+                )
             };
             if !self.editor.entries(&list)?.iter().any(is_it) {
                 self.editor.append(
@@ -142,6 +151,37 @@ impl Work<'_, '_> {
             (PatchOperation::Remove(field), None) => (field, Json::NULL),
         };
         self.editor.settle(self.by, Wish { field, value, received: None, on_conflict: OnConflict::Overwrite })
+    }
+}
+
+/// A variable has a `value` or a `valueFrom`, never both, so the one is in conflict with the other.
+fn other_spelling(field: &Pointer) -> Option<Pointer> {
+    let (variable, [Token::Key(key)]) = field.tokens().split_last_chunk()? else { return None };
+    let other = match key.as_str() {
+        "value" => "valueFrom",
+        "valueFrom" => "value",
+        _ => return None,
+    };
+    let is_variable = matches!(variable, [.., Token::Key(list), Token::Index(_)] if list == "env");
+    is_variable.then(|| variable.iter().cloned().collect::<Pointer>().then(&[other]))
+}
+
+/// Whether the entry is the value, with no more than what the API server adds to entries that have no name.
+fn is_defaulted(entry: &Json, value: &Json) -> bool {
+    let is_default = |key: &str, field: &Json| match key {
+        "protocol" => field.as_str() == Some("TCP"),
+        "targetPort" => field == entry.field("port"),
+        _ => false,
+    };
+    match (entry.view(), value.view()) {
+        (View::Object(fields), View::Object(wanted)) => {
+            wanted.iter().all(|(key, value)| is_defaulted(entry.field(key), value))
+                && fields.iter().all(|(key, field)| value.get(key).is_some() || is_default(key, field))
+        }
+        (View::Array(entries), View::Array(wanted)) => {
+            entries.len() == wanted.len() && entries.iter().zip(wanted).all(|(entry, value)| is_defaulted(entry, value))
+        }
+        _ => entry == value,
     }
 }
 

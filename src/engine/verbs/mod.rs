@@ -4,7 +4,8 @@ mod fields;
 mod placement;
 mod volume_groups;
 
-use super::editor::{Author, Editor};
+use super::claims::Author;
+use super::editor::Editor;
 use super::run::{Failure, Run};
 use crate::json::{Json, Pointer};
 use crate::kind::Kind;

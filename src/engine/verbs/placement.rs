@@ -1,7 +1,8 @@
 //! The verbs that decide where pods run.
 
 use super::Work;
-use crate::engine::editor::{Wish, counterpart};
+use crate::engine::editor::Wish;
+use crate::engine::entries::counterpart;
 use crate::engine::run::{Failure, failure};
 use crate::json::{Json, Pointer, Text};
 use crate::policy::places::{Place, Shape};

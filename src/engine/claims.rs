@@ -1,0 +1,75 @@
+//! Which step has a say in which field.
+
+use std::collections::BTreeMap;
+
+use super::{Finding, FindingKind};
+use crate::json::{Json, Pointer};
+use crate::policy::{Mode, OnConflict, Origin, Policy, Step};
+
+/// The step that writes.
+#[derive(Clone, Copy)]
+pub struct Author<'a> {
+    pub policy: &'a Policy,
+    pub step: &'a Step,
+    /// The positions of the policy and the step. Lower runs first and wins.
+    pub rank: (usize, usize),
+    pub mode: Mode,
+}
+
+impl Author<'_> {
+    /// Whether this is an earlier step of the other's policy.
+    pub fn precedes(&self, other: &Author<'_>) -> bool {
+        self.rank.0 == other.rank.0 && self.rank.1 < other.rank.1
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.step.clause.origin
+    }
+
+    pub fn finding(&self, kind: FindingKind, message: String) -> Finding {
+        Finding { kind, mode: self.mode, origin: self.origin().clone(), message }
+    }
+}
+
+pub struct Claim<'a> {
+    pub by: Author<'a>,
+    /// Null if the step wants the field gone.
+    pub value: Json,
+    pub on_conflict: OnConflict,
+}
+
+/// How a later step means to write.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Assign,
+    /// To a list that many steps may add to.
+    Amend,
+}
+
+impl Claim<'_> {
+    /// Whether it has removed the field for a later step of its own policy to fill anew.
+    pub fn clears_for(&self, later: &Author<'_>) -> bool {
+        self.by.precedes(later) && self.value.is_null() && self.on_conflict == OnConflict::Overwrite
+    }
+
+    /// Whether it keeps a later step from the part of its field that `rest` leads to. Steps of one priority get in
+    /// each other's way only where they cannot both have theirs.
+    pub fn bars(&self, later: &Author<'_>, rest: &Pointer, access: Access) -> bool {
+        let is_higher = self.by.policy.priority > later.policy.priority;
+        let is_specified = rest.get(&self.value).is_some();
+        match self.on_conflict {
+            _ if self.value.is_null() => !self.clears_for(later),
+            OnConflict::Deny => true,
+            OnConflict::Overwrite if is_higher => true,
+            OnConflict::Overwrite | OnConflict::Keep => is_specified && (is_higher || access == Access::Assign),
+        }
+    }
+}
+
+/// The entries for the field and its parents.
+pub fn ancestors<'m, T>(
+    map: &'m BTreeMap<Pointer, T>,
+    field: &'m Pointer,
+) -> impl Iterator<Item = (&'m Pointer, &'m T)> {
+    (1..=field.tokens().len()).filter_map(|length| map.get_key_value(field.tokens().get(..length)?))
+}
