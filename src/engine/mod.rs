@@ -26,7 +26,7 @@ use std::time::Duration;
 pub use decision::{Decision, Event, Finding, FindingKind, PodPreview, Trace};
 pub use extension::{Extension, Report};
 pub use preview::WORKLOADS;
-pub use scope::Scope;
+pub use scope::{ResourceScope, Scope};
 pub use view::{ClusterView, GivenObjects, Unavailable};
 
 use self::index::{Index, Known};

@@ -13,6 +13,15 @@ use crate::policy::{FailurePolicy, Lookup, Mode, Policy};
 use crate::review::Operation;
 use crate::scheduling::Selector;
 
+/// Where an object lives. A Namespace is cluster-scoped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ResourceScope {
+    #[default]
+    Any,
+    Cluster,
+    Namespaced,
+}
+
 /// A superset of the requests that one policy needs to see of one kind, in one phase.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Scope {
@@ -23,7 +32,9 @@ pub struct Scope {
     /// Empty for the resource itself, `*` for every subresource.
     pub subresource: Text,
     pub operations: Vec<Operation>,
-    /// Empty for all. Otherwise no cluster-scoped object matches, except a Namespace by its own name.
+    pub resource_scope: ResourceScope,
+    /// Empty for all. A Namespace goes by its own name. Other cluster-scoped objects pass a list only under
+    /// [`ResourceScope::Cluster`].
     pub namespaces: Vec<Glob>,
     pub namespace_selector: Selector,
     pub object_selector: Selector,
@@ -37,7 +48,10 @@ impl Scope {
     }
 
     pub(super) fn covers_new_pods(&self) -> bool {
-        self.is_for(&Kind::POD) && self.subresource.is_empty() && self.operations.contains(&Operation::Create)
+        self.is_for(&Kind::POD)
+            && self.resource_scope != ResourceScope::Cluster
+            && self.subresource.is_empty()
+            && self.operations.contains(&Operation::Create)
     }
 
     /// The workloads whose pods it covers. Their preview only warns, so it never stands in a workload's way.
@@ -173,6 +187,7 @@ fn scopes_of(policy: &Policy) -> Vec<Scope> {
                 kind: kind.clone(),
                 subresource: subresource.clone(),
                 operations: operations.iter().copied().collect::<BTreeSet<_>>().into_iter().collect(),
+                resource_scope: ResourceScope::Any,
                 namespaces: given.namespaces.clone(),
                 namespace_selector: given.namespace_selector.clone(),
                 object_selector: if lacks_the_pod(kind, subresource) {

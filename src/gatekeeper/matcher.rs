@@ -3,7 +3,7 @@
 use super::Policy;
 use super::load::{given, texts};
 use super::request::Request;
-use crate::engine::{NAMESPACE_NAME_LABEL, Phase, Scope};
+use crate::engine::{NAMESPACE_NAME_LABEL, Phase, ResourceScope, Scope};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
 use crate::kind::Kind;
@@ -30,14 +30,6 @@ const SUBRESOURCES: &[(&str, &str, &[&str])] = &[
 ];
 const POD: &[&str] = &["Pod"];
 const SCALABLE: &[&str] = &["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"];
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum ResourceScope {
-    #[default]
-    Any,
-    Cluster,
-    Namespaced,
-}
 
 #[derive(Default)]
 pub struct Match {
@@ -219,27 +211,38 @@ impl Policy {
                 values,
             });
         }
-        let scope = |kind: &Kind, subresource: &str| {
+        let resource_scopes = match matcher.scope {
             // `namespaces` lets every cluster-scoped object through.
-            let is_namespaced =
-                matcher.scope == ResourceScope::Namespaced || kind.known().is_some_and(|known| known.is_namespaced);
-            Scope {
+            ResourceScope::Any if !matcher.namespaces.is_empty() => {
+                vec![ResourceScope::Namespaced, ResourceScope::Cluster]
+            }
+            only => vec![only],
+        };
+        let scopes_of = |kind: &Kind, subresource: &str| -> Vec<Scope> {
+            let scope = |&resource_scope: &ResourceScope| Scope {
                 phase,
                 failure_policy: self.failure_policy,
                 kind: kind.clone(),
                 subresource: subresource.into(),
                 operations: operations.to_vec(),
-                namespaces: if is_namespaced { matcher.namespaces.clone() } else { Vec::new() },
+                resource_scope,
+                namespaces: matcher.namespaces.clone(),
                 namespace_selector: namespace_selector.clone(),
                 object_selector: matcher.label_selector.clone(),
-            }
+            };
+            resource_scopes.iter().map(scope).collect()
         };
         let mut scopes = Vec::new();
         for kind in kinds.iter().filter(|_| !matcher.is_for_generated) {
-            scopes.extend(may_exist(kind).then(|| scope(kind, "")));
+            if may_exist(kind) {
+                scopes.extend(scopes_of(kind, ""));
+            }
             for (_, subresource, parents) in subresources(kind).filter(|_| phase == Phase::Validate) {
                 scopes.extend(
-                    parents.iter().flat_map(|name| Kind::parse(name)).map(|parent| scope(&parent, subresource)),
+                    parents
+                        .iter()
+                        .flat_map(|name| Kind::parse(name))
+                        .flat_map(|parent| scopes_of(&parent, subresource)),
                 );
             }
         }

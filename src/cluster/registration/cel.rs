@@ -22,17 +22,30 @@ pub const NOT_AN_ACCESS_REVIEW: &str = "!(request.resource.group in ['authentica
 const LABEL_SETS: &str = "\
 [object, oldObject].filter(o, o != null).map(o, has(o.metadata) && has(o.metadata.labels) ? o.metadata.labels : {})";
 
-/// The region's conditions on the namespace's name that a selector cannot hold.
+/// The name that policies match `namespaces` against. The request for a Namespace with `generateName` has none: the
+/// object has only the prefix while it is mutated, and its name when it is validated.
+const NAME_OF_NAMESPACE: &str = "\
+has(request.namespace) ? request.namespace \
+: request.resource.group != '' || request.resource.resource != 'namespaces' ? '' \
+: has(object.metadata.name) ? string(object.metadata.name) \
+: has(object.metadata.generateName) ? string(object.metadata.generateName) : ''";
+
+pub fn is_kind(name: &str) -> String {
+    format!("request.kind.kind == {}", Json::from(name))
+}
+
+/// The region's conditions on the namespace's name that a selector cannot hold. As with a selector, objects in no
+/// namespace pass.
 pub fn patterns(region: &Region) -> Option<String> {
     let condition = |(key, values): (&Key, &Values)| {
         let Key::Pattern(globs) = key else { return None };
         let regexes: Vec<String> =
             globs.iter().map(|glob| glob.as_str().replace('?', ".").replace('*', ".*")).collect();
         let (not, regex) = (if values.absent { "!" } else { "" }, Json::from(format!("^({})$", regexes.join("|"))));
-        Some(format!("{not}(has(request.namespace) && request.namespace.matches({regex}))"))
+        Some(format!("{not}n.matches({regex})"))
     };
     let conditions: Vec<String> = region.0.iter().filter_map(condition).collect();
-    (!conditions.is_empty()).then(|| conditions.join(" && "))
+    (!conditions.is_empty()).then(|| format!("[{NAME_OF_NAMESPACE}].all(n, n == '' || {})", conditions.join(" && ")))
 }
 
 /// A label that all objects of a region have, and the namespaces that they are in if those are listed.

@@ -23,8 +23,8 @@ pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-node-lease", "kube-system"];
 struct Entry {
     phase: Phase,
     selection: Selection,
-    /// Named conditions that keep it away from what the control plane needs.
-    guards: Vec<(&'static str, &'static str)>,
+    /// Named conditions that keep it away from other kinds, and from what the control plane needs.
+    guards: Vec<(&'static str, String)>,
     targets: Vec<Target>,
 }
 
@@ -50,8 +50,11 @@ impl Plan {
     fn add<'a>(&mut self, phase: Phase, scopes: impl Iterator<Item = &'a Scope>, resources: &Resources) {
         let mut needs = BTreeMap::<Target, Needs>::new();
         for scope in scopes {
-            let Some(region) = Region::of(scope, &self.excluded) else { continue };
-            for target in Target::all_of(scope, resources) {
+            let region = Region::of(scope, &self.excluded);
+            let selects_namespaces = region.is_some();
+            let Some(region) = region.or_else(|| Region::outside_namespaces(scope, &self.excluded)) else { continue };
+            let targets = Target::all_of(scope, resources).into_iter();
+            for target in targets.filter(|target| selects_namespaces || !target.is_for_namespaces()) {
                 let region = target.applicable(&region);
                 needs.entry(target).or_default().entry(scope.failure_policy).or_default().insert(region);
             }
@@ -157,13 +160,13 @@ impl Plan {
     }
 }
 
-fn guards(target: &Target) -> Vec<(&'static str, &'static str)> {
-    let mut guards = Vec::new();
+fn guards(target: &Target) -> Vec<(&'static str, String)> {
+    let mut guards = Vec::from_iter(target.only_kind.as_ref().map(|kind| ("kind", cel::is_kind(&kind.name))));
     if target.may_be("", "nodes") || target.may_be("coordination.k8s.io", "leases") {
-        guards.push(("not-the-control-plane", cel::NOT_THE_CONTROL_PLANE));
+        guards.push(("not-the-control-plane", cel::NOT_THE_CONTROL_PLANE.into()));
     }
     if target.may_be("authorization.k8s.io", "subjectaccessreviews") {
-        guards.push(("not-an-access-review", cel::NOT_AN_ACCESS_REVIEW));
+        guards.push(("not-an-access-review", cel::NOT_AN_ACCESS_REVIEW.into()));
     }
     guards
 }
@@ -171,7 +174,10 @@ fn guards(target: &Target) -> Vec<(&'static str, &'static str)> {
 fn conditions(Entry { selection, guards, .. }: &Entry) -> Option<(&'static str, Json)> {
     let patterns = cel::patterns(&selection.region);
     let own = [("namespace-name", patterns.as_deref()), ("some-policy-may-match", selection.expression.as_deref())];
-    let named = guards.iter().copied().chain(own.into_iter().filter_map(|(name, text)| Some((name, text?))));
+    let named = guards
+        .iter()
+        .map(|(name, text)| (*name, text.as_str()))
+        .chain(own.into_iter().filter_map(|(name, text)| Some((name, text?))));
     let conditions: Json =
         named.map(|(name, text)| Json::object([("name", name.into()), ("expression", text.into())])).collect();
     (!conditions.is_unset()).then_some(("matchConditions", conditions))

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engine::{NAMESPACE_NAME_LABEL, Scope};
+use crate::engine::{NAMESPACE_NAME_LABEL, ResourceScope, Scope};
 use crate::glob::Glob;
 use crate::json::Text;
-use crate::scheduling::{Operator, Requirement, syntax};
+use crate::scheduling::{Operator, Requirement, Selector, syntax};
 
 /// Something about a request that has a value, or is absent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,6 +122,16 @@ impl Region {
             Some(names) => region.narrowed(NAMESPACE_NAME, Values::only(names)),
             None => region.narrowed(Key::Pattern(globs), Values::PRESENT),
         }
+    }
+
+    /// What is left of a scope that selects no namespace: cluster-scoped objects, which pass every namespace
+    /// selector. It asks for an excluded namespace, so that they alone do.
+    pub fn outside_namespaces(scope: &Scope, excluded: &BTreeSet<Text>) -> Option<Self> {
+        if scope.resource_scope != ResourceScope::Cluster {
+            return None;
+        }
+        let anywhere = Scope { namespaces: Vec::new(), namespace_selector: Selector::default(), ..scope.clone() };
+        Self::of(&anywhere, excluded)?.narrowed(NAMESPACE_NAME, Values::only(excluded.clone()))
     }
 
     pub fn without(&self, is_dropped: impl Fn(&Key) -> bool) -> Self {

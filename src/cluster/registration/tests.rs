@@ -6,7 +6,7 @@ use super::cover::{Cover, Needs};
 use super::region::{Key, Region};
 use super::*;
 use crate::cluster::Resources;
-use crate::engine::{NAMESPACE_NAME_LABEL, Phase, Scope};
+use crate::engine::{NAMESPACE_NAME_LABEL, Phase, ResourceScope, Scope};
 use crate::glob::Glob;
 use crate::json::Json;
 use crate::kind::Kind;
@@ -21,6 +21,7 @@ fn pods(failure_policy: FailurePolicy) -> Scope {
         kind: Kind::POD,
         subresource: "".into(),
         operations: vec![Operation::Create],
+        resource_scope: ResourceScope::Any,
         namespaces: Vec::new(),
         namespace_selector: Selector::default(),
         object_selector: Selector::default(),
@@ -162,6 +163,15 @@ fn what_cannot_match_is_not_registered() {
         Scope { namespaces: vec![Glob::new("kube-system"), Glob::new(hostile), Glob::new("UPPER")], ..pods(Fail) },
         Scope { object_selector: label("app", hostile), ..pods(Fail) },
         Scope { object_selector: label(hostile, "a"), ..pods(Fail) },
+        Scope { kind: Kind::fixed("*", hostile), ..pods(Fail) },
+        Scope { resource_scope: ResourceScope::Cluster, ..pods(Fail) },
+        Scope { kind: Kind::NAMESPACE, resource_scope: ResourceScope::Namespaced, ..pods(Fail) },
+        Scope {
+            kind: Kind::NAMESPACE,
+            resource_scope: ResourceScope::Cluster,
+            namespaces: vec![Glob::new("kube-system")],
+            ..pods(Fail)
+        },
         Scope { kind: Kind::parse("StorageClass").unwrap(), namespaces: vec![Glob::new("a")], ..pods(Fail) },
     ];
     assert_eq!(webhooks(scopes), []);
@@ -185,4 +195,10 @@ fn bindings_are_registered_both_ways_and_without_the_pods_labels() {
     let entries = webhooks([Scope { kind: Kind::BINDING, object_selector: label("app", "a"), ..pods(Fail) }]);
     assert_eq!(entries[0].field("rules").items()[0].field("resources").brief(), "[bindings, pods/binding]");
     assert!(entries[0].field("objectSelector").is_unset());
+}
+
+#[test]
+fn a_binding_of_any_group_includes_the_schedulers() {
+    let entries = webhooks([Scope { kind: Kind::fixed("*", "Binding"), ..pods(Fail) }]);
+    assert_eq!(entries[0].field("rules").items()[0].field("resources").brief(), "[pods/binding]");
 }
