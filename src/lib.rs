@@ -6,6 +6,8 @@ mod cluster;
 mod diagnostic;
 mod driver;
 mod engine;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod gatekeeper;
 mod glob;
 mod json;
