@@ -62,9 +62,11 @@ async fn serve(args: Args, log: &Log) -> anyhow::Result<()> {
     tracing::info!("shutting down");
     let shut_down =
         async { tokio::join!(server.shut_down(args.shutdown_delay.unwrap_or(usual_delay)), driver.resign()) };
+    // Some supervisors send SIGTERM twice, to the process and to its group, and mean no hurry by it.
+    let impatience = async { while signals.next().await != Signal::Interrupt {} };
     let is_clean = tokio::select! {
         ended = tokio::time::timeout(args.shutdown_timeout, shut_down) => ended.is_ok(),
-        _ = signals.next() => false,
+        () = impatience => false,
     };
     if is_clean {
         tracing::info!("stopped")

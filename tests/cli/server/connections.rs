@@ -99,8 +99,11 @@ fn during_the_delay_it_is_unready_and_answers_but_keeps_no_connection() {
         assert_eq!(reply.headers["connection"], "close");
         wire.wait_until_closed();
     }
-    // A second signal does not wait.
-    server.stop().exits(0).says("stopped without waiting");
+    // Only Ctrl-C cuts the wait short.
+    server.process.signal("TERM");
+    server.mutate(&review("batch"));
+    server.process.signal("INT");
+    server.process.wait().exits(0).says("stopped without waiting");
 }
 
 /// Leaves a request in flight for certain: its first part is large enough to show in the metrics.
