@@ -12,10 +12,11 @@ use super::STACK_BYTES;
 
 /// Calls its argument when its work is done.
 type Job = Box<dyn FnOnce(&dyn Fn()) + Send>;
+type Idle = (ThreadId, Sender<Job>);
 
 #[derive(Clone)]
 pub struct Threads {
-    idle: Arc<Mutex<Vec<(ThreadId, Sender<Job>)>>>,
+    idle: Arc<Mutex<Vec<Idle>>>,
     longest_idle: Duration,
 }
 
@@ -63,7 +64,7 @@ impl Threads {
         }
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<(ThreadId, Sender<Job>)>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<Idle>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
