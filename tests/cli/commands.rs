@@ -88,6 +88,15 @@ fn eval_passes_on_what_is_too_deep_to_read() {
 }
 
 #[test]
+fn eval_prints_every_character_of_a_value() {
+    let dir = with_policy("match: {kinds: [Pod]}, mutate: [labels: {a: b}]");
+    let note = "a\u{7f}\u{1b}[31m\u{9b}é";
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"annotations": {"note": note}}});
+    let yaml = dir.usher(&["eval", "-o", "yaml", "-"]).stdin(pod.to_string()).ok().stdout;
+    assert_eq!(eval(&dir, &["-"]).stdin(yaml).ok().json()[0]["object"]["metadata"]["annotations"]["note"], note);
+}
+
+#[test]
 fn eval_flags_shape_the_request() {
     let seen = "'sprintf(\"%s by %s\", [input.request.operation, input.request.userInfo.username])'";
     let dir = with_policy(&format!(
