@@ -76,13 +76,12 @@ fn damaged_or_lapsed_files_are_repaired_and_a_sound_ca_is_kept() {
 }
 
 #[tokio::test]
-async fn given_files_keep_their_old_ca_in_the_bundle_and_fall_back_on_the_chain() {
+async fn given_files_offer_their_present_ca_and_fall_back_on_the_chain() {
     let folder = tempfile::tempdir().unwrap();
     let mut given = Given::new(folder.path().join("tls.crt"), folder.path().join("tls.key"));
-    let mut cas = Vec::new();
     for _ in 0..3 {
         write_new(folder.path(), &wanted("a.test"), true).unwrap();
-        cas.extend(Certificate::read_all(&std::fs::read(folder.path().join(CA_BUNDLE)).unwrap()).unwrap());
+        let cas = Certificate::read_all(&std::fs::read(folder.path().join(CA_BUNDLE)).unwrap()).unwrap();
         for _ in 0..2 {
             let bundle = given.refresh(None).await.unwrap().identity.bundle;
             assert!(bundle.len() == cas.len() && cas.iter().all(|ca| bundle.contains(ca)));
