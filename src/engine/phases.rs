@@ -13,7 +13,7 @@ use crate::json::{Json, Pointer, diff};
 use crate::kind::Kind;
 use crate::policy::{Mode, Policy};
 use crate::rego::Session;
-use crate::review::{Operation, Review};
+use crate::review::{Operation, Review, is_marked_as_mirror};
 
 impl PolicySet {
     /// Decides one phase, as the server does.
@@ -116,10 +116,7 @@ impl<'a> Run<'a> {
     pub fn is_left_alone(&self) -> bool {
         let (review, object) = (self.review, &self.review.object);
         // Anyone can write the annotation; only a node makes a mirror pod.
-        let is_mirror_pod = || {
-            review.user().starts_with("system:node:")
-                && object.at(&["metadata", "annotations"]).get("kubernetes.io/config.mirror").is_some()
-        };
+        let is_mirror_pod = || review.user().starts_with("system:node:") && is_marked_as_mirror(object);
         // A ReplicaSet that differs from its Deployment's template makes the Deployment create another, for ever.
         let is_deployments = || review.kind.is("apps", "ReplicaSet") && is_owned_by(object, "apps", "Deployment");
         !matches!(review.operation, Operation::Create | Operation::Update)

@@ -1,9 +1,11 @@
 //! AdmissionReviews, in and out.
 
+mod marks;
 mod response;
 mod synthetic;
 
 use bytes::Bytes;
+pub use marks::{controller_of, is_marked_as_mirror};
 pub use response::{Refusal, Response};
 pub use synthetic::{Synthetic, without_defaults};
 

@@ -1,6 +1,6 @@
 //! The review that the API server would send for a manifest.
 
-use super::{Operation, Review, ReviewError};
+use super::{Operation, Review, ReviewError, controller_of, is_marked_as_mirror};
 use crate::json::{Json, Text};
 use crate::kind::Kind;
 use crate::scheduling::Toleration;
@@ -23,11 +23,8 @@ impl Synthetic {
     /// The request by which a stored object was probably created. Only the DaemonSet controller and the nodes can be
     /// told from the object, and only they make a difference to the engine.
     pub fn by_creator_of(object: &Json) -> Self {
-        let metadata = object.field("metadata");
-        let owner =
-            metadata.field("ownerReferences").items().iter().find(|owner| owner.field("controller") == &true.into());
-        let user = match owner.map(|owner| owner.str_at(&["kind"])) {
-            _ if metadata.field("annotations").get("kubernetes.io/config.mirror").is_some() => {
+        let user = match controller_of(object).map(|owner| owner.str_at(&["kind"])) {
+            _ if is_marked_as_mirror(object) => {
                 format!("system:node:{}", object.str_at(&["spec", "nodeName"]))
             }
             Some("DaemonSet") => "system:serviceaccount:kube-system:daemon-set-controller".into(),

@@ -4,7 +4,7 @@ use crate::engine::{Context, Decision, PolicySet};
 use crate::json::{Json, Pointer, Token};
 use crate::kind::Kind;
 use crate::policy::places;
-use crate::review::{Review, Synthetic};
+use crate::review::{Review, Synthetic, controller_of, is_marked_as_mirror};
 use crate::scheduling::Toleration;
 
 const NODE_NAME: &[&str] = &["spec", "nodeName"];
@@ -36,8 +36,7 @@ impl Subject {
 
     /// The owner that manages this object.
     pub fn controller(&self) -> Option<&Json> {
-        let owners = self.object.at(&["metadata", "ownerReferences"]).items();
-        owners.iter().find(|owner| owner.field("controller").as_bool() == Some(true))
+        controller_of(&self.object)
     }
 
     /// Being deleted, finished, or kept only for a rollback: there is nothing to put right.
@@ -65,7 +64,7 @@ impl Subject {
 
     /// The node of a pod whose author did not name it.
     pub fn assigned_node(&self) -> Option<&str> {
-        let is_mirror = self.object.at(&["metadata", "annotations"]).get("kubernetes.io/config.mirror").is_some();
+        let is_mirror = is_marked_as_mirror(&self.object);
         let is_assigned = self.is_pod() && self.is_stored() && !is_mirror && !self.is_managed(&Pointer::of(NODE_NAME));
         self.object.at(NODE_NAME).as_str().filter(|node| is_assigned && !node.is_empty())
     }
