@@ -109,6 +109,12 @@ pub fn reserve(bytes: usize) -> Option<()> {
     }
 }
 
+/// Whether the evaluation is far from any limit on its memory.
+pub fn is_small() -> bool {
+    let used = running(|evaluation| current_thread_live_bytes() - evaluation.baseline_bytes);
+    used.is_some_and(|used| used < (OWN_MEMORY / 4) as i64)
+}
+
 fn out_of_memory<T>() -> Option<T> {
     stop(Error::limit(format!("Rego needs more than {MEMORY_MIB} MiB of memory")))
 }

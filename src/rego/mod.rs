@@ -2,7 +2,7 @@
 //!
 //! Source is parsed (`syntax`), its names are resolved (`symbols`), and it is written out again (`lower`) in a plain
 //! subset of Rego on which regorus and OPA agree. That pass also finds what the code can read and call. A `program`
-//! is the lowered text of one expression and of the rules that it needs.
+//! is the lowered text of one expression and of the rules that it needs, which `tune` makes cheaper to run.
 
 mod builtins;
 mod code;
@@ -14,6 +14,7 @@ mod reach;
 mod symbols;
 mod syntax;
 mod testing;
+mod tune;
 mod value;
 
 use std::sync::{Arc, OnceLock};

@@ -9,15 +9,16 @@ use std::time::Duration;
 use regorus::utils::limits::ExecutionTimerConfig;
 use regorus::{Engine, LimitError, PolicyLengthConfig, Value};
 
+use super::builtins::remembered;
 use super::code::Problem;
 use super::library::Rules;
 use super::lower::{self, Lowered, Uses};
-use super::{Cause, Cluster, Error, Session, builtins, limits, syntax, value};
+use super::{Cause, Cluster, Error, Session, builtins, limits, syntax, tune, value};
 use crate::json::Json;
 
-const ENTRY: &str = "data.lowered.solutions";
+const ENTRY: &str = "data.l.solutions";
 /// The same value, after evaluating every rule that it may need, each after those that it uses.
-const ENTRY_BOTTOM_UP: &str = "data.lowered.bottom_up";
+const ENTRY_BOTTOM_UP: &str = "data.l.bottom_up";
 const TOO_DEEP: &str = "rules and functions call each other too deeply";
 const STEPS_BETWEEN_CLOCK_READS: NonZeroU32 = NonZeroU32::MIN.saturating_add(31);
 
@@ -28,7 +29,9 @@ pub struct Program {
     /// Of the query and of all rules that it needs.
     pub uses: Uses,
     /// Built when first needed: most policies never see a request that they match.
-    engine: OnceLock<Result<Engine, Error>>,
+    tuned: OnceLock<Option<Engine>>,
+    /// For a program that cannot be tuned, and for the true error of one that fails.
+    plain: OnceLock<Result<Engine, Error>>,
 }
 
 impl Program {
@@ -41,7 +44,7 @@ impl Program {
                 uses.merge(&rule.uses);
             }
         }
-        Self { query: text, rules: rules.clone(), uses, engine: OnceLock::new() }
+        Self { query: text, rules: rules.clone(), uses, tuned: OnceLock::new(), plain: OnceLock::new() }
     }
 
     /// The query's different values, in the order in which they were found.
@@ -51,33 +54,48 @@ impl Program {
         cluster: Option<Arc<dyn Cluster>>,
         session: &Session,
     ) -> Result<Vec<Json>, Error> {
-        let mut engine = self.engine.get_or_init(|| self.build()).clone()?;
-        engine.set_input(session.converted.convert(input, &self.uses.input)?);
-        let limit = session.time_for_one();
-        match self.run(&mut engine, cluster.clone(), limit) {
-            // regorus's timer cannot be paused for a first, slow read of the cluster, but the second is quick.
-            Err(error) if error.cause == Cause::Limit && limits::time_waited() > limit / 2 => {
-                self.run(&mut engine.clone(), cluster, session.time_for_one())
+        let input = session.converted.convert(input, &self.uses.input)?;
+        let run = |engine: &Engine, entry: &str| {
+            let limit = session.time_for_one();
+            match self.run(engine, entry, &input, cluster.clone(), limit) {
+                // regorus's timer cannot be paused for a first, slow read of the cluster, but the second is quick.
+                Err(error) if error.cause == Cause::Limit && limits::time_waited() > limit / 2 => {
+                    self.run(engine, entry, &input, cluster.clone(), session.time_for_one())
+                }
+                result => result,
             }
+        };
+        match self.tuned.get_or_init(|| self.build_tuned()).as_ref().map(|engine| run(engine, ENTRY)) {
+            None | Some(Err(Error { cause: Cause::Policy, .. })) => {}
+            Some(result) => return result,
+        }
+        let engine = self.plain.get_or_init(|| self.build_plain()).as_ref().map_err(Error::clone)?;
+        match run(engine, ENTRY) {
+            // regorus follows a chain of only about ten rules, but remembers those that it has evaluated.
+            Err(error) if error.message.ends_with(TOO_DEEP) => run(engine, ENTRY_BOTTOM_UP),
             result => result,
         }
     }
 
-    fn run(&self, engine: &mut Engine, cluster: Option<Arc<dyn Cluster>>, limit: Duration) -> Result<Vec<Json>, Error> {
+    fn run(
+        &self,
+        engine: &Engine,
+        entry: &str,
+        input: &Value,
+        cluster: Option<Arc<dyn Cluster>>,
+        limit: Duration,
+    ) -> Result<Vec<Json>, Error> {
         if limit.is_zero() {
             return Err(limits::out_of_time());
         }
+        let mut engine = engine.clone();
+        engine.set_input(input.clone());
         engine.set_execution_timer_config(ExecutionTimerConfig { limit, check_interval: STEPS_BETWEEN_CLOCK_READS });
         limits::run(limit, cluster, || {
-            let evaluate = |engine: &mut Engine, entry: &str| {
-                let result = catch_unwind(AssertUnwindSafe(|| engine.eval_rule(entry.into())));
-                result.map_err(|_| Error::policy("the Rego interpreter failed"))?.map_err(|error| self.explain(&error))
-            };
-            // regorus follows a chain of only about ten rules, but remembers those that it has evaluated.
-            let found = match evaluate(engine, ENTRY) {
-                Err(error) if error.message.ends_with(TOO_DEEP) => evaluate(&mut engine.clone(), ENTRY_BOTTOM_UP),
-                result => result,
-            }?;
+            let found = catch_unwind(AssertUnwindSafe(|| engine.eval_rule(entry.into())));
+            remembered::forget_all();
+            let found = found.map_err(|_| Error::policy("the Rego interpreter failed"))?;
+            let found = found.map_err(|error| self.explain(&error))?;
             Ok(limits::size(&found).map(|_| distinct(&found)).unwrap_or_default())
         })
     }
@@ -91,7 +109,14 @@ impl Program {
         module(rules.map(|rule| rule.text.as_str()).chain([bottom_up.as_str()]), &self.query)
     }
 
-    fn build(&self) -> Result<Engine, Error> {
+    fn build_tuned(&self) -> Option<Engine> {
+        // An expression that uses no rule has nothing to gain.
+        let text = (!self.uses.rules.is_empty()).then(|| tune::tuned(self.text()))??;
+        let builtins = self.uses.builtins.iter().copied().chain(tune::BUILTINS).collect();
+        prepare(text, &builtins).ok()
+    }
+
+    fn build_plain(&self) -> Result<Engine, Error> {
         prepare(self.text(), &self.uses.builtins).map_err(|error| self.explain(&error))
     }
 
@@ -115,8 +140,9 @@ fn distinct(found: &Value) -> Vec<Json> {
     solutions
 }
 
+/// The package's name is short because regorus spells it out several times for each call.
 pub fn module<'a>(rules: impl Iterator<Item = &'a str>, query: &'a str) -> String {
-    ["package lowered\nready := true\n", query].into_iter().chain(rules).collect()
+    ["package l\nready := true\n", query].into_iter().chain(rules).collect()
 }
 
 /// Has regorus parse and schedule a lowered module, so that clones of the engine need not.
@@ -127,7 +153,7 @@ pub fn prepare(text: String, builtins: &BTreeSet<&'static str>) -> anyhow::Resul
     engine.set_policy_length_config(lengths);
     builtins.iter().try_for_each(|name| builtins::install(name, &mut engine))?;
     engine.add_policy(String::new(), text)?;
-    engine.eval_rule("data.lowered.ready".into())?;
+    engine.eval_rule("data.l.ready".into())?;
     Ok(engine)
 }
 
@@ -146,4 +172,14 @@ pub fn blame(error: &anyhow::Error, text: &str) -> (Option<usize>, Problem) {
     let (code, start) = lower::origin(text, offset).unzip();
     let start = start.unwrap_or_default();
     (code, Problem::new(start..start, message))
+}
+
+#[cfg(test)]
+impl Program {
+    /// The tuned text with its result, and the plain result. Neither stands in for the other.
+    pub fn both_ways(&self, input: &Json) -> Option<(String, [Option<Vec<Json>>; 2])> {
+        let (engines, input) = ([self.build_tuned()?, self.build_plain().ok()?], value::from_json(input).ok()?);
+        let results = engines.map(|engine| self.run(&engine, ENTRY, &input, None, Duration::from_secs(600)).ok());
+        Some((tune::tuned(self.text())?, results))
+    }
 }

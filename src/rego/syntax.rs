@@ -91,18 +91,20 @@ fn source(text: String) -> anyhow::Result<Source> {
     Source::from_contents_with_limits(String::new(), text, NonZeroUsize::MAX, NonZeroUsize::MAX)
 }
 
+/// Reads a module that needs no repairs.
+pub fn verbatim(text: &str, is_v1: bool) -> anyhow::Result<ast::Module> {
+    let source = source(text.into())?;
+    let mut parser = Parser::new(&source)?;
+    parser.set_max_col(NonZeroU32::MAX);
+    if is_v1 {
+        parser.enable_rego_v1()?;
+    }
+    parser.parse()
+}
+
 fn parse(text: &str, insertions: Insertions, is_v1: bool) -> Result<Parsed, Problem> {
     let repaired = insertions.apply(text);
-    let read = || {
-        let source = source(repaired.clone())?;
-        let mut parser = Parser::new(&source)?;
-        parser.set_max_col(NonZeroU32::MAX);
-        if is_v1 {
-            parser.enable_rego_v1()?;
-        }
-        parser.parse()
-    };
-    match read() {
+    match verbatim(&repaired, is_v1) {
         Ok(module) => Ok(Parsed { module, insertions }),
         Err(error) => {
             let (offset, message) = locate(&error, &repaired);

@@ -1,10 +1,10 @@
 use super::*;
 use crate::diagnostic::{Diagnostic, SourceFile};
 
-const INPUT: &str = r#"{"object": {"metadata": {"name": "web"}, "spec": {"big": 9007199254740993, "nothing": null,
+pub const INPUT: &str = r#"{"object": {"metadata": {"name": "web"}, "spec": {"big": 9007199254740993, "nothing": null,
     "containers": [{"name": "a", "ok": true}, {"name": "b", "ok": false}]}}, "oldObject": null}"#;
 
-fn compile(module: &str, expression: &str) -> Result<Expression, Vec<Diagnostic>> {
+pub fn compile(module: &str, expression: &str) -> Result<Expression, Vec<Diagnostic>> {
     let mut problems = Vec::new();
     let library = Library::compile(&[SourceFile::new("lib.rego", format!("package lib\n{module}"))], &mut problems);
     if !problems.is_empty() {

@@ -10,6 +10,7 @@ mod network;
 mod numbers;
 pub mod operators;
 mod patterns;
+pub mod remembered;
 mod strings;
 
 pub use patterns::go_pattern;
@@ -33,6 +34,7 @@ fn own() -> impl Iterator<Item = &'static Builtin> {
         numbers::ALL,
         operators::ALL,
         patterns::ALL,
+        remembered::ALL,
         strings::ALL,
     ]
     .into_iter()

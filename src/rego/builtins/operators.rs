@@ -5,8 +5,8 @@ use std::ops::Index;
 
 use regorus::Value;
 
-use super::{Builtin, guard, text};
-use crate::rego::{Document, Error, limits, value};
+use super::{Builtin, guard, remembered, text};
+use crate::rego::{Document, limits, value};
 
 pub const MINUS: &str = "minus";
 pub const IN: &str = "__in";
@@ -46,7 +46,7 @@ pub const ALL: &[Builtin] = &[
         limits::read_cluster(|cluster| cluster.get(kind, namespace, name)?.as_ref().map(Document::value).transpose())?
     }),
     ("cluster.list", 2, |arguments| {
-        Some(list(arguments)?.into_iter().map(|(_, value)| value).collect::<Vec<_>>().into())
+        Some(list(arguments)?.into_iter().map(|(value, _)| value).collect::<Vec<_>>().into())
     }),
 ];
 
@@ -123,20 +123,26 @@ fn package(arguments: &[Value]) -> Option<Value> {
     Some(tree.into_value())
 }
 
-fn list(arguments: &[Value]) -> Option<Vec<(Document, Value)>> {
+fn list(arguments: &[Value]) -> Option<Vec<(Value, Document)>> {
     let (kind, namespace) = (text(arguments, 0)?, text(arguments, 1)?);
-    let with_value = |document: Document| Ok::<_, Error>((document.clone(), document.value()?));
     let documents = limits::read_cluster(|cluster| {
         let documents = cluster.list(kind, namespace)?;
         documents.iter().try_for_each(|document| document.value().map(drop)).map(|()| documents)
     })?;
-    documents.into_iter().map(with_value).collect::<Result<_, _>>().ok()
+    // The conversions above belong to the cache. This list is the evaluation's own, and counts against its memory.
+    documents.into_iter().map(|document| Some((document.value().ok()?, document))).collect()
 }
 
+/// Built once, as templates look things up in it from within loops.
 fn inventory(arguments: &[Value]) -> Option<Value> {
+    let call = [&[INVENTORY.into()], arguments].concat();
+    remembered::recall(&call).or_else(|| build_inventory(arguments).inspect(|built| remembered::keep(&call, built)))
+}
+
+fn build_inventory(arguments: &[Value]) -> Option<Value> {
     let objects = list(arguments)?;
     let mut tree = Tree::default();
-    for (document, value) in &objects {
+    for (value, document) in &objects {
         let object = document.json();
         let scope = match object.str_at(&["metadata", "namespace"]) {
             "" => tree.branch(["cluster"]),

@@ -22,7 +22,7 @@ use crate::diagnostic::Span;
 
 const ORIGIN_MARK: &str = "#@";
 /// Before a variable's number, which its written name follows.
-const VARIABLE_MARK: &str = "__v";
+pub const VARIABLE_MARK: &str = "__v";
 const NO_CODE: usize = usize::MAX;
 
 /// Where code stands, which decides the names that it has.

@@ -230,7 +230,7 @@ impl Lowerer<'_> {
         let path = self.data_path(&written).unwrap_or_default();
         match self.symbols.containing(&path) {
             Some((symbol, length)) if symbol.arity.is_none() && length == path.len() => {
-                return (format!("data.lowered.{}", symbol.name()), false);
+                return (format!("data.l.{}", symbol.name()), false);
             }
             None if self.dialect == Dialect::Test && is_inventory(&path) => {
                 return (format!("data{}", keys(&path)), false);

@@ -1,0 +1,67 @@
+//! Results that are kept until the evaluation ends.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use regorus::Value;
+use regorus::value::Object;
+
+use super::Builtin;
+use crate::rego::limits;
+
+/// What [`REMEMBER`] gave for this list of a function's number and its arguments, or undefined.
+pub const RECALL: &str = "__recall";
+/// From such a list and one of no or one result, an object with that under [`RESULT`].
+pub const REMEMBER: &str = "__remember";
+pub const RESULT: &str = "result";
+
+pub const ALL: &[Builtin] = &[
+    (RECALL, 1, |arguments| recall(arguments.first()?.as_array().ok()?.as_slice())),
+    (REMEMBER, 2, |arguments| {
+        let [Value::Array(call), Value::Array(results)] = arguments else { return None };
+        let known = Value::from(results.iter().map(|result| (RESULT.into(), result.clone())).collect::<Object>());
+        // What is kept only to save time must not push an evaluation over its memory.
+        if limits::is_small() {
+            keep(call.as_slice(), &known);
+        }
+        Some(known)
+    }),
+];
+
+/// A collection goes by its address, since comparing two could take longer than any function.
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Text(Arc<str>),
+    OtherScalar(String),
+    Address(usize),
+}
+
+thread_local! {
+    /// An entry holds its arguments, so that their addresses are not used again.
+    static KNOWN: RefCell<HashMap<Vec<Key>, (Vec<Value>, Value)>> = RefCell::default();
+}
+
+fn keys(call: &[Value]) -> Vec<Key> {
+    let key = |value: &Value| match value {
+        Value::String(text) => Key::Text(text.clone()),
+        Value::Array(items) => Key::Address(Arc::as_ptr(items).addr()),
+        Value::Set(items) => Key::Address(Arc::as_ptr(items).addr()),
+        Value::Object(fields) => Key::Address(Arc::as_ptr(fields).addr()),
+        scalar => Key::OtherScalar(format!("{scalar:?}")),
+    };
+    call.iter().map(key).collect()
+}
+
+pub fn recall(call: &[Value]) -> Option<Value> {
+    KNOWN.with_borrow(|known| known.get(&keys(call)).map(|(_, result)| result.clone()))
+}
+
+pub fn keep(call: &[Value], result: &Value) {
+    KNOWN.with_borrow_mut(|known| known.insert(keys(call), (call.to_vec(), result.clone())));
+}
+
+/// For the end of an evaluation.
+pub fn forget_all() {
+    KNOWN.take();
+}

@@ -1,0 +1,85 @@
+//! Fewer calls, and cheaper ones.
+
+use std::collections::BTreeMap;
+
+use regorus::unstable::{Expr, Literal};
+
+use super::draft::{Draft, Node, range};
+use crate::rego::builtins::remembered::{RECALL, REMEMBER, RESULT};
+
+/// A call in a function that depends on no variable becomes a rule, which regorus evaluates once.
+pub fn compute_constants_once(draft: &mut Draft<'_>) {
+    let functions = draft.definitions.clone().into_iter().filter(|definition| definition.function().is_some());
+    let mut done = 0;
+    for node in functions.flat_map(|function| function.nodes()) {
+        let Some((_, call)) = node.call().filter(|(_, call)| range(call).start >= done) else { continue };
+        if node.all().all(|part| part.variable().is_none()) {
+            let name = format!("constant{}", call.start);
+            draft.add_rule(&format!("{name} := {}", call.text()));
+            draft.replace(range(call), name);
+            done = range(call).end;
+        }
+    }
+}
+
+/// A costly function that is called from several places runs once for the same arguments, as in OPA.
+pub fn remember_results(draft: &mut Draft<'_>) {
+    /// Remembering a result takes about five steps, which are lost if nobody asks again.
+    const STEPS_WORTH_IT: usize = 12;
+    let mut functions: BTreeMap<&str, Function<'_>> = BTreeMap::new();
+    for definition in &draft.definitions {
+        let Some((name, arity)) = definition.function() else { continue };
+        let function = functions.entry(name).or_default();
+        (function.arity, function.definitions) = (arity, function.definitions + 1);
+        function.calls.extend(definition.nodes().filter_map(Node::call).map(|(name, _)| name.text()));
+    }
+    let mut sites: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for (name, call) in draft.nodes().filter_map(Node::call) {
+        sites.entry(name.text()).or_default().push((name, call));
+    }
+    for (id, (name, function)) in functions.iter().enumerate() {
+        let Some(sites) = sites.get(name).filter(|sites| sites.len() > 1) else { continue };
+        if function.steps_left(STEPS_WORTH_IT, &functions).is_some() {
+            continue;
+        }
+        let arguments = (0..function.arity).map(|index| format!("a{index}")).collect::<Vec<_>>().join(", ");
+        draft.add_rule(&format!(
+            "m{id}({arguments}) := known if {{ known := {RECALL}([{id}, {arguments}]) }} else := new if {{\n\
+             new := {REMEMBER}([{id}, {arguments}], [value | value := {name}({arguments})]) }}"
+        ));
+        for (name, call) in sites {
+            draft.replace(range(name), format!("m{id}"));
+            draft.insert_after(call, &format!(".{RESULT}"));
+        }
+    }
+}
+
+#[derive(Default)]
+struct Function<'a> {
+    arity: usize,
+    definitions: usize,
+    calls: Vec<&'a str>,
+}
+
+impl Function<'_> {
+    /// What remains of so many steps, if each definition and each call, here and in the callees, takes one.
+    fn steps_left(&self, steps: usize, functions: &BTreeMap<&str, Self>) -> Option<usize> {
+        let steps = steps.checked_sub(self.definitions + self.calls.len())?;
+        let mut callees = self.calls.iter().filter_map(|name| functions.get(name));
+        callees.try_fold(steps, |steps, callee| callee.steps_left(steps, functions))
+    }
+}
+
+/// Where a call is a whole statement, regorus looks the function up once more, in case an argument takes the result.
+/// After lowering only `walk` has such a one.
+pub fn compare_conditions(draft: &mut Draft<'_>) {
+    for node in draft.nodes() {
+        if let Node::Statement(statement) = node
+            && let Literal::Expr { expr, .. } | Literal::NotExpr { expr, .. } = &statement.literal
+            && let Expr::Call { fcn, span, .. } = &**expr
+            && fcn.span().text() != "walk"
+        {
+            draft.insert_after(span, " != false");
+        }
+    }
+}
