@@ -27,6 +27,7 @@ impl Kind {
     pub const NODE: Self = Self::fixed("", "Node");
     pub const POD: Self = Self::fixed("", "Pod");
     pub const BINDING: Self = Self::fixed("", "Binding");
+    pub const STORAGE_CLASS: Self = Self::fixed("storage.k8s.io", "StorageClass");
 
     pub const fn fixed(group: &'static str, name: &'static str) -> Self {
         Self { group: Text::from_static(group), version: Text::from_static(""), name: Text::from_static(name) }

@@ -77,8 +77,8 @@ impl Collector {
         let mut object = node.to_json();
         // The API server leaves the type out of the items of a PodList and its like.
         if let Some(list) = list.filter(|_| object.get("kind").is_none() && object.get("apiVersion").is_none()) {
-            object.set_at(&["apiVersion"], field(list, "apiVersion").into());
-            object.set_at(&["kind"], field(list, "kind").trim_end_matches("List").into());
+            object.set_at(&["apiVersion"], list.str_of("apiVersion").into());
+            object.set_at(&["kind"], list.str_of("kind").trim_end_matches("List").into());
         }
         if let Some((message, help)) = fault(&object) {
             return self.problems.push(Diagnostic::error(file, node.span.clone(), message).with_help(help));
@@ -91,12 +91,8 @@ impl Collector {
     }
 }
 
-fn field<'a>(node: &'a Node, name: &str) -> &'a str {
-    node.get(name).and_then(Node::text).map_or("", |text| text)
-}
-
 fn list_items(node: &Node) -> Option<&[Node]> {
-    let kind = field(node, "kind");
+    let kind = node.str_of("kind");
     match node.get("items").map(|items| &items.value) {
         Some(Value::List(items)) if kind.ends_with("List") => Some(items),
         Some(Value::Scalar { json, .. }) if kind.ends_with("List") && json.is_null() => Some(&[]),

@@ -4,20 +4,27 @@ use std::borrow::Cow;
 
 /// The text on one line, with control characters written as escapes, so that it cannot forge output.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    // Line separators and direction overrides are not control characters, but act like them on a terminal.
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_unsafe) {
+    if !text.contains(acts_on_a_terminal) {
         return text.into();
     }
     let mut out = String::with_capacity(text.len() + 8);
     for character in text.chars() {
-        if is_unsafe(character) {
+        if acts_on_a_terminal(character) {
             out.extend(character.escape_default());
         } else {
             out.push(character);
         }
     }
     out.into()
+}
+
+/// Line separators and direction overrides are not control characters, but act like them.
+pub fn acts_on_a_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn hex<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> String {
+    bytes.into_iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The candidate that `word` is most likely a misspelling of.

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use crate::cluster::Live;
 use crate::engine::{ClusterView, GivenObjects, Unavailable};
 use crate::kind::Kind;
@@ -21,6 +23,19 @@ pub struct PolicyArgs {
 impl PolicyArgs {
     pub fn load(&self) -> anyhow::Result<Compiled> {
         Ok(source::compile(&source::read_folders(&self.policies)?)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ClockArgs {
+    /// The date or time by which exceptions expire, such as 2030-12-31 [default: now]
+    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
+    now: Option<Timestamp>,
+}
+
+impl ClockArgs {
+    pub fn now(&self) -> Timestamp {
+        self.now.unwrap_or_else(Timestamp::now)
     }
 }
 

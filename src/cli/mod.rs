@@ -14,6 +14,7 @@ mod requests;
 mod schema;
 mod serve;
 mod test;
+mod values;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
-use jiff::Timestamp;
 
 use super::Outcome;
-use super::inputs::{ClusterArgs, PolicyArgs};
+use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
 use crate::cluster::Live;
 use crate::engine::{Context, Decision, FindingKind};
 use crate::json::Json;
@@ -39,9 +38,8 @@ pub struct RequestArgs {
     /// Treat every policy as if its mode were `enforce`
     #[arg(long, env = "USHER_ENFORCE")]
     enforce: bool,
-    /// The date or time by which exceptions expire [default: now]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
-    now: Option<Timestamp>,
+    #[command(flatten)]
+    clock: ClockArgs,
 }
 
 fn parse_operation(text: &str) -> Result<Operation, &'static str> {
@@ -55,7 +53,7 @@ impl RequestArgs {
 
     pub fn context(&self, live: Option<Arc<Live>>, manifests: &[Manifest]) -> anyhow::Result<Context> {
         let cluster = self.cluster.view(live.clone(), manifests, self.default_namespace(live.as_deref()))?;
-        Ok(Context { enforce: self.enforce, ..Context::new(cluster, self.now.unwrap_or_else(Timestamp::now)) })
+        Ok(Context { enforce: self.enforce, ..Context::new(cluster, self.clock.now()) })
     }
 
     /// One review for each manifest.
@@ -109,11 +107,6 @@ pub fn read_manifests(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
         );
     }
     Ok(manifests)
-}
-
-/// Whether the object, or the pod that it would make, is refused.
-pub fn is_refused(decision: &Decision) -> bool {
-    decision.findings_with_pod().any(|finding| finding.is_denial())
 }
 
 /// A refusal for want of cluster data says nothing about the object, so it is an error and not a finding.

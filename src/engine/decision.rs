@@ -5,6 +5,7 @@ use std::fmt;
 
 use crate::json::{Json, PatchOperation};
 use crate::policy::{Mode, Origin};
+use crate::rego::Cause;
 use crate::review::{Refusal, Response, Review};
 use crate::text::printable;
 
@@ -24,6 +25,12 @@ pub enum FindingKind {
     MissingContext,
     /// Worth telling the client, and no reason to refuse.
     Warning,
+}
+
+impl FindingKind {
+    pub fn of_error(cause: Cause) -> Self {
+        if cause == Cause::Cluster { Self::MissingContext } else { Self::Error }
+    }
 }
 
 /// One thing that one step or rule did or found.
@@ -109,6 +116,11 @@ impl Decision {
 
     pub fn is_allowed(&self) -> bool {
         self.denials().next().is_none()
+    }
+
+    /// Whether the object, or the pod that it would make, is refused.
+    pub fn is_refused_with_pod(&self) -> bool {
+        self.findings_with_pod().any(Finding::is_denial)
     }
 
     /// The findings about the object, then those about its pod.

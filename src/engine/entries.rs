@@ -29,7 +29,7 @@ pub fn counterpart<'p>(field: &'p Pointer, mut from: &Json, mut to: &Json) -> Op
             let has_identity = is_same_entry(list_key, entry, entry);
             let mut nearest_first =
                 (0..=index).rev().take(FARTHEST_MOVE).chain((index + 1..others.len()).take(FARTHEST_MOVE));
-            let is_it = |other: &Json| !has_identity || is_same_entry(list_key, entry, other);
+            let is_it = |other: &Json| is_same_entry(list_key, entry, other);
             let position =
                 if has_identity { nearest_first.find(|&at| others.get(at).is_some_and(is_it))? } else { index };
             (from, to) = (entry, others.get(position)?);

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::NAMESPACE_NAME_LABEL;
-use super::matching::{is_about, labels, namespace_name};
+use super::matching::{is_about, labels};
 use crate::glob::Glob;
 use crate::json::Json;
 use crate::kind::Kind;
@@ -99,8 +99,10 @@ impl KindIndex {
         let mut add =
             |key: &str, value: &str| found.extend(self.anchored.get(&anchor(probe, key, value)).into_iter().flatten());
         let objects = match probe {
-            Probe::Namespace => return add(namespace_name(review), ""),
-            Probe::NamespacePrefix(length) => return add(namespace_name(review).get(..length).unwrap_or_default(), ""),
+            Probe::Namespace => return add(review.namespace_name(), ""),
+            Probe::NamespacePrefix(length) => {
+                return add(review.namespace_name().get(..length).unwrap_or_default(), "");
+            }
             Probe::Label | Probe::LabelKey => known.object.map(|object| [object, &review.old_object]),
             _ if review.kind.matches(&Kind::NAMESPACE) => known.object.map(|object| [object, &review.old_object]),
             _ if review.namespace.is_empty() => return,

@@ -47,11 +47,6 @@ pub fn needs_namespace(selector: &Selector) -> bool {
     selector.0.iter().any(|requirement| requirement.key != NAMESPACE_NAME_LABEL)
 }
 
-/// The name that `namespaces` is matched against; empty for a cluster-scoped object other than a Namespace.
-pub fn namespace_name(review: &Review) -> &str {
-    if review.kind.matches(&Kind::NAMESPACE) { review.name() } else { &review.namespace }
-}
-
 impl Run<'_> {
     /// Whether the policy applies to the object as it now is. A condition that cannot be evaluated is an error
     /// only if the answer depends on it.
@@ -140,7 +135,7 @@ impl Conditions<'_> {
             Condition::Operations => given.operations.is_empty() || given.operations.contains(&review.operation),
             Condition::Namespaces => {
                 given.namespaces.is_empty()
-                    || (!namespace_name(review).is_empty() && any(&given.namespaces, namespace_name(review)))
+                    || (!review.namespace_name().is_empty() && any(&given.namespaces, review.namespace_name()))
             }
             Condition::Names => given.names.is_empty() || any(&given.names, review.name()),
             Condition::Users => given.users.is_empty() || any(&given.users, review.user()),
@@ -195,7 +190,7 @@ impl Conditions<'_> {
 
     fn namespace_is_selected(&self) -> Result<bool, Failure> {
         let (selector, run) = (&self.given.namespace_selector, self.view.run);
-        let name = namespace_name(run.review);
+        let name = run.review.namespace_name();
         let (by_name, by_others): (Vec<_>, Vec<_>) =
             selector.0.iter().partition(|requirement| requirement.key == NAMESPACE_NAME_LABEL);
         if name.is_empty() || !by_name.iter().all(|requirement| requirement.accepts(Some(name))) {
@@ -232,7 +227,7 @@ impl Conditions<'_> {
             Condition::Operations => {
                 not_in("operations", review.operation.name(), list(given.operations.iter().map(|each| each.name())))
             }
-            Condition::Namespaces => not_in("namespaces", namespace_name(review), list(&given.namespaces)),
+            Condition::Namespaces => not_in("namespaces", review.namespace_name(), list(&given.namespaces)),
             Condition::Names => not_in("names", review.name(), list(&given.names)),
             Condition::Users => not_in("users", review.user(), list(&given.users)),
             Condition::Groups => format!("groups: none of {} is in {}", list(review.groups()), list(&given.groups)),
@@ -246,11 +241,11 @@ impl Conditions<'_> {
                     list(self.owners().unwrap_or_default().iter().map(owner))
                 )
             }
-            Condition::NamespaceSelector if namespace_name(review).is_empty() => {
+            Condition::NamespaceSelector if review.namespace_name().is_empty() => {
                 "namespaceSelector: the object is in no namespace".into()
             }
             Condition::NamespaceSelector => {
-                let whose = format!("namespace {}", namespace_name(review));
+                let whose = format!("namespace {}", review.namespace_name());
                 unselected("namespaceSelector", &given.namespace_selector, &whose, run.namespace().ok().flatten())
             }
             Condition::When => {

@@ -1,4 +1,4 @@
-//! `(PolicySet, Review, ClusterView) → Decision`. Synchronous, with no I/O and no clock.
+//! `(PolicySet, Review, ClusterView) → Decision`. Synchronous, with no I/O. The date is given; only the time limit reads a clock.
 
 mod claims;
 mod decision;
@@ -44,13 +44,23 @@ pub enum Phase {
     Validate,
 }
 
+impl Phase {
+    /// Also that of its route.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+        }
+    }
+}
+
 /// All that a decision depends on besides the policies and the request.
 #[derive(Clone)]
 pub struct Context {
     pub cluster: Arc<dyn ClusterView>,
     /// For exceptions' expiry.
     pub now: jiff::Timestamp,
-    /// For all Rego together.
+    /// For all Rego and all writes together.
     pub time_limit: Duration,
     /// Treat every policy as if its mode were `enforce`.
     pub enforce: bool,
@@ -134,7 +144,7 @@ impl PolicySet {
         self.policies.get(*self.positions.get(name)?)
     }
 
-    /// Whether deciding may run Rego or scan many objects. If not, its cost is linear in the review's size.
+    /// Whether deciding may run Rego or scan many objects.
     pub fn may_be_slow(&self, review: &Review, phase: Phase) -> bool {
         let has_own_labels =
             !self.may_write_labels && review.subresource.is_empty() && !review.kind.matches(&Kind::BINDING);

@@ -20,9 +20,14 @@ pub struct Mutated<'a> {
     pub findings: Vec<Finding>,
     /// Those of the last pass.
     pub claims: BTreeMap<Pointer, Claim<'a>>,
-    /// The fields that the extension's mutators changed.
-    pub changed_by_extension: Vec<Pointer>,
-    pub is_selected_by_extension: bool,
+    pub by_extension: ByExtension,
+}
+
+/// What the extension's mutators did.
+#[derive(Default)]
+pub struct ByExtension {
+    pub changed: Vec<Pointer>,
+    pub is_selected: bool,
 }
 
 /// A policy that could not be evaluated, by its position.
@@ -39,20 +44,14 @@ impl<'a> Run<'a> {
                 mode,
                 editor: Editor::new(received, frozen, self.session),
                 left_out: &failed,
-                extension: Default::default(),
+                by_extension: ByExtension::default(),
             };
             let newly_failed = attempt.settle();
             if newly_failed.is_empty() {
-                let Attempt { editor, extension: (changed_by_extension, is_selected_by_extension), .. } = attempt;
+                let Attempt { editor, by_extension, .. } = attempt;
                 let findings =
                     editor.changes.into_iter().flatten().chain(editor.notes).chain(failed.into_values()).collect();
-                return Mutated {
-                    object: editor.object,
-                    findings,
-                    claims: editor.claims,
-                    changed_by_extension,
-                    is_selected_by_extension,
-                };
+                return Mutated { object: editor.object, findings, claims: editor.claims, by_extension };
             }
             failed.extend(newly_failed);
         }
@@ -77,7 +76,7 @@ struct Attempt<'a, 'r> {
     mode: Mode,
     editor: Editor<'a>,
     left_out: &'r BTreeMap<usize, Finding>,
-    extension: (Vec<Pointer>, bool),
+    by_extension: ByExtension,
 }
 
 impl<'a> Attempt<'a, '_> {
@@ -105,6 +104,7 @@ impl<'a> Attempt<'a, '_> {
         }
     }
 
+    /// Returns the policies that failed, and whether one ran into a limit, so that no further pass can help.
     fn pass(&mut self) -> (Vec<Failed>, bool) {
         self.editor.start_pass();
         let run = self.run;
@@ -123,7 +123,6 @@ impl<'a> Attempt<'a, '_> {
                 while candidates.next_if(|(next, _)| *next <= position).is_some() {}
             }
             if let Err((origin, failure)) = outcome {
-                // Another pass would only run into the limit again.
                 let is_final = failure.cause == Cause::Limit;
                 let error = (position, run.error(policy, origin, failure));
                 if is_final {
@@ -194,8 +193,9 @@ impl<'a> Attempt<'a, '_> {
         let run = self.run;
         let Some(extension) = &run.set.extension else { return };
         let (before, mut object) = (self.editor.object.clone(), self.editor.object.clone());
-        let findings =
-            run.report(|report: &mut Report<'_>| self.extension.1 |= extension.mutate(run.review, &mut object, report));
+        let findings = run.report(|report: &mut Report<'_>| {
+            self.by_extension.is_selected |= extension.mutate(run.review, &mut object, report)
+        });
         self.editor.replace_object(object);
         let changed = diff(&before, &self.editor.object);
         let is_all_frozen = self.editor.is_frozen(&Pointer::default());
@@ -207,7 +207,7 @@ impl<'a> Attempt<'a, '_> {
                 _ => self.editor.notes.push(finding),
             }
         }
-        self.extension.0.extend(changed.iter().map(|operation| operation.path().clone()));
+        self.by_extension.changed.extend(changed.iter().map(|operation| operation.path().clone()));
     }
 
     /// Fails the policies whose steps still changed something in the last pass.

@@ -10,6 +10,7 @@ use super::mutation::Mutated;
 use super::run::Run;
 use super::{Finding, FindingKind, Phase};
 use crate::json::{Json, Pointer, Token, diff};
+use crate::kind::Kind;
 use crate::policy::{Mode, OnConflict, Origin};
 use crate::scheduling::Toleration;
 
@@ -18,7 +19,7 @@ impl Run<'_> {
     pub fn repair(&self) -> (Json, Vec<Finding>) {
         let (kind, update, stored) = (&self.review.kind, &self.review.object, &self.review.old_object);
         let parts = immutable_parts(kind, stored);
-        let is_storage_class = kind.is("storage.k8s.io", "StorageClass");
+        let is_storage_class = kind.matches(&Kind::STORAGE_CLASS);
         if !is_storage_class && parts.iter().all(|part| part.get(update) == part.get(stored)) {
             return (update.clone(), Vec::new());
         }
@@ -79,7 +80,7 @@ impl Run<'_> {
             Some(policy.heading.origin.clone())
         });
         let by_extension = || {
-            let extension = self.set.extension.as_ref().filter(|_| as_new.is_selected_by_extension)?;
+            let extension = self.set.extension.as_ref().filter(|_| as_new.by_extension.is_selected)?;
             as_new
                 .findings
                 .first()
@@ -100,21 +101,19 @@ fn copy(object: &mut Json, field: &Pointer, value: Option<&Json>) {
 
 /// The fields in which steps replace what a manifest says.
 fn overwritten(as_new: &Mutated<'_>, update: &Json) -> Vec<Pointer> {
-    let replaces_default = |field: &Pointer| {
-        let entry = field.tokens().split_last().map(|(_, entry)| entry.iter().cloned().collect::<Pointer>());
-        entry.is_some_and(|entry| Toleration::of(entry.read(update)).is_default())
-    };
+    let replaces_default =
+        |field: &Pointer| field.split_last().is_some_and(|(entry, _)| Toleration::of(entry.read(update)).is_default());
     let claimed = as_new
         .claims
         .iter()
         .filter(|(field, claim)| claim.on_conflict == OnConflict::Overwrite || replaces_default(field));
-    claimed.map(|(field, _)| field).chain(&as_new.changed_by_extension).cloned().collect()
+    claimed.map(|(field, _)| field).chain(&as_new.by_extension.changed).cloned().collect()
 }
 
 fn restoration_warning(origin: Origin, update: &Json, repaired: &Json, kind: &str) -> Option<Finding> {
     const NAMED_FIELDS: usize = 4;
-    let without_position = |field: &Pointer| match field.tokens().split_last() {
-        Some((Token::Index(_), list)) => list.iter().cloned().collect::<Pointer>().to_string(),
+    let without_position = |field: &Pointer| match field.split_last() {
+        Some((list, Token::Index(_))) => list.to_string(),
         _ => field.to_string(),
     };
     let mut fields: Vec<String> =

@@ -93,7 +93,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn error(&self, policy: &Policy, origin: &Origin, failure: Failure) -> Finding {
-        let kind = if failure.cause == Cause::Cluster { FindingKind::MissingContext } else { FindingKind::Error };
+        let kind = FindingKind::of_error(failure.cause);
         let mode = self.mode_of(policy).max(if policy.allows_on_error { Mode::Warn } else { Mode::Enforce });
         Finding { kind, mode, origin: origin.clone(), message: failure.message }
     }
@@ -105,7 +105,7 @@ impl<'a> Run<'a> {
             if name.is_empty() {
                 return Ok(self.review.kind.matches(&Kind::NAMESPACE).then(|| self.review.subject().clone()));
             }
-            self.existing(&Kind::NAMESPACE, "", name).map(Some)
+            Ok(Some(self.context.cluster.existing(&Kind::NAMESPACE, "", name)?))
         };
         self.namespace.get_or_init(read).as_ref().map(Option::as_ref).map_err(Failure::clone)
     }
@@ -122,13 +122,8 @@ impl<'a> Run<'a> {
         if !self.is_about_absent_pod() {
             return Ok(object);
         }
-        let read = || self.existing(&Kind::POD, &self.review.namespace, self.review.name());
+        let read = || Ok(self.context.cluster.existing(&Kind::POD, &self.review.namespace, self.review.name())?);
         self.pod.get_or_init(read).as_ref().map_err(Failure::clone)
-    }
-
-    fn existing(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Json, Failure> {
-        let found = self.context.cluster.get(kind, namespace, name)?;
-        Ok(found.ok_or_else(|| Unavailable(format!("{kind} {name} was not found")))?.json().clone())
     }
 
     /// The entries that a step or rule runs for; the whole object once if it has no `forEach`.

@@ -19,6 +19,12 @@ pub trait ClusterView: Send + Sync {
     /// Sorted by namespace and name.
     fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable>;
 
+    /// An object that has to be there.
+    fn existing(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Json, Unavailable> {
+        let found = self.get(kind, namespace, name)?;
+        Ok(found.ok_or_else(|| Unavailable(format!("{kind} {name} was not found")))?.json().clone())
+    }
+
     /// Every object, if the view holds manifests rather than a cluster.
     fn given(&self) -> Option<Vec<Document>> {
         None

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::engine::ClusterView;
 use crate::glob::Glob;
 use crate::kind::Kind;
-use crate::rego::{Cause, Cluster, Document, Error};
+use crate::rego::{Cluster, Document, Error};
 
 pub struct Inventory {
     cluster: Arc<dyn ClusterView>,
@@ -20,10 +20,6 @@ impl Inventory {
 }
 
 impl Cluster for Inventory {
-    fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Document>, Error> {
-        Ok(self.list(kind, namespace)?.into_iter().find(|object| object.json().str_at(&["metadata", "name"]) == name))
-    }
-
     fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Document>, Error> {
         let is_wanted = |wanted: &str, own: &str| wanted.is_empty() || wanted == own;
         let mut objects = match self.cluster.given() {
@@ -31,7 +27,7 @@ impl Cluster for Inventory {
             None => {
                 let kinds = self.synced.iter().filter(|synced| is_wanted(kind, &synced.name));
                 let lists: Result<Vec<_>, _> = kinds.map(|kind| self.cluster.list(kind, namespace)).collect();
-                lists.map_err(|unavailable| Error { message: unavailable.0, cause: Cause::Cluster })?.concat()
+                lists?.concat()
             }
         };
         objects.retain(|object| {

@@ -80,8 +80,7 @@ pub fn load(documents: &[(Arc<SourceFile>, Node)], problems: &mut Vec<Diagnostic
 
 /// `("templates", "ConstraintTemplate")`.
 pub fn group_and_kind(document: &Node) -> (&str, &str) {
-    let text = |key| document.get(key).and_then(Node::text).map_or("", |text| &**text);
-    (text("apiVersion").split('.').next().unwrap_or_default(), text("kind"))
+    (document.str_of("apiVersion").split('.').next().unwrap_or_default(), document.str_of("kind"))
 }
 
 /// A kind that is listed in several versions is read in the one that the cluster prefers.

@@ -60,7 +60,7 @@ pub enum Mismatch {
 
 impl Mismatch {
     pub fn explain(self, matcher: &Match, request: &Request<'_>) -> String {
-        let (review, namespace) = (request.review, request.namespace_name());
+        let (review, namespace) = (request.review, request.review.namespace_name());
         match self {
             Self::Source => "source: it is for generated objects only".into(),
             Self::Kind => format!("kinds: {} is not listed", review.kind),
@@ -124,7 +124,7 @@ impl Match {
 
     /// `None` if one of the objects that are not null matches.
     pub fn mismatch(&self, request: &Request<'_>, objects: &[&Json]) -> Result<Option<Mismatch>, Error> {
-        let (review, namespace) = (request.review, request.namespace_name());
+        let (review, namespace) = (request.review, request.review.namespace_name());
         let fits = |wanted: &Text, own: &Text| wanted == own || wanted == ANY;
         let is_listed =
             |patterns: &[Glob]| !namespace.is_empty() && patterns.iter().any(|each| each.matches(namespace));

@@ -67,8 +67,7 @@ impl Policy {
     }
 
     fn fail(&self, error: rego::Error, report: &mut Report<'_>) {
-        let kind = if error.cause == Cause::Cluster { FindingKind::MissingContext } else { FindingKind::Error };
-        report.findings.push(self.finding(kind, error.message, report));
+        report.findings.push(self.finding(FindingKind::of_error(error.cause), error.message, report));
     }
 
     fn skip(&self, report: &mut Report<'_>, reason: impl FnOnce() -> String) {

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use crate::engine::ClusterView;
 use crate::json::{Json, Text};
 use crate::kind::Kind;
-use crate::rego::{Cause, Error};
+use crate::rego::Error;
 use crate::review::{Operation, Review};
 
 pub struct Request<'a> {
@@ -24,19 +24,10 @@ impl<'a> Request<'a> {
         self.review.kind.matches(&Kind::NAMESPACE)
     }
 
-    /// The name that `namespaces` is matched against; empty for a cluster-scoped object that is no Namespace.
-    pub fn namespace_name(&self) -> &str {
-        if self.is_for_namespace() { self.review.name() } else { &self.review.namespace }
-    }
-
     /// The object's Namespace; null for cluster scope.
     pub fn namespace(&self) -> Result<Json, Error> {
         let name = &self.review.namespace;
-        let read = || match self.cluster.get(&Kind::NAMESPACE, "", name) {
-            Ok(Some(namespace)) => Ok(namespace.json().clone()),
-            Ok(None) => Err(Error { message: format!("Namespace {name} does not exist"), cause: Cause::Cluster }),
-            Err(unavailable) => Err(Error { message: unavailable.0, cause: Cause::Cluster }),
-        };
+        let read = || Ok(self.cluster.existing(&Kind::NAMESPACE, "", name)?);
         if name.is_empty() { Ok(Json::NULL) } else { self.namespace.get_or_init(read).clone() }
     }
 

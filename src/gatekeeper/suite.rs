@@ -49,7 +49,7 @@ pub fn run_suite(path: &Path, file: &Arc<SourceFile>, document: &Node) -> Result
             let is_refused = constraint.map(|constraint| constraint.is_err());
             record(
                 test,
-                name(test).into(),
+                test.str_of("name").into(),
                 is_refused.map(|is| is.then_some(()).ok_or("the constraint is valid".into())),
             );
             continue;
@@ -60,14 +60,10 @@ pub fn run_suite(path: &Path, file: &Arc<SourceFile>, document: &Node) -> Result
             reader.fields(case, "a case", &["name", "object", "inventory", "assertions", "skip"]);
             let result =
                 constraint.as_ref().filter(|_| !is_set(case, "skip")).and_then(|it| folder.run(reader, it, case));
-            record(case, format!("{}/{}", name(test), name(case)), result);
+            record(case, format!("{}/{}", test.str_of("name"), case.str_of("name")), result);
         }
     }
     if problems.iter().any(Diagnostic::is_error) { Err(Diagnostics(problems)) } else { Ok(outcomes) }
-}
-
-fn name(node: &Node) -> &str {
-    node.get("name").and_then(Node::text).map_or("", |name| name)
 }
 
 fn is_set(node: &Node, flag: &str) -> bool {

@@ -60,7 +60,7 @@ impl Template {
         let violation = Library::template(codes.collect()).map_err(|problems| reader.problems.extend(problems)).ok()?;
 
         let validation = at(document, &["spec", "crd", "spec", "validation"]).map(Node::to_json).unwrap_or_default();
-        let is_v1 = document.get("apiVersion").and_then(Node::text).is_some_and(|version| version.ends_with("/v1"));
+        let is_v1 = document.str_of("apiVersion").ends_with("/v1");
         let is_named =
             |operation: &Operation| modules.iter().any(|(text, _)| text.contains(&format!("\"{}\"", operation.name())));
         // Judging every DELETE would make a violating object impossible to remove.
@@ -118,9 +118,9 @@ impl Template {
 /// The map that holds `rego` and `libs`.
 fn rego_source<'n>(reader: &mut Reader<'_>, target: &'n Node) -> Option<&'n Node> {
     let engines = given(target, "code").and_then(|code| reader.items(code)).unwrap_or_default();
-    let is_rego = |entry: &&Node| entry.get("engine").and_then(Node::text).is_some_and(|engine| engine == "Rego");
+    let is_rego = |entry: &&Node| entry.str_of("engine") == "Rego";
     match (engines.iter().find(is_rego), engines.first()) {
-        _ if target.get("rego").and_then(Node::text).is_some_and(|text| !text.is_empty()) => Some(target),
+        _ if !target.str_of("rego").is_empty() => Some(target),
         (Some(entry), _) => required(reader, entry, &["source"]),
         (None, Some(other)) => {
             let help = "add a `Rego` engine, or apply the CEL as a ValidatingAdmissionPolicy";

@@ -44,6 +44,11 @@ impl Pointer {
         self.0.iter().chain(&rest.0).cloned().collect()
     }
 
+    /// What holds this value, and its place there.
+    pub fn split_last(&self) -> Option<(Pointer, &Token)> {
+        self.0.split_last().map(|(last, parent)| (Self(parent.to_vec()), last))
+    }
+
     /// Whether `other` is this value or a part of it.
     pub fn contains(&self, other: &Pointer) -> bool {
         other.0.starts_with(&self.0)

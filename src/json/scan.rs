@@ -1,5 +1,5 @@
-//! Finds where JSON values end, and checks their syntax on the way. Most of a review passes through here and nothing
-//! else, which serde_json's own skipping makes the largest cost of a request. `None` is a syntax error.
+//! Finds where JSON values end, and checks their syntax on the way. Most of a review is only skipped, and
+//! serde_json does that too slowly. `None` is a syntax error.
 
 pub struct Scanner<'a> {
     text: &'a str,

@@ -8,7 +8,7 @@ use super::computed::Code;
 use super::matcher::Match;
 use super::reader::{Fields, Reader};
 use super::rule::Rule;
-use super::step::{Clause, Setting, Step};
+use super::step::{Clause, Setting, Step, is_only_for_rules};
 use super::{FailurePolicy, Lookup, Mode, Origin};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::glob::Glob;
@@ -78,7 +78,7 @@ impl Policy {
     /// Not for a subresource's own kind, nor for a Binding that is matched only for the sake of the rules.
     pub fn has_steps_for(&self, kind: &Kind) -> bool {
         let kinds = &self.matches.kinds;
-        kinds.iter().any(|own| own.matches(kind)) && (kinds.len() == 1 || !kind.matches(&Kind::BINDING))
+        kinds.iter().any(|own| own.matches(kind)) && !is_only_for_rules(kind, kinds)
     }
 
     pub fn clauses(&self) -> impl Iterator<Item = &Clause> {
@@ -137,7 +137,6 @@ impl Reader<'_> {
     }
 
     pub fn policy(&mut self, node: &Node, library: &Library) -> Option<Policy> {
-        const MODES: &[(&str, Mode)] = &[("enforce", Mode::Enforce), ("warn", Mode::Warn), ("shadow", Mode::Shadow)];
         const FAILURE_POLICIES: &[(&str, FailurePolicy)] =
             &[("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore)];
         let (heading, spec) = self.heading(node, POLICY_FIELDS)?;
@@ -153,7 +152,8 @@ impl Reader<'_> {
             .map(|list| self.list(list, |reader, rule| reader.rule(rule, &setting)))
             .unwrap_or_default();
         let exclusion = |reader: &mut Self, node: &Node| Some((reader.exclusion(node, library)?, node.span.clone()));
-        let mode = spec.get("mode").and_then(|node| self.choice(node, "mode", MODES)).unwrap_or(Mode::Enforce);
+        let modes = [Mode::Enforce, Mode::Warn, Mode::Shadow].map(|mode| (mode.name(), mode));
+        let mode = spec.get("mode").and_then(|node| self.choice(node, "mode", &modes)).unwrap_or(Mode::Enforce);
         let failure_policy =
             spec.get("failurePolicy").and_then(|node| self.choice(node, "`failurePolicy`", FAILURE_POLICIES));
         let on_error =
@@ -236,8 +236,7 @@ impl Reader<'_> {
     fn check_whole(&mut self, policy: &Policy, spec: &Fields<'_>) {
         let has_entries =
             |key| spec.get(key).is_some_and(|list| !matches!(&list.value, Value::List(items) if items.is_empty()));
-        let has_only_known_fields = spec.entries.iter().all(|(key, _)| POLICY_FIELDS.contains(&key.text.as_str()));
-        if !has_entries("mutate") && !has_entries("validate") && has_only_known_fields {
+        if !has_entries("mutate") && !has_entries("validate") && !spec.has_unknown {
             self.error_with_help(
                 &policy.heading.span,
                 "this policy does nothing",

@@ -69,7 +69,7 @@ pub fn pitfalls(policy: &Policy) -> Vec<Diagnostic> {
 
 /// Whether one of them names the path, as opposed to passing all of `input` on.
 fn reads(expressions: &[&Code], path: &[&str]) -> bool {
-    expressions.iter().any(|code| code.expression.may_read(path) && !code.expression.may_read(&["no such field"]))
+    expressions.iter().any(|code| code.expression.may_read(path) && !code.expression.reads_all_input())
 }
 
 fn is_blind_on_delete<'a>(policy: &'a Policy, mut expressions: Vec<&'a Code>) -> bool {

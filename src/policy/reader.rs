@@ -24,7 +24,7 @@ pub struct Fields<'n> {
     pub node: &'n Node,
     pub entries: &'n [(Key, Node)],
     what: &'static str,
-    has_unknown: bool,
+    pub has_unknown: bool,
 }
 
 impl<'n> Fields<'n> {

@@ -1,4 +1,4 @@
-//! The format as JSON Schema, for editors. The loader is stricter, and has the last word.
+//! The format as JSON Schema, for editors. The loader has the last word.
 
 use serde_json::{Map, Value, json};
 
@@ -104,7 +104,11 @@ fn conditions(kinds: &str) -> Value {
     object([
         (kinds, "`Pod` for built-in kinds; `group/Kind` or `group/version/Kind` for any.", list(text())),
         ("operations", "CREATE and UPDATE by default.", list(words(&["CREATE", "UPDATE", "DELETE", "CONNECT"]))),
-        ("subresources", "Such as `status` or `exec`; \"\" is the resource itself, and the default.", list(text())),
+        (
+            "subresources",
+            "Such as `status` or `exec`; \"\" is the resource itself and the default, `*` every subresource.",
+            list(text()),
+        ),
         ("namespaces", "Globs for the namespace's name.", list(text())),
         ("names", "Globs for the object's name, or its generateName.", list(text())),
         ("namespaceSelector", "A selector for the namespace's labels.", selector()),

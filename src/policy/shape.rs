@@ -41,7 +41,7 @@ pub fn check_types(reader: &mut Reader<'_>, span: &Span, verb: &Verb, for_each: 
             if kind.matches(&Kind::POD) || !template.is_empty() {
                 problem::<Pod>(&sample)
             } else {
-                kind.is("storage.k8s.io", "StorageClass").then(|| problem::<StorageClass>(&sample))?
+                kind.matches(&Kind::STORAGE_CLASS).then(|| problem::<StorageClass>(&sample))?
             }
         },
     );

@@ -26,10 +26,15 @@ pub struct Setting<'a> {
 }
 
 impl Setting<'_> {
-    /// The first kind that lacks something. A Binding beside other kinds is only there for `allowedNodes`.
+    /// The first kind that lacks something.
     pub fn kind_without(&self, has: impl Fn(&Kind) -> bool) -> Option<&Kind> {
-        self.kinds.iter().find(|kind| !has(kind) && (self.kinds.len() == 1 || !kind.matches(&Kind::BINDING)))
+        self.kinds.iter().find(|kind| !has(kind) && !is_only_for_rules(kind, self.kinds))
     }
+}
+
+/// A Binding beside other kinds is only there for `allowedNodes`.
+pub fn is_only_for_rules(kind: &Kind, kinds: &[Kind]) -> bool {
+    kinds.len() > 1 && kind.matches(&Kind::BINDING)
 }
 
 /// The fields that steps and rules share.
@@ -49,7 +54,6 @@ impl Clause {
     }
 }
 
-#[derive(PartialEq)]
 pub enum ForEach {
     Containers,
     List(Path),
@@ -62,7 +66,6 @@ pub enum OnConflict {
     Deny,
 }
 
-#[derive(PartialEq)]
 pub struct At {
     pub path: Path,
     pub only_if_present: bool,
@@ -171,12 +174,11 @@ impl Reader<'_> {
             let message = format!("`at` does not apply to `{}`", verb.text);
             self.error_with_help(&at.span, message, "it names places for placement, labels and annotations");
         }
-        let is_storage_class = |kind: &Kind| kind.is("storage.k8s.io", "StorageClass");
         let carries = |kind: &Kind| match (target, shape_of(kind)) {
             (Target::Metadata | Target::AnyField, _) => true,
-            (Target::Parameters, _) => is_storage_class(kind),
+            (Target::Parameters, _) => kind.matches(&Kind::STORAGE_CLASS),
             (Target::VolumeGroups, _) => {
-                is_storage_class(kind)
+                kind.matches(&Kind::STORAGE_CLASS)
                     || (kind.group == DECKHOUSE && kind.known().is_some() && !kind.matches(&LVM_VOLUME_GROUP))
             }
             (_, None) => at.is_some() && kind.known().is_none(),

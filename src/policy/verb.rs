@@ -25,14 +25,14 @@ pub enum Verb {
     JsonPatch(Vec<json_patch::PatchOperation>),
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct VolumeGroups {
     pub source: GroupSource,
     pub thin_pool: Option<Text>,
     pub is_for_common_scheduler: bool,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub enum GroupSource {
     Names(Vec<Text>),
     Selector(Selector),

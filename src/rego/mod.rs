@@ -51,8 +51,11 @@ impl Document {
 ///
 /// A template's `data.inventory` is built from `list`, with a kind's bare name, or `""` for every kind.
 pub trait Cluster: Send + Sync {
-    fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Document>, Error>;
     fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Document>, Error>;
+
+    fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Document>, Error> {
+        Ok(self.list(kind, namespace)?.into_iter().find(|object| object.json().str_at(&["metadata", "name"]) == name))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,6 +132,10 @@ impl Expression {
     /// Whether it, or a rule that it uses, can read this path under `input`, a part of it or a parent as a whole.
     pub fn may_read(&self, path: &[&str]) -> bool {
         self.0.uses.input.touches(path)
+    }
+
+    pub fn reads_all_input(&self) -> bool {
+        self.0.uses.input.is_whole
     }
 
     /// The name of a builtin that it can reach whose result differs between calls (`rand.intn`, `time.now_ns`).

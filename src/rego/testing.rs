@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::lower::{self, Dialect};
 use super::program::Program;
-use super::{Cluster, Code, Library, Session, limits};
+use super::{Cluster, Code, Document, Error, Library, Session, limits};
 use crate::diagnostic::{Diagnostics, SourceFile};
 use crate::json::Json;
 
@@ -19,12 +19,16 @@ pub struct TestOutcome {
     pub skipped: bool,
 }
 
+struct NoCluster;
+
+impl Cluster for NoCluster {
+    fn list(&self, _: &str, _: &str) -> Result<Vec<Document>, Error> {
+        Err(Error::policy("a Rego test has no cluster: use `with` on a function that reads it, or a TestSuite"))
+    }
+}
+
 /// Runs the tests in `tests`, which can use the rules of `library`. As in OPA, `todo_test_` rules are skipped.
-pub fn run_tests(
-    library: &[Arc<SourceFile>],
-    tests: &[Arc<SourceFile>],
-    cluster: Option<Arc<dyn Cluster>>,
-) -> Result<Vec<TestOutcome>, Diagnostics> {
+pub fn run_tests(library: &[Arc<SourceFile>], tests: &[Arc<SourceFile>]) -> Result<Vec<TestOutcome>, Diagnostics> {
     let mut problems = Vec::new();
     let codes = library.iter().chain(tests).map(Code::whole).collect();
     let rules = Library::of(codes, Dialect::Test, &mut problems).rules;
@@ -40,7 +44,11 @@ pub fn run_tests(
         }
         let run = || {
             let session = Session::new(limits::LONGEST_EVALUATION * 2);
-            match Program::new(lower::value_of(symbol), &rules).solutions(&Json::NULL, cluster.clone(), &session) {
+            match Program::new(lower::value_of(symbol), &rules).solutions(
+                &Json::NULL,
+                Some(Arc::new(NoCluster)),
+                &session,
+            ) {
                 Ok(values) => failure(values.first()),
                 Err(error) => Some(error.message),
             }

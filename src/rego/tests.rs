@@ -208,12 +208,8 @@ fn memory_that_the_process_holds_does_not_count() {
 struct Unreachable;
 
 impl Cluster for Unreachable {
-    fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Document>, Error> {
+    fn list(&self, _: &str, _: &str) -> Result<Vec<Document>, Error> {
         Err(Error { message: "no connection".into(), cause: Cause::Cluster })
-    }
-
-    fn list(&self, kind: &str, _: &str) -> Result<Vec<Document>, Error> {
-        Ok(vec![Document::new(Json::object([("kind", kind.into())]))])
     }
 }
 
@@ -250,7 +246,8 @@ fn test_rules_pass_fail_or_are_skipped() {
     let tests = "package a\ntest_big if big with input.n as 2\ntest_small if big with input.n as 1\ntodo_test_x if false\n\
         test_cluster if cluster.list(\"Node\", \"\")[0].kind == \"Node\"";
     let tests = SourceFile::new("a_test.rego", tests.into());
-    let outcomes = run_tests(&[library], &[tests], Some(Arc::new(Unreachable))).unwrap();
+    let outcomes = run_tests(&[library], &[tests]).unwrap();
     let seen: Vec<_> = outcomes.iter().map(|test| (test.line, test.failure.as_deref(), test.skipped)).collect();
-    assert_eq!(seen, [(2, None, false), (3, Some("it does not hold"), false), (4, None, true), (5, None, false)]);
+    assert_eq!(seen[..3], [(2, None, false), (3, Some("it does not hold"), false), (4, None, true)]);
+    assert!(seen[3].1.unwrap().starts_with("a Rego test has no cluster"), "{seen:?}");
 }

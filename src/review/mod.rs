@@ -124,6 +124,11 @@ impl Review {
         names.into_iter().filter_map(Json::as_str).find(|name| !name.is_empty()).unwrap_or_default()
     }
 
+    /// The name that `namespaces` is matched against; empty for a cluster-scoped object other than a Namespace.
+    pub fn namespace_name(&self) -> &str {
+        if self.kind.matches(&Kind::NAMESPACE) { self.name() } else { &self.namespace }
+    }
+
     pub fn user(&self) -> &str {
         self.request.str_at(&["userInfo", "username"])
     }

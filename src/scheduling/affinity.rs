@@ -29,7 +29,7 @@ impl Term {
         self.accepts_name(node_name) && self.labels.iter().all(|requirement| requirement.matches(node_labels))
     }
 
-    pub fn accepts_name(&self, node_name: &str) -> bool {
+    fn accepts_name(&self, node_name: &str) -> bool {
         self.fields.iter().all(|requirement| requirement.accepts(Some(node_name)))
     }
 

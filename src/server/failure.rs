@@ -1,4 +1,5 @@
-//! The ways in which a call ends without a decision. The webhook's `failurePolicy` then applies.
+//! The ways in which a call ends without a decision. The webhook's `failurePolicy` then applies, except to an
+//! undecidable review, which is refused.
 
 use axum::http::StatusCode;
 

@@ -59,13 +59,6 @@ pub struct Metrics {
     dropped_log_lines: Counter,
 }
 
-pub fn phase_name(phase: Phase) -> &'static str {
-    match phase {
-        Phase::Mutate => "mutate",
-        Phase::Validate => "validate",
-    }
-}
-
 impl Metrics {
     pub fn new(dropped_log_lines: Counter) -> Self {
         let failures = Family::<Labels<1>, Counter>::default();
@@ -88,9 +81,9 @@ impl Metrics {
     }
 
     pub fn count_review(&self, phase: Phase, operation: Operation, result: &'static str, took: Duration) {
-        let labels = [("phase", phase_name(phase)), ("operation", operation.name()), ("result", result)];
+        let labels = [("phase", phase.name()), ("operation", operation.name()), ("result", result)];
         self.reviews.get_or_create(&labels).inc();
-        self.durations.get_or_create(&[("phase", phase_name(phase))]).observe(took.as_secs_f64());
+        self.durations.get_or_create(&[("phase", phase.name())]).observe(took.as_secs_f64());
     }
 
     pub fn count_findings(&self, decision: &Decision) {
@@ -125,21 +118,13 @@ impl Metrics {
         for (name, help) in [CHANGES, DENIALS, ERRORS] {
             let family = Family::<_, Counter>::default();
             for policy in active.iter().filter(|_| name == ERRORS.0) {
-                family.get_or_create_owned(&labels(policy, mode_name(Mode::Enforce)));
+                family.get_or_create_owned(&labels(policy, Mode::Enforce.name()));
             }
             for (series, reviews) in counted.iter().filter(|(series, _)| series.name == name) {
                 family.get_or_create(&labels(&series.policy, series.mode)).inc_by(*reviews);
             }
             registry.register(name, help, family);
         }
-    }
-}
-
-fn mode_name(mode: Mode) -> &'static str {
-    match mode {
-        Mode::Enforce => "enforce",
-        Mode::Warn => "warn",
-        Mode::Shadow => "shadow",
     }
 }
 
@@ -150,7 +135,7 @@ fn series_of(finding: &Finding) -> Option<PolicySeries> {
         FindingKind::Error | FindingKind::MissingContext => ERRORS,
         FindingKind::Warning => return None,
     };
-    Some(PolicySeries { name, policy: finding.origin.policy.clone(), mode: mode_name(finding.mode) })
+    Some(PolicySeries { name, policy: finding.origin.policy.clone(), mode: finding.mode.name() })
 }
 
 /// The text of `/metrics`.

@@ -12,7 +12,6 @@ use axum::routing::post;
 use jiff::SignedDuration;
 
 use super::failure::Failure;
-use super::metrics::phase_name;
 use super::{Shared, body};
 use crate::driver::{Decided, Undecided};
 use crate::engine::{Decision, Phase};
@@ -85,7 +84,7 @@ impl Call<'_> {
         tracing::info!(
             message = "review",
             result,
-            phase = phase_name(self.phase),
+            phase = self.phase.name(),
             operation = review.operation.name(),
             kind = &*review.kind.name,
             subresource = present(&review.subresource),
@@ -117,7 +116,7 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         if let Some(failure) = &self.failure {
             self.shared.metrics.count_failure(failure);
-            let (phase, reason, uid) = (phase_name(self.phase), failure.reason(), self.uid.as_deref());
+            let (phase, reason, uid) = (self.phase.name(), failure.reason(), self.uid.as_deref());
             tracing::warn!(phase, reason, error = %failure, uid, "no decision");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Snapshot;
+use super::{Snapshot, is_rego};
 use crate::diagnostic::{self, Diagnostic, Diagnostics};
 use crate::engine::PolicySet;
 use crate::json::Json;
@@ -23,14 +23,13 @@ pub fn compile(snapshot: &Snapshot) -> Result<Compiled, Diagnostics> {
 /// Like [`compile`], with the keys of each map in place of those in the named policy's `params`.
 pub fn compile_with_params(snapshot: &Snapshot, overrides: &[(String, Json)]) -> Result<Compiled, Diagnostics> {
     let mut problems = Vec::new();
-    let (rego, others): (Vec<_>, Vec<_>) =
-        snapshot.files.iter().cloned().partition(|file| file.path.to_ascii_lowercase().ends_with(".rego"));
+    let (rego, others): (Vec<_>, Vec<_>) = snapshot.files.iter().cloned().partition(|file| is_rego(file));
     let library = Library::compile(&rego, &mut problems);
 
     let (mut documents, mut of_gatekeeper) = (Documents::default(), Vec::new());
     for file in &others {
         for node in yaml::parse(file, &mut problems) {
-            if node.get("apiVersion").and_then(yaml::Node::text).is_some_and(|version| gatekeeper::owns(version)) {
+            if gatekeeper::owns(node.str_of("apiVersion")) {
                 of_gatekeeper.push((file.clone(), node));
             } else {
                 documents.read(file, &node, &library, &mut problems);

@@ -10,10 +10,6 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 
 /// How often to start again when files change during a read.
 const ATTEMPTS: usize = 8;
-/// A file written this recently may not be finished.
-const SETTLING_TIME: Duration = Duration::from_millis(200);
-/// How many polls in a row may wait for that.
-const MAX_POSTPONEMENTS: u8 = 2;
 /// Within this time, a second write may leave a file with the same timestamp.
 const CLOCK_GRAIN: Duration = Duration::from_secs(2);
 
@@ -40,12 +36,11 @@ pub struct Watcher {
     stamp: Option<Stamp>,
     /// The revision or the error that was last handed out.
     reported: Option<Result<String, String>>,
-    postponements: u8,
 }
 
 impl Watcher {
     pub fn new(paths: Vec<PathBuf>) -> Self {
-        Self { paths, stamp: None, reported: None, postponements: 0 }
+        Self { paths, stamp: None, reported: None }
     }
 
     /// What the folders hold, the first time and whenever that differs from the last answer.
@@ -56,11 +51,6 @@ impl Watcher {
             return None;
         }
         let age = listing.age();
-        if age < SETTLING_TIME && self.reported.is_some() && self.postponements < MAX_POSTPONEMENTS {
-            self.postponements += 1;
-            return None;
-        }
-        self.postponements = 0;
         let outcome = read_folders(&self.paths);
         self.stamp = stamp.filter(|_| age > CLOCK_GRAIN && outcome.is_ok());
         let summary = Some(outcome.as_ref().map(|snapshot| snapshot.revision.clone()).map_err(ToString::to_string));

@@ -13,6 +13,7 @@ use ring::digest::{Context, SHA256};
 pub use walk::{Wanted, walk};
 
 use crate::diagnostic::{Diagnostic, SourceFile};
+use crate::text::hex;
 
 /// The limit on one policy file.
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -36,8 +37,12 @@ impl Snapshot {
         for part in files.iter().flat_map(|file| [file.path.as_bytes(), b"\0", file.text.as_bytes(), b"\0"]) {
             hash.update(part);
         }
-        Self { revision: hash.finish().as_ref().iter().take(20).map(|byte| format!("{byte:02x}")).collect(), files }
+        Self { revision: hex(hash.finish().as_ref().iter().take(20)), files }
     }
+}
+
+pub fn is_rego(file: &SourceFile) -> bool {
+    file.path.to_ascii_lowercase().ends_with(".rego")
 }
 
 fn too_large(path: &str, limit: u64) -> Diagnostic {

@@ -7,7 +7,7 @@ use super::{KIND, Suite};
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use crate::policy::API_VERSION;
 use crate::policy::reader::Reader;
-use crate::source::{MAX_FILE_BYTES, Wanted, walk};
+use crate::source::{MAX_FILE_BYTES, Wanted, is_rego, walk};
 use crate::yaml::{self, Node};
 
 const DEFAULT_POLICIES: &str = "policies";
@@ -42,7 +42,7 @@ impl Tests {
         }
         for document in yaml::parse(file, problems) {
             let mut reader = Reader::new(file, problems);
-            match (field(&document, "apiVersion"), field(&document, "kind")) {
+            match (document.str_of("apiVersion"), document.str_of("kind")) {
                 (version, "Suite") if version.starts_with(GATOR_GROUP) => {
                     self.gator.push((path.into(), file.clone(), document))
                 }
@@ -57,14 +57,6 @@ impl Tests {
             }
         }
     }
-}
-
-pub(super) fn is_rego(file: &SourceFile) -> bool {
-    file.path.to_ascii_lowercase().ends_with(".rego")
-}
-
-fn field<'a>(document: &'a Node, key: &str) -> &'a str {
-    document.get(key).and_then(Node::text).map_or("", |text| text)
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -95,8 +87,8 @@ pub fn policies_for(path: &Path) -> PathBuf {
 
 fn has_policies(folder: &Path) -> bool {
     let is_policy = |document: &Node| {
-        let version = field(document, "apiVersion");
-        version.starts_with(USHER_GROUP) && field(document, "kind") == "Policy"
+        let version = document.str_of("apiVersion");
+        version.starts_with(USHER_GROUP) && document.str_of("kind") == "Policy"
             || crate::gatekeeper::owns(version) && !version.starts_with(GATOR_GROUP)
     };
     let found = walk(&[folder.into()], Wanted::Policies, &mut Vec::new());

@@ -15,6 +15,7 @@ use time::OffsetDateTime;
 
 use super::chain::{self, Certificate};
 use super::identity::Identity;
+use crate::text::hex;
 
 pub const CA_BUNDLE: &str = "ca.crt";
 const CA_KEY: &str = "ca.key";
@@ -126,7 +127,7 @@ impl Authority {
     fn new(wanted: &Wanted, now: Timestamp) -> anyhow::Result<Self> {
         let key = KeyPair::generate()?;
         // Two CAs in one bundle need different names.
-        let tag: String = key.public_key_raw().iter().rev().take(4).map(|byte| format!("{byte:02x}")).collect();
+        let tag = hex(key.public_key_raw().iter().rev().take(4));
         let mut params = params(&format!("{CA_NAME_PREFIX}{tag}"), Vec::new(), now, later(now, wanted.ca_lifetime))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];

@@ -123,6 +123,7 @@ fn write_whole(folder: &Path, name: &str, contents: &[u8]) -> std::io::Result<()
     if name.ends_with(".crt") {
         file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
     }
+    file.as_file().sync_all()?;
     file.persist(folder.join(name))?;
     Ok(())
 }

@@ -59,6 +59,11 @@ impl Node {
         }
     }
 
+    /// The text of a field, or the empty string.
+    pub fn str_of(&self, key: &str) -> &str {
+        self.get(key).and_then(Node::text).map_or("", |text| text)
+    }
+
     /// With scalars as kubectl reads them and keys as written.
     pub fn to_json(&self) -> Json {
         match &self.value {

@@ -2,6 +2,7 @@
 
 use super::scalar::Plain;
 use crate::json::{Json, View};
+use crate::text::acts_on_a_terminal;
 
 /// YAML's limit on a key that no `?` introduces is 1,024 characters.
 const LONGEST_SIMPLE_KEY: usize = 1000;
@@ -87,8 +88,7 @@ fn write_string(text: &str, out: &mut String) {
 
 /// What YAML forbids or takes for a line break, and what would act on a terminal.
 fn needs_escape(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    acts_on_a_terminal(character) || matches!(character, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 fn suits_plain(text: &str) -> bool {

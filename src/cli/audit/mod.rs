@@ -11,7 +11,7 @@ use report::{Format, Report, Row};
 use stored::Subject;
 use survey::{Objects, SurveyArgs};
 
-use super::inputs::{ClusterArgs, PolicyArgs};
+use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
 use super::{Outcome, output};
 use crate::engine::{ClusterView, Context, Finding, FindingKind, PolicySet, Unavailable};
 use crate::json::Json;
@@ -32,9 +32,8 @@ pub struct Args {
     /// The form of the report
     #[arg(short, long, value_enum, value_name = "FORMAT", env = "USHER_OUTPUT", default_value = "table")]
     output: Format,
-    /// The moment by which exceptions expire, such as 2030-12-31 [default: the present]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
-    now: Option<jiff::Timestamp>,
+    #[command(flatten)]
+    clock: ClockArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
@@ -48,7 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Some(live) => Objects::Live(live),
         None => Objects::Given(manifest::read(&cluster.resources)?),
     };
-    let context = Context::new(view, args.now.unwrap_or_else(jiff::Timestamp::now));
+    let context = Context::new(view, args.clock.now());
     let kinds = policies.judged_kinds();
     let judges_bindings = kinds.iter().any(|kind| kind.matches(&Kind::BINDING));
     let mut report = Report::new(output::stdout(), args.output, &snapshot.revision, context.now);

@@ -45,14 +45,6 @@ impl Row {
         Some(Self { finding, kind, is_uncertain })
     }
 
-    fn mode(&self) -> &'static str {
-        match self.finding.mode {
-            Mode::Enforce => "enforce",
-            Mode::Warn => "warn",
-            Mode::Shadow => "shadow",
-        }
-    }
-
     fn message(&self) -> String {
         let lead = if self.finding.kind == FindingKind::Change { "would have " } else { "" };
         let doubt = if self.is_uncertain { " (depends on who created it)" } else { "" };
@@ -135,7 +127,8 @@ impl<'a, W: Write> Report<'a, W> {
     }
 
     fn add_to_table(&mut self, review: &Review, row: &Row) -> anyhow::Result<()> {
-        let mode = if row.finding.mode == Mode::Enforce { String::new() } else { format!(" ({})", row.mode()) };
+        let mode =
+            if row.finding.mode == Mode::Enforce { String::new() } else { format!(" ({})", row.finding.mode.name()) };
         self.table.push(vec![
             if review.namespace.is_empty() { "-".into() } else { review.namespace.to_string() },
             format!("{}/{}", review.kind.name, review.name()),
@@ -160,7 +153,7 @@ impl<'a, W: Write> Report<'a, W> {
         let entry = json!({
             "object": reference(subject, review),
             "type": row.kind,
-            "mode": row.mode(),
+            "mode": row.finding.mode.name(),
             "uncertain": row.is_uncertain,
             "policy": *origin.policy,
             "file": *origin.file,
@@ -182,7 +175,7 @@ impl<'a, W: Write> Report<'a, W> {
                 "result": row.result(),
                 "message": row.message(),
                 "timestamp": {"seconds": self.now.as_second(), "nanos": 0},
-                "properties": {"mode": row.mode(), "revision": self.revision},
+                "properties": {"mode": row.finding.mode.name(), "revision": self.revision},
             })
         };
         let count = |result: &str| rows.iter().filter(|row| row.result() == result).count();
@@ -191,7 +184,7 @@ impl<'a, W: Write> Report<'a, W> {
         // An object's own name may be too long for a report's, or have characters that it may not.
         let identity = format!("{}/{}", subject.kind.unversioned(), review.name());
         let hash = ring::digest::digest(&ring::digest::SHA256, identity.as_bytes());
-        let hash: String = hash.as_ref().iter().take(10).map(|byte| format!("{byte:02x}")).collect();
+        let hash = crate::text::hex(hash.as_ref().iter().take(10));
         metadata.insert("name".into(), format!("usher-{hash}").into());
         metadata.insert("labels".into(), json!({"app.kubernetes.io/managed-by": "usher"}));
         if !review.namespace.is_empty() {

@@ -5,10 +5,9 @@ mod formats;
 use std::io::Write;
 
 use anyhow::bail;
-use jiff::Timestamp;
 
 use super::Outcome;
-use super::inputs::PolicyArgs;
+use super::inputs::{ClockArgs, PolicyArgs};
 use super::output::{self, GREEN, RED};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source;
@@ -33,9 +32,8 @@ pub struct Args {
     /// Exit with status 1 on warnings too
     #[arg(long, env = "USHER_STRICT")]
     strict: bool,
-    /// The date or time by which exceptions expire [default: now]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
-    now: Option<Timestamp>,
+    #[command(flatten)]
+    clock: ClockArgs,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -61,7 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     let (policies, mut problems) = match source::read_folders(paths).and_then(|snapshot| source::compile(&snapshot)) {
         Ok(compiled) => {
-            let risks = compiled.policies.lint(args.now.unwrap_or_else(Timestamp::now));
+            let risks = compiled.policies.lint(args.clock.now());
             (compiled.policies.policies().len(), [compiled.warnings, risks].concat())
         }
         Err(Diagnostics(problems)) => (0, problems),

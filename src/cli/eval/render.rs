@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::Evaluated;
 use crate::cli::output::{self, BOLD, DIM, write_diff, write_finding, write_verdict};
-use crate::cli::requests::is_refused;
 use crate::engine::{Decision, Finding};
 use crate::json::{self, Json, PatchOperation};
 use crate::policy::Mode;
@@ -26,11 +25,12 @@ pub fn diff(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
             writeln!(out)?;
         }
     }
-    let refused = results.iter().filter(|result| is_refused(&result.decision)).count();
-    let is_changed =
-        |decision: &Decision| !is_refused(decision) && decision.findings_with_pod().any(Finding::is_applied_change);
+    let refused = results.iter().filter(|result| result.decision.is_refused_with_pod()).count();
+    let is_changed = |decision: &Decision| {
+        !decision.is_refused_with_pod() && decision.findings_with_pod().any(Finding::is_applied_change)
+    };
     let changed = results.iter().filter(|result| {
-        is_changed(&result.decision) || (result.before != result.after && !is_refused(&result.decision))
+        is_changed(&result.decision) || (result.before != result.after && !result.decision.is_refused_with_pod())
     });
     writeln!(
         out,
@@ -107,7 +107,7 @@ fn entry<'a>(decision: &'a Decision, before: &Json, after: &'a Json) -> Entry<'a
         message,
     };
     Entry {
-        allowed: !is_refused(decision),
+        allowed: !decision.is_refused_with_pod(),
         object: after,
         patch: json::diff(before, after),
         warnings: decision.warnings(false),

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-use super::certs::{BaseUrl, Service, base_url, service};
 use super::inputs::{KubeconfigArgs, PolicyArgs};
+use super::values::{BaseUrl, Service, base_url, service};
 use super::{Outcome, output};
 use crate::cluster::{self, Endpoint, Live, NAME, Plan, Registration, Resources};
 use crate::engine::Phase;

@@ -72,8 +72,7 @@ impl Plan {
         if let Some(missing) = findings.find(|finding| finding.kind == FindingKind::MissingContext) {
             bail!("{}: {}: {}", review.title(), missing.origin, missing.message);
         }
-        let is_refused = |decision: &Decision| decision.findings_with_pod().any(Finding::is_denial);
-        let mut differences = match (is_refused(before), is_refused(after)) {
+        let mut differences = match (before.is_refused_with_pod(), after.is_refused_with_pod()) {
             (false, true) => differing(Effect::Refused, before, after, Finding::is_denial),
             (true, false) => differing(Effect::LetIn, before, after, Finding::is_denial),
             (true, true) => differing(Effect::Warned, before, after, Finding::is_denial),
@@ -82,7 +81,7 @@ impl Plan {
                 changes(before, after).into_iter().chain(fit).collect()
             }
         };
-        if !is_refused(after) {
+        if !after.is_refused_with_pod() {
             let is_remark = |finding: &Finding| !finding.is_denial() && !finding.is_applied_change();
             differences.extend(differing(Effect::Warned, before, after, is_remark));
         }

@@ -12,7 +12,7 @@ use render::Format;
 
 use super::audit::stored::Subject;
 use super::audit::survey::{Objects, SurveyArgs};
-use super::inputs::{ClusterArgs, PolicyArgs};
+use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
 use super::{Outcome, output};
 use crate::cluster::Live;
 use crate::engine::{Context, PolicySet, WORKLOADS};
@@ -44,9 +44,8 @@ pub struct Args {
     /// Treat every policy as if its mode were enforce
     #[arg(long, env = "USHER_ENFORCE")]
     enforce: bool,
-    /// The moment by which exceptions expire, such as 2030-12-31 [default: the present]
-    #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
-    now: Option<jiff::Timestamp>,
+    #[command(flatten)]
+    clock: ClockArgs,
     /// Exit with status 1 if there are differences
     #[arg(long, env = "USHER_EXIT_CODE")]
     exit_code: bool,
@@ -76,8 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         _ if manifests.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),
         _ => Objects::Given(manifests),
     };
-    let context =
-        Context { enforce: args.enforce, ..Context::new(view, args.now.unwrap_or_else(jiff::Timestamp::now)) };
+    let context = Context { enforce: args.enforce, ..Context::new(view, args.clock.now()) };
     let uses_templates = matches!(objects, Objects::Live(_)) && args.survey.kind.is_empty();
     let mut plan = Plan::new(from.revision, args.to.as_ref().map(|_| to.revision));
     args.survey.for_each(&objects, kinds([&before, &after]), |subject, _| {

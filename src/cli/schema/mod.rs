@@ -11,7 +11,7 @@ use crate::{policy, suite};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  usher schema > usher.schema.json", mut_arg("policies", |arg| arg.hide(true)))]
 pub struct Args {
-    // Accepted so that a script can pass the same flag to every command.
+    // Accepted so that a script can pass the same flag to all commands that concern policies.
     #[command(flatten)]
     _source: PolicyArgs,
 }

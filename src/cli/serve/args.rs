@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cli::certs::{BaseUrl, Service, base_url, duration, host, lifetime, service};
+use crate::cli::values::{BaseUrl, Service, base_url, duration, host, lifetime, service};
 use crate::cluster::parse_name;
 use crate::server::log;
 
@@ -38,7 +38,7 @@ pub struct Args {
     #[command(flatten)]
     pub source: SourceArgs,
     #[command(flatten)]
-    pub cluster: ClusterArgs,
+    pub cluster: MembershipArgs,
     #[command(flatten)]
     pub tls: TlsArgs,
 }
@@ -77,7 +77,7 @@ pub struct SourceArgs {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct ClusterArgs {
+pub struct MembershipArgs {
     /// Read cluster data from this cluster [default: in a pod, its own; else none]
     #[arg(long, value_name = "FILE", env = "USHER_KUBECONFIG")]
     pub kubeconfig: Option<PathBuf>,

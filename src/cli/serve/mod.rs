@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 pub use args::Args;
-use args::{ClusterArgs, SourceArgs};
+use args::{MembershipArgs, SourceArgs};
 use signals::{Signal, Signals};
 
-use super::{Outcome, certs};
+use super::{Outcome, values};
 use crate::cluster::{self, Endpoint, Registration};
 use crate::driver::{self, ClusterData, Driver};
 use crate::engine::GivenObjects;
@@ -84,7 +84,7 @@ struct Cluster {
 
 impl Cluster {
     /// Makes no request, so an API server that is down does not hold up the start.
-    async fn connect(args: &ClusterArgs) -> anyhow::Result<Option<Self>> {
+    async fn connect(args: &MembershipArgs) -> anyhow::Result<Option<Self>> {
         let is_in_pod = args.kubeconfig.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         let pod_namespace = is_in_pod.then(|| std::fs::read_to_string(POD_NAMESPACE_FILE).ok()).flatten();
         if !args.resources.is_empty() || (args.kubeconfig.is_none() && pod_namespace.is_none()) {
@@ -97,7 +97,7 @@ impl Cluster {
     }
 }
 
-fn registration(args: &ClusterArgs, cluster: Option<&Cluster>, port: u16) -> anyhow::Result<Option<Registration>> {
+fn registration(args: &MembershipArgs, cluster: Option<&Cluster>, port: u16) -> anyhow::Result<Option<Registration>> {
     let Some(cluster) = cluster.filter(|_| args.register) else { return Ok(None) };
     let endpoint = match &args.register_url {
         Some(url) => Endpoint::Url(url.with_port(port)),
@@ -155,7 +155,7 @@ fn tls_settings(args: &Args, cluster: Option<&Cluster>) -> tls::Settings {
         (Some(certificate), Some(key)) => tls::Source::Given(tls::Given::new(certificate.clone(), key.clone()).into()),
         _ => {
             let namespace = cluster.and_then(|cluster| cluster.namespace.as_deref());
-            let mut names = certs::names(args.tls.cert_name.clone(), namespace, &args.cluster.service);
+            let mut names = values::certificate_names(args.tls.cert_name.clone(), namespace, &args.cluster.service);
             names.extend(args.cluster.register_url.as_ref().map(|url| url.host.clone()));
             names.insert(reachable(args.listen).ip().to_string());
             let wanted = tls::Wanted { names, lifetime: args.tls.cert_lifetime, ca_lifetime: args.tls.ca_lifetime };

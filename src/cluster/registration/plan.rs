@@ -91,9 +91,10 @@ impl Plan {
     /// With every field that the API server would default, so that a stored configuration compares equal.
     /// `ca_bundle` is PEM, and may be empty.
     pub fn configuration(&self, phase: Phase, ca_bundle: &[u8]) -> Json {
-        let (kind, route) = match phase {
-            Phase::Mutate => ("MutatingWebhookConfiguration", "mutate"),
-            Phase::Validate => ("ValidatingWebhookConfiguration", "validate"),
+        let route = phase.name();
+        let kind = match phase {
+            Phase::Mutate => "MutatingWebhookConfiguration",
+            Phase::Validate => "ValidatingWebhookConfiguration",
         };
         let client = self.client_config(route, ca_bundle);
         let mut webhooks = Vec::new();
@@ -130,7 +131,7 @@ impl Plan {
 
     fn client_config(&self, route: &str, ca_bundle: &[u8]) -> Json {
         let address = match &self.endpoint {
-            Endpoint::Url(base) => ("url", format!("{}/{route}", base.trim_end_matches('/')).into()),
+            Endpoint::Url(base) => ("url", format!("{base}/{route}").into()),
             Endpoint::Service { namespace, name, port } => {
                 let place = [("namespace", namespace.as_str().into()), ("name", name.as_str().into())];
                 let within = [("port", i64::from(*port).into()), ("path", format!("/{route}").into())];

@@ -191,7 +191,7 @@ impl Writer {
 
     async fn write(&self, verb: &str, kind: &str, object: &Json) -> anyhow::Result<()> {
         let saved = self.api.save(&path(kind), object).await;
-        saved.map(drop).map_err(with_fix).with_context(|| format!("cannot {verb} {kind} {NAME}"))
+        saved.map_err(with_fix).with_context(|| format!("cannot {verb} {kind} {NAME}"))
     }
 
     /// Changes nothing but `webhooks` and the bundle's annotation, and those only if they differ.

@@ -128,8 +128,8 @@ impl Work<'_, '_> {
 
     /// Applies one operation whatever the request had, as far as claims and frozen fields allow.
     fn force(&mut self, operation: PatchOperation) -> Result<(), Failure> {
-        let position = match operation.path().tokens().split_last() {
-            Some((Token::Index(index), list)) => Some((list.iter().cloned().collect::<Pointer>(), *index)),
+        let position = match operation.path().split_last() {
+            Some((list, Token::Index(index))) => Some((list, *index)),
             _ => None,
         };
         let (field, value) = match (operation, position) {
@@ -156,14 +156,14 @@ impl Work<'_, '_> {
 
 /// A variable has a `value` or a `valueFrom`, never both, so the one is in conflict with the other.
 fn other_spelling(field: &Pointer) -> Option<Pointer> {
-    let (variable, [Token::Key(key)]) = field.tokens().split_last_chunk()? else { return None };
+    let (variable, Token::Key(key)) = field.split_last()? else { return None };
     let other = match key.as_str() {
         "value" => "valueFrom",
         "valueFrom" => "value",
         _ => return None,
     };
-    let is_variable = matches!(variable, [.., Token::Key(list), Token::Index(_)] if list == "env");
-    is_variable.then(|| variable.iter().cloned().collect::<Pointer>().then(&[other]))
+    let is_variable = matches!(variable.tokens(), [.., Token::Key(list), Token::Index(_)] if list == "env");
+    is_variable.then(|| variable.then(&[other]))
 }
 
 /// Whether the entry is the value, with no more than what the API server adds to entries that have no name.

@@ -8,6 +8,7 @@ use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::json::Json;
 use crate::rego::limits::{self, ENTRY_BYTES};
 use crate::rego::value;
+use crate::text::hex;
 use crate::yaml;
 
 pub const ALL: &[Builtin] = &[
@@ -64,8 +65,4 @@ fn hash(algorithm: &'static digest::Algorithm, arguments: &[Value]) -> Option<Va
 fn sign(algorithm: hmac::Algorithm, arguments: &[Value]) -> Option<Value> {
     let key = hmac::Key::new(algorithm, text(arguments, 1)?.as_bytes());
     Some(hex(hmac::sign(&key, text(arguments, 0)?.as_bytes()).as_ref()).into())
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

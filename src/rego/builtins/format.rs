@@ -2,9 +2,9 @@
 
 use regorus::Value;
 
-use super::encoding::hex;
 use super::{Builtin, text};
 use crate::rego::{limits, value};
+use crate::text::hex;
 
 /// Go's limit on a width or a precision.
 const WIDEST: usize = 1_000_000;

@@ -20,7 +20,6 @@ use super::Snapshot;
 use crate::diagnostic::Diagnostics;
 
 /// Has no `Debug`, since `url` may hold a password.
-#[derive(Clone, Default)]
 pub struct Settings {
     /// `https://`, `file://` or a local path.
     pub url: String,
