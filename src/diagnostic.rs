@@ -8,6 +8,9 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 use crate::text::printable;
 
+/// Laying a line out takes time for all of it, and minified JSON has all its problems on one.
+const LONGEST_LINE_SHOWN: usize = 2_000;
+
 /// A range of bytes in a [`SourceFile`].
 pub type Span = Range<usize>;
 
@@ -94,12 +97,16 @@ impl Diagnostic {
         group = match &self.excerpt {
             None => group.element(Origin::path(path)),
             Some((file, span)) => {
-                let (number, _) = file.position(span.start);
+                let (number, column) = file.position(span.start);
                 let line_start = file.line_start(number);
                 let line = file.text.get(line_start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
                 let within = |offset: usize| line.floor_char_boundary(offset.saturating_sub(line_start));
                 let caret = AnnotationKind::Primary.span(within(span.start)..within(span.end.max(span.start)));
-                group.element(Snippet::source(line).line_start(number).path(path).annotation(caret))
+                if line.len() > LONGEST_LINE_SHOWN {
+                    group.element(Origin::path(path).line(number).char_column(column))
+                } else {
+                    group.element(Snippet::source(line).line_start(number).path(path).annotation(caret))
+                }
             }
         };
         if let Some(help) = &self.help {

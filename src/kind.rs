@@ -50,6 +50,9 @@ impl Kind {
         }
         let kind =
             Self { group: if group == "core" { "" } else { group }.into(), version: version.into(), name: name.into() };
+        if let Some(meant) = kind.meant() {
+            return Err(format!("did you mean `{meant}`?"));
+        }
         // Kubernetes owns the groups without a dot, so an unknown kind there is a slip.
         if !kind.group.contains('.') && kind.known().is_none() {
             return Err(Self::parse_bare(name).map_or_else(|hint| hint, |known| format!("did you mean `{known}`?")));
@@ -68,6 +71,16 @@ impl Kind {
             Some(known) => format!("did you mean `{}`?", Self::fixed(known.group, known.name)),
             None => format!("a kind that is not built in needs its group, as in `example.com/{name}`"),
         })
+    }
+
+    /// The known kind that an unknown one is a slip for: in its capitals, or by standing in another built-in group.
+    pub fn meant(&self) -> Option<Self> {
+        let is_in_built_in_group = || BUILT_IN.iter().any(|(group, ..)| self.group == *group);
+        let is_meant = |known: &Known| {
+            self.name.eq_ignore_ascii_case(known.name) && (self.group == known.group || is_in_built_in_group())
+        };
+        let meant = self.known().is_none().then(|| rows(BUILT_IN).chain(rows(CUSTOM)).find(is_meant))??;
+        Some(Self::fixed(meant.group, meant.name))
     }
 
     /// A known kind as kubectl spells it: `pod` or `pods`.
@@ -199,6 +212,9 @@ mod tests {
     fn slips_get_a_suggestion() {
         assert_eq!(Kind::parse("pods").unwrap_err(), "did you mean `Pod`?");
         assert_eq!(Kind::parse("batch/Deployment").unwrap_err(), "did you mean `Deployment`?");
+        assert_eq!(Kind::parse("storage.k8s.io/Storageclass").unwrap_err(), "did you mean `StorageClass`?");
+        assert_eq!(Kind::parse("k6.io/Testrun").unwrap_err(), "did you mean `k6.io/TestRun`?");
+        assert!(Kind::parse("serving.knative.dev/Service").is_ok());
         assert_eq!(Kind::parse("PrivateLoadZone").unwrap_err(), "did you mean `k6.io/PrivateLoadZone`?");
     }
 

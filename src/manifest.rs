@@ -78,7 +78,7 @@ impl Collector {
         // The API server leaves the type out of the items of a PodList and its like.
         if let Some(list) = list.filter(|_| object.get("kind").is_none() && object.get("apiVersion").is_none()) {
             object.set_at(&["apiVersion"], list.str_of("apiVersion").into());
-            object.set_at(&["kind"], list.str_of("kind").trim_end_matches("List").into());
+            object.set_at(&["kind"], list.str_of("kind").strip_suffix("List").unwrap_or_default().into());
         }
         if let Some((message, help)) = fault(&object) {
             return self.problems.push(Diagnostic::error(file, node.span.clone(), message).with_help(help));
@@ -115,7 +115,12 @@ fn fault(object: &Json) -> Option<(String, &'static str)> {
         return Some((format!("the object has no `{missing}`"), "every manifest needs `apiVersion` and `kind`"));
     }
     // No policy would match it, and the manifest would pass for one that they have nothing against.
-    if is_misspelt(&Kind::of(object)) {
+    let kind = Kind::of(object);
+    if kind.meant().is_some_and(|meant| meant.name == kind.name) {
+        let message = format!("there is no kind {} in {}", object.field("kind"), object.field("apiVersion"));
+        return Some((message, "`kubectl api-resources` shows each kind's `apiVersion`"));
+    }
+    if kind.meant().is_some() || !kind.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
         let message = format!("there is no kind {}", object.field("kind"));
         return Some((message, "a kind is one word with exact capitals, as in `Pod` or `StorageClass`"));
     }
@@ -130,12 +135,6 @@ fn fault(object: &Json) -> Option<(String, &'static str)> {
     Some((message, "put the value in quotes"))
 }
 
-fn is_misspelt(kind: &Kind) -> bool {
-    let suggests_itself = |hint: String| hint.to_lowercase().contains(&format!("`{}`", kind.name.to_lowercase()));
-    !kind.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-        || !kind.group.contains('.') && Kind::parse(&kind.name).is_err_and(suggests_itself)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -143,11 +142,25 @@ mod tests {
     #[test]
     fn lists_are_taken_apart_and_each_item_knows_its_line() {
         let text = "kind: List\nitems: []\n---\napiVersion: v1\nkind: PodList\nitems:\n- metadata: {name: a}\n\n\
-                    - {apiVersion: v1, kind: Node}\n---\n{apiVersion: a.b/v1, kind: AllowList}\n";
+                    - {apiVersion: v1, kind: Node}\n---\n{apiVersion: a.b/v1, kind: AllowList}\n\
+                    ---\n{apiVersion: a.b/v1, kind: AllowListList, items: [{}]}\n";
         let mut problems = Vec::new();
         let manifests = parse(&SourceFile::new("a.yaml", text.into()), &mut problems);
         let found: Vec<_> = manifests.iter().map(|each| (each.object.str_at(&["kind"]), each.line)).collect();
-        assert_eq!(found, [("Pod", 7), ("Node", 9), ("AllowList", 11)], "{problems:?}");
+        assert_eq!(found, [("Pod", 7), ("Node", 9), ("AllowList", 11), ("AllowList", 13)], "{problems:?}");
+    }
+
+    #[test]
+    fn a_kind_that_no_api_server_has_is_refused() {
+        for (api_version, kind, reason) in [
+            ("storage.k8s.io/v1", "Storageclass", r#"there is no kind "Storageclass" (a kind is one word"#),
+            ("v1", "pod", r#"there is no kind "pod""#),
+            ("v1", "Deployment", r#"there is no kind "Deployment" in "v1""#),
+        ] {
+            let (text, mut problems) = (format!("{{apiVersion: {api_version}, kind: {kind}}}"), Vec::new());
+            parse(&SourceFile::new("a.yaml", text), &mut problems);
+            assert!(format!("{problems:?}").contains(reason), "{problems:?}");
+        }
     }
 
     #[test]

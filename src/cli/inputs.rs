@@ -27,6 +27,13 @@ impl PolicyArgs {
 }
 
 #[derive(clap::Args)]
+pub struct UnusedPolicyArgs {
+    // Accepted so that a script can pass the same flag to every command.
+    #[arg(short = 'p', long = "policies", hide = true)]
+    _policies: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
 pub struct ClockArgs {
     /// The date or time by which exceptions expire, such as 2030-12-31 [default: now]
     #[arg(long, value_name = "TIME", env = "USHER_NOW", value_parser = crate::text::parse_time)]
@@ -67,23 +74,24 @@ impl ClusterArgs {
         self.live.then(connect).transpose()
     }
 
-    /// The cluster as these arguments describe it, with the input manifests in it too.
+    /// The cluster as these arguments describe it, with the input manifests in it too. A pipe can be read only
+    /// once, so the manifests of `--resources` come back with it.
     pub fn view(
         &self,
         live: Option<Arc<Live>>,
         inputs: &[Manifest],
         default_namespace: &str,
-    ) -> anyhow::Result<Arc<dyn ClusterView>> {
-        let is_whole = live.is_some() || !self.resources.is_empty();
-        let mut given = if is_whole { GivenObjects::whole_cluster() } else { GivenObjects::default() };
-        for manifest in manifest::read(&self.resources)?.iter().chain(inputs) {
-            given.insert(manifest.object.clone(), default_namespace);
-        }
-        Ok(match live {
-            Some(live) => Arc::new(Overlay { given, live }),
-            None => Arc::new(given),
-        })
+    ) -> anyhow::Result<(Arc<dyn ClusterView>, Vec<Manifest>)> {
+        let (is_whole, resources) = (live.is_some() || !self.resources.is_empty(), manifest::read(&self.resources)?);
+        let given = given_objects(resources.iter().chain(inputs), is_whole, default_namespace);
+        Ok((if let Some(live) = live { Arc::new(Overlay { given, live }) } else { Arc::new(given) }, resources))
     }
+}
+
+pub fn given_objects<'a>(all: impl Iterator<Item = &'a Manifest>, is_whole: bool, namespace: &str) -> GivenObjects {
+    let mut given = if is_whole { GivenObjects::whole_cluster() } else { GivenObjects::default() };
+    all.for_each(|manifest| given.insert(manifest.object.clone(), namespace));
+    given
 }
 
 /// A live cluster, as it would be with the given objects applied.

@@ -16,10 +16,11 @@ mod serve;
 mod test;
 mod values;
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::diagnostic::Diagnostics;
 
@@ -75,6 +76,8 @@ enum Command {
     Completions {
         /// The shell to complete for
         shell: clap_complete::Shell,
+        #[command(flatten)]
+        _policies: inputs::UnusedPolicyArgs,
     },
 }
 
@@ -87,7 +90,6 @@ pub fn run() -> ExitCode {
     match dispatch(cli.command) {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
         Ok(Outcome::Findings) => ExitCode::from(1),
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             match error.downcast_ref::<Diagnostics>() {
                 Some(diagnostics) => output::report(&diagnostics.0),
@@ -102,7 +104,13 @@ pub fn run() -> ExitCode {
 fn command() -> clap::Command {
     let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
     let is_plugin = program.file_stem().is_some_and(|name| name == "kubectl-usher");
-    Cli::command().bin_name(if is_plugin { "kubectl usher" } else { "usher" })
+    let command = Cli::command().mut_subcommands(|command| command.mut_args(lenient_if_switch));
+    command.bin_name(if is_plugin { "kubectl usher" } else { "usher" })
+}
+
+/// A switch's variable is as often `1` or `yes` as `true`.
+fn lenient_if_switch(flag: Arg) -> Arg {
+    if matches!(flag.get_action(), ArgAction::SetTrue) { flag.value_parser(BoolishValueParser::new()) } else { flag }
 }
 
 fn dispatch(command: Command) -> anyhow::Result<Outcome> {
@@ -118,7 +126,7 @@ fn dispatch(command: Command) -> anyhow::Result<Outcome> {
         Command::Init(args) => init::run(args),
         Command::Schema(args) => schema::run(args),
         Command::Certs(args) => certs::run(args),
-        Command::Completions { shell } => {
+        Command::Completions { shell, .. } => {
             // The generator panics if it cannot write, so it gets a buffer.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "usher", &mut script);
@@ -126,12 +134,4 @@ fn dispatch(command: Command) -> anyhow::Result<Outcome> {
             Ok(Outcome::Fine)
         }
     }
-}
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let kind = cause.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
-        let kind = kind.or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind());
-        kind == Some(ErrorKind::BrokenPipe)
-    })
 }

@@ -8,7 +8,7 @@ use anstyle::{AnsiColor, Style};
 use similar::{ChangeTag, TextDiff};
 
 use crate::diagnostic::Diagnostic;
-use crate::engine::{Decision, Finding, FindingKind};
+use crate::engine::{Decision, Finding};
 use crate::json::Json;
 use crate::policy::Mode;
 use crate::text::printable;
@@ -20,8 +20,30 @@ pub const RED: Style = AnsiColor::Red.on_default();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 
-pub fn stdout() -> AutoStream<io::StdoutLock<'static>> {
-    AutoStream::auto(io::stdout().lock())
+pub fn stdout() -> impl Write {
+    UntilClosed(AutoStream::auto(io::stdout().lock()))
+}
+
+/// For data. It bypasses the filter for colour codes, which would also drop a DEL character from a value.
+pub fn unfiltered_stdout() -> impl Write {
+    UntilClosed(io::stdout().lock())
+}
+
+/// Drops what a reader such as `head` no longer wants, so that the command still ends with its true exit status.
+struct UntilClosed<W>(W);
+
+impl<W: Write> Write for UntilClosed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(self.0.write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(self.0.flush())
+    }
+}
+
+fn unless_closed(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
 /// Writes to standard error. If that is closed there is nobody left to tell.
@@ -81,9 +103,7 @@ pub fn write_table(out: &mut impl Write, rows: &[Vec<String>], indent: &str) -> 
 /// `Pod shop/web: changed`. It speaks of the object alone, not of its pods.
 pub fn write_verdict(out: &mut impl Write, title: &str, decision: &Decision) -> io::Result<()> {
     let (verdict, style) = match (decision.denials().next(), decision.patch.is_empty()) {
-        (Some(_), _) if decision.denials().all(|denial| denial.kind == FindingKind::MissingContext) => {
-            ("cannot be decided", RED)
-        }
+        (Some(_), _) if decision.is_undecided() => ("cannot be decided", RED),
         (Some(_), _) => ("refused", RED),
         (None, false) => ("changed", GREEN),
         (None, true) => ("unchanged", DIM),

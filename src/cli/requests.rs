@@ -52,7 +52,7 @@ impl RequestArgs {
     }
 
     pub fn context(&self, live: Option<Arc<Live>>, manifests: &[Manifest]) -> anyhow::Result<Context> {
-        let cluster = self.cluster.view(live.clone(), manifests, self.default_namespace(live.as_deref()))?;
+        let (cluster, _) = self.cluster.view(live.clone(), manifests, self.default_namespace(live.as_deref()))?;
         Ok(Context { enforce: self.enforce, ..Context::new(cluster, self.clock.now()) })
     }
 

@@ -28,6 +28,8 @@ pub enum Data {
 pub struct Revision {
     pub published: Arc<Published>,
     pub data: Data,
+    /// Of the files. A saved revision can have the source's commit, and be from another `--git-path`.
+    hash: String,
 }
 
 #[derive(Default)]
@@ -114,7 +116,9 @@ impl Revisions {
     }
 
     async fn load(&self, snapshot: Snapshot) {
-        if self.active().is_some_and(|active| *active.published.revision == snapshot.revision) {
+        let is_same =
+            |active: Arc<Revision>| *active.published.revision == snapshot.revision && active.hash == snapshot.hash();
+        if self.active().is_some_and(is_same) {
             if self.failures().last.take().is_some() {
                 tracing::info!(revision = snapshot.revision, "the source is back at the active revision");
             }
@@ -173,10 +177,14 @@ impl Revisions {
             let compiled = compile(&snapshot)?;
             compiled.warnings.iter().for_each(|warning| tracing::warn!(%warning, "a policy has a warning"));
             let archive = if is_saved { pack(&snapshot)? } else { Vec::new() };
-            anyhow::Ok(Published { revision: snapshot.revision.into(), policies: compiled.policies, archive })
+            let hash = snapshot.hash();
+            anyhow::Ok((
+                Arc::new(Published { revision: snapshot.revision.into(), policies: compiled.policies, archive }),
+                hash,
+            ))
         });
         let published = compiled.await.unwrap_or_else(|crash| Err(crash.into()));
-        let published = Arc::new(published.map_err(|error| on_error(format!("{error:#}"))).ok()?);
+        let (published, hash) = published.map_err(|error| on_error(format!("{error:#}"))).ok()?;
         let data = match self.active().map_or_else(|| self.initial_data.clone(), |active| active.data.clone()) {
             Data::Cached(earlier) => {
                 let cache = earlier.for_lookups(published.policies.lookups());
@@ -185,7 +193,7 @@ impl Revisions {
             }
             given @ Data::Given(_) => given,
         };
-        Some(Revision { published, data })
+        Some(Revision { published, data, hash })
     }
 
     fn activate(&self, revision: Revision, message: &str) {

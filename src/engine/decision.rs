@@ -118,6 +118,11 @@ impl Decision {
         self.denials().next().is_none()
     }
 
+    /// Whether it is refused for want of cluster data alone.
+    pub fn is_undecided(&self) -> bool {
+        !self.is_allowed() && self.denials().all(|denial| denial.kind == FindingKind::MissingContext)
+    }
+
     /// Whether the object, or the pod that it would make, is refused.
     pub fn is_refused_with_pod(&self) -> bool {
         self.findings_with_pod().any(Finding::is_denial)

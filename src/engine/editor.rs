@@ -8,7 +8,7 @@ use super::claims::{Access, Author, Claim, ancestors};
 use super::entries::counterpart;
 use super::run::{Failure, failure};
 use super::{Finding, FindingKind};
-use crate::json::{Json, Pointer};
+use crate::json::{Json, Pointer, Token};
 use crate::policy::{OnConflict, Segment};
 use crate::rego::Session;
 
@@ -98,7 +98,12 @@ impl<'a> Editor<'a> {
 
     /// What the request had at the field, following list entries that have moved since.
     pub fn as_received(&self, field: &Pointer) -> Option<&Json> {
-        counterpart(field, &self.object, &self.received)?.get(&self.received).filter(|value| !value.is_unset())
+        /// Elsewhere, `{}` is how the API server writes what nobody has set.
+        const MEANINGFUL_WHEN_EMPTY: [&str; 4] = ["emptyDir", "labelSelector", "namespaceSelector", "podSelector"];
+        let value = counterpart(field, &self.object, &self.received)?.get(&self.received)?;
+        let is_meaningful =
+            || matches!(field.tokens(), [.., Token::Key(key)] if MEANINGFUL_WHEN_EMPTY.contains(&&**key));
+        (!value.is_unset() || value.is_object() && is_meaningful()).then_some(value)
     }
 
     /// Claims the field, and gives it the value as far as the step's `onConflict` allows.
@@ -116,7 +121,10 @@ impl<'a> Editor<'a> {
         if self.is_barred(by, &field, &value, Access::Assign) {
             return Ok(());
         }
-        let Some(wanted) = self.with_protected_parts(&field, value.clone()) else { return Ok(()) };
+        let Some(wanted) = self.with_protected_parts(&field, value.clone()) else {
+            self.warn_of_claimed_parts(by, &field, &value);
+            return Ok(());
+        };
         let is_cleared = ancestors(&self.claims, &field).any(|(_, claim)| claim.clears_for(&by));
         let on_conflict = if is_cleared { OnConflict::Overwrite } else { on_conflict };
         let target = match (received.as_ref().filter(|received| **received != wanted), on_conflict) {
@@ -219,6 +227,19 @@ impl<'a> Editor<'a> {
     /// Whether a higher priority or the API server has a say in some part of the field.
     pub fn has_protected_parts(&self, field: &Pointer) -> bool {
         self.protected_parts(field).next().is_some()
+    }
+
+    /// For a step that has to give way to a claim on some part of its field. Between equals, the client is told.
+    pub fn warn_of_claimed_parts(&mut self, by: Author<'a>, field: &Pointer, value: &Json) {
+        let mut claims = self.protected_parts(field).filter_map(|part| self.claims.get_key_value(part));
+        let rival =
+            claims.find(|(_, claim)| claim.by.policy.priority == by.policy.priority && claim.by.rank != by.rank);
+        let message = rival.map(|(part, claim)| {
+            let (winner, ours) = (claim.by.origin(), describe(value));
+            format!("wants {ours} for {field}, but {winner} has the same priority, claims {part} and comes first")
+        });
+        drop(claims);
+        self.notes.extend(message.map(|message| by.finding(FindingKind::Warning, message)));
     }
 
     /// Replaces the whole object, but for its frozen parts.

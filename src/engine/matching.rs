@@ -1,6 +1,6 @@
 //! Whether a policy applies to a request, and if not, why.
 
-use super::run::{Failure, Run, Viewpoint};
+use super::run::{About, Failure, Run, Viewpoint};
 use super::{Event, NAMESPACE_NAME_LABEL, Phase};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
@@ -87,7 +87,7 @@ impl Run<'_> {
 
     fn exception(&self, policy: &str, view: Viewpoint<'_>) -> Result<Option<&Exception>, Failure> {
         let mut undecided = None;
-        for exception in self.set.exceptions.iter().filter(|_| !self.is_retrospect) {
+        for exception in self.set.exceptions.iter().filter(|_| self.about != About::AnyRequest) {
             if exception.names(policy) && !exception.has_expired(self.context.now) {
                 match (Conditions { view, given: &exception.matches, phase: None }).first_failed() {
                     Ok(None) => return Ok(Some(exception)),
@@ -127,9 +127,11 @@ impl Conditions<'_> {
         let review = run.review;
         let any = |globs: &[Glob], name: &str| globs.iter().any(|glob| glob.matches(name));
         Ok(match condition {
-            Condition::Operations if run.is_retrospect => self.phase.is_some() || given.operations.is_empty(),
-            Condition::Users if run.is_retrospect => self.phase.is_some() || given.users.is_empty(),
-            Condition::Groups if run.is_retrospect => self.phase.is_some() || given.groups.is_empty(),
+            Condition::Operations if run.about != About::ThisRequest => {
+                self.phase.is_some() || given.operations.is_empty()
+            }
+            Condition::Users if run.about == About::AnyRequest => self.phase.is_some() || given.users.is_empty(),
+            Condition::Groups if run.about == About::AnyRequest => self.phase.is_some() || given.groups.is_empty(),
             Condition::Kinds => given.kinds.is_empty() || given.kinds.iter().any(|kind| is_about(kind, review)),
             Condition::Subresources => self.subresource_holds(),
             Condition::Operations => given.operations.is_empty() || given.operations.contains(&review.operation),
@@ -223,6 +225,9 @@ impl Conditions<'_> {
         };
         match condition {
             Condition::Kinds => not_in("kinds", &review.kind.unversioned().to_string(), list(&given.kinds)),
+            Condition::Subresources if given.subresources.is_empty() => {
+                format!("subresources: the policy does not name {}", Json::from(review.subresource.clone()).brief())
+            }
             Condition::Subresources => not_in("subresources", &review.subresource, list(&given.subresources)),
             Condition::Operations => {
                 not_in("operations", review.operation.name(), list(given.operations.iter().map(|each| each.name())))
@@ -246,7 +251,9 @@ impl Conditions<'_> {
             }
             Condition::NamespaceSelector => {
                 let whose = format!("namespace {}", review.namespace_name());
-                unselected("namespaceSelector", &given.namespace_selector, &whose, run.namespace().ok().flatten())
+                let mut namespace = run.namespace().ok().flatten().cloned().unwrap_or_default();
+                namespace.set_at(&["metadata", "labels", NAMESPACE_NAME_LABEL], review.namespace_name().into());
+                unselected("namespaceSelector", &given.namespace_selector, &whose, Some(&namespace))
             }
             Condition::When => {
                 let value = given.when.as_ref().map(|when| (when.brief(), self.view.evaluate(when).ok().flatten()));

@@ -160,6 +160,11 @@ impl PolicySet {
         own.chain(self.extension.iter().flat_map(|extension| extension.origins())).collect()
     }
 
+    /// Of the policies in usher's own format.
+    pub fn own_names(&self) -> impl Iterator<Item = &str> {
+        self.policies.iter().map(|policy| policy.heading.name())
+    }
+
     /// The conflicts and risks that the files show.
     pub fn lint(&self, now: jiff::Timestamp) -> Vec<Diagnostic> {
         crate::policy::lint(&self.policies, &self.exceptions, now)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::claims::{Author, Claim};
 use super::editor::Editor;
 use super::matching::labels;
-use super::run::{Failure, Run, Viewpoint, failure};
+use super::run::{About, Failure, Run, Viewpoint, failure};
 use super::verbs::{Work, reach_of};
 use super::{Event, Finding, FindingKind, Phase, Report};
 use crate::json::{Json, Pointer, diff};
@@ -153,7 +153,7 @@ impl<'a> Attempt<'a, '_> {
                 });
             } else if let Err(failure) =
                 self.run_step(Author { policy, step, rank: (position, index), mode: run.mode_of(policy) })
-                && !run.is_retrospect
+                && run.about != About::AnyRequest
             {
                 return Err((origin, failure));
             }
@@ -167,24 +167,31 @@ impl<'a> Attempt<'a, '_> {
         let object = self.editor.object.clone();
         for item in run.items(clause, &object, &["initContainers", "containers"]) {
             let view = Viewpoint { run, policy: Some(by.policy), object: &object, item: item.as_ref() };
+            let explained = |failure: Failure| match view.message(clause) {
+                Some(message) => Failure { message: format!("{message}: {failure}"), ..failure },
+                None => failure,
+            };
+            // The author's words are for an expression that fails, and say more than that it is undefined.
+            let reworded = |failure: Failure| match view.message(clause) {
+                Some(message) if failure.cause == Cause::Policy => Failure { message, ..failure },
+                _ => explained(failure),
+            };
+            if !view.enters(clause).map_err(reworded)? {
+                continue;
+            }
+            let verb = view.resolve(&by.step.verb).map_err(reworded)?;
+            if let Some(reason) = by.step.misfit(&verb, &run.review.kind) {
+                return Err(explained(failure(format!("the computed value does not fit the field: {reason}"))));
+            }
             let notes_before = self.editor.notes.len();
-            let outcome = view.enters(clause).and_then(|enters| {
-                if !enters {
-                    return Ok(());
-                }
-                let verb = view.resolve(&by.step.verb)?;
-                Work { run, by, base: item.clone().unwrap_or_default(), editor: &mut self.editor }.apply(&verb)
-            });
+            let outcome =
+                Work { run, by, base: item.clone().unwrap_or_default(), editor: &mut self.editor }.apply(&verb);
             for note in
                 self.editor.notes.iter_mut().skip(notes_before).filter(|note| note.kind == FindingKind::Violation)
             {
                 note.message = view.message(clause).unwrap_or_else(|| note.message.clone());
             }
-            outcome.map_err(|failure| match view.message(clause) {
-                Some(message) if failure.cause == Cause::Policy => Failure { message, ..failure },
-                Some(message) => Failure { message: format!("{message}: {failure}"), ..failure },
-                None => failure,
-            })?;
+            outcome.map_err(explained)?;
         }
         Ok(())
     }

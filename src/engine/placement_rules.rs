@@ -1,7 +1,10 @@
 //! The rules about placement: allow-lists, and whether any node fits.
 
+use std::collections::HashSet;
+
 use super::matching::labels;
-use super::run::{Failure, Run};
+use super::mutation::is_owned_by;
+use super::run::{About, Failure, Run};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
 use crate::kind::Kind;
@@ -50,20 +53,31 @@ impl Judge<'_> {
         Ok(violations)
     }
 
-    /// What the policies would make of the object. An entry that they put back after it was taken out is theirs.
-    fn reinjected(&self, stripped: Json) -> Json {
+    /// An entry that the policies put back after it was taken out is theirs. An `old` one, which the stored object
+    /// has, may have been injected for anybody; a `new` one has to be for this user.
+    fn not_injected<T>(&self, stripped: Json, old: Vec<T>, new: Vec<T>, acquit: impl Fn(&Json, &mut Vec<T>)) -> Vec<T> {
         let creation = self.run.review.as_creation_of(stripped);
-        let is_new = self.run.review.operation == Operation::Create;
-        let run = if is_new { self.run.aside(&creation) } else { self.run.retrospect(&creation) };
-        run.mutate(&creation.object, &[], self.mode).object
+        let is_creation = self.run.review.operation == Operation::Create;
+        let groups =
+            [(old, About::AnyRequest), (new, if is_creation { About::ThisRequest } else { About::AnyOperation })];
+        let remaining = |(mut suspects, about): (Vec<T>, About)| {
+            acquit(&self.run.about(about, &creation).mutate(&creation.object, &[], self.mode).object, &mut suspects);
+            suspects
+        };
+        groups.into_iter().filter(|(suspects, _)| !suspects.is_empty()).flat_map(remaining).collect()
     }
 
     fn forbidden_tolerations(&self, place: &Place, allowed: &[Json]) -> Vec<String> {
-        let list = place.tolerations();
-        let of_daemon_set: Vec<Json> =
-            if self.run.is_daemon_set_pod() { Toleration::of_daemon_sets(true).collect() } else { Vec::new() };
+        let (list, stored) = (place.tolerations(), &self.run.review.old_object);
         let is_in = |permitted: &[Json], entry: &Json| {
             permitted.iter().any(|each| Toleration::of(each).permits(&Toleration::of(entry)))
+        };
+        let is_from_controller = self.run.is_daemon_set_pod();
+        let of_daemon_set: Vec<Json> = if is_from_controller || is_owned_by(stored, "apps", "DaemonSet") {
+            let of_controller = Toleration::of_daemon_sets(true);
+            of_controller.filter(|entry| is_from_controller || is_in(list.read(stored).items(), entry)).collect()
+        } else {
+            Vec::new()
         };
         let is_allowed = |entry: &Json| {
             [allowed, Toleration::defaults(), &of_daemon_set].iter().any(|permitted| is_in(permitted, entry))
@@ -75,11 +89,14 @@ impl Judge<'_> {
         }
         let mut stripped = self.object.clone();
         list.put(&mut stripped, Some(kept.into()));
-        let reinjected = self.reinjected(stripped);
-        let injected: Vec<Json> =
-            list.read(&reinjected).items().iter().filter(|entry| !is_allowed(entry)).cloned().collect();
-        let forbidden = suspects.iter().filter(|entry| !is_in(&injected, entry));
-        forbidden.map(|entry| format!("toleration {} is not allowed", entry.brief())).collect()
+        let stored: HashSet<String> = list.read(stored).items().iter().map(Json::to_string).collect();
+        let (old, new) = suspects.into_iter().partition(|entry| stored.contains(&entry.to_string()));
+        let forbidden = self.not_injected(stripped, old, new, |reinjected, suspects| {
+            let injected: Vec<Json> =
+                list.read(reinjected).items().iter().filter(|entry| !is_allowed(entry)).cloned().collect();
+            suspects.retain(|entry| !is_in(&injected, entry));
+        });
+        forbidden.iter().map(|entry| format!("toleration {} is not allowed", entry.brief())).collect()
     }
 
     fn forbidden_selectors(&self, place: &Place, allowed: &[(Text, Vec<Text>)]) -> Vec<String> {
@@ -95,9 +112,13 @@ impl Judge<'_> {
         }
         let mut stripped = self.object.clone();
         map.put(&mut stripped, Some(Json::object(kept)));
-        let reinjected = self.reinjected(stripped);
-        let forbidden = suspects.into_iter().filter(|(key, value)| map.read(&reinjected).get(key) != Some(value));
-        forbidden.map(|entry| format!("node selector {} is not allowed", Json::object([entry]).brief())).collect()
+        let is_in = |object: &Json, (key, value): &(Text, Json)| map.read(object).get(key) == Some(value);
+        let (old, new) = suspects.into_iter().partition(|entry| is_in(&self.run.review.old_object, entry));
+        let forbidden = self.not_injected(stripped, old, new, |reinjected, suspects| {
+            suspects.retain(|entry| !is_in(reinjected, entry))
+        });
+        let describe = |entry| format!("node selector {} is not allowed", Json::object([entry]).brief());
+        forbidden.into_iter().map(describe).collect()
     }
 
     fn forbidden_node(

@@ -24,13 +24,22 @@ impl From<Unavailable> for Failure {
     }
 }
 
+/// The requests that a run speaks for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum About {
+    ThisRequest,
+    /// Whatever this user might do with the object: operations do not count.
+    AnyOperation,
+    /// What the policies might once have done to the object: nor do users and exceptions.
+    AnyRequest,
+}
+
 pub struct Run<'a> {
     pub set: &'a PolicySet,
     pub review: &'a Review,
     pub context: &'a Context,
     pub session: &'a Session,
-    /// Asks what the policies might once have done to the object: operations, users and exceptions do not count.
-    pub is_retrospect: bool,
+    pub about: About,
     /// `None` if nobody wants them.
     traces: Option<&'a RefCell<Vec<Trace>>>,
     namespace: OnceCell<Result<Option<Json>, Failure>>,
@@ -50,7 +59,7 @@ impl<'a> Run<'a> {
             review,
             context,
             session,
-            is_retrospect: false,
+            about: About::ThisRequest,
             traces,
             namespace: OnceCell::new(),
             pod: OnceCell::new(),
@@ -62,15 +71,13 @@ impl<'a> Run<'a> {
         Run::new(self.set, review, self.context, self.session, None)
     }
 
-    pub fn retrospect<'b>(&'b self, review: &'b Review) -> Run<'b> {
-        Run { is_retrospect: true, ..self.aside(review) }
+    pub fn about<'b>(&'b self, about: About, review: &'b Review) -> Run<'b> {
+        Run { about, ..self.aside(review) }
     }
 
-    /// Works for the policies that do not enforce. They get little time, so that a slow one cannot hold the threads
-    /// that enforcing ones need.
+    /// Works for the policies that do not enforce.
     pub fn rehearse(&self, work: impl FnOnce(&Run<'_>) -> Vec<Finding>) -> Vec<Finding> {
-        const PART_OF_THE_TIME: u32 = 8;
-        let session = self.session.part(PART_OF_THE_TIME);
+        let session = self.session.for_rehearsal();
         work(&Run::new(self.set, self.review, self.context, &session, self.traces))
     }
 

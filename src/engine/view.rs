@@ -87,7 +87,8 @@ impl GivenObjects {
     }
 }
 
-const HOW_TO_GIVE: &str = "add it to the manifests or to --resources, or use a cluster (--live, --kubeconfig)";
+const HOW_TO_GIVE: &str =
+    "add it to the manifests or to --resources, or use a cluster with --live (for `serve`, --kubeconfig)";
 
 impl ClusterView for GivenObjects {
     fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Document>, Unavailable> {

@@ -26,7 +26,7 @@ use crate::glob::Glob;
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::policy::{FailurePolicy, Lookup, Mode, Origin};
-use crate::rego::{self, Cause};
+use crate::rego::{self, Cause, Session};
 use crate::review::Review;
 
 /// Whether a document with this `apiVersion` is for [`load`].
@@ -57,6 +57,31 @@ impl Gatekeeper {
     fn policies(&self) -> impl Iterator<Item = &Policy> {
         let constraints = self.constraints.iter().map(|constraint| &constraint.policy);
         constraints.chain(self.mutators.iter().map(|mutator| &mutator.policy))
+    }
+
+    fn check(&self, constraints: &[&Constraint], request: &Request<'_>, session: &Session, report: &mut Report<'_>) {
+        let (review, cluster) = (request.review, &report.context.cluster);
+        for Constraint { policy, template, parameters, .. } in constraints {
+            if !template.operations.contains(&review.operation) || !policy.matcher.covers_subresource(review) {
+                policy.skip(report, || {
+                    format!("it does not apply to {} of {}", review.operation.name(), request.target())
+                });
+                continue;
+            }
+            if !policy.selects(request, &[&review.object, &review.old_object], report) {
+                continue;
+            }
+            report.trace(&policy.origin, || Event::Reached);
+            let inventory = || Inventory::new(cluster.clone(), self.synced.clone(), self.unsynced_namespaces.clone());
+            match template.violations(request, parameters, inventory, session) {
+                Ok(messages) => {
+                    for message in messages {
+                        report.findings.push(policy.finding(FindingKind::Violation, message, report));
+                    }
+                }
+                Err(error) => policy.fail(error, report),
+            }
+        }
     }
 }
 
@@ -144,28 +169,11 @@ impl Extension for Gatekeeper {
     }
 
     fn validate(&self, review: &Review, report: &mut Report<'_>) {
-        let cluster = &report.context.cluster;
-        let request = Request::new(review, &**cluster);
-        for Constraint { policy, template, parameters, .. } in &self.constraints {
-            if !template.operations.contains(&review.operation) || !policy.matcher.covers_subresource(review) {
-                policy.skip(report, || {
-                    format!("it does not apply to {} of {}", review.operation.name(), request.target())
-                });
-                continue;
-            }
-            if !policy.selects(&request, &[&review.object, &review.old_object], report) {
-                continue;
-            }
-            report.trace(&policy.origin, || Event::Reached);
-            let inventory = || Inventory::new(cluster.clone(), self.synced.clone(), self.unsynced_namespaces.clone());
-            match template.violations(&request, parameters, inventory, report.session) {
-                Ok(messages) => {
-                    for message in messages {
-                        report.findings.push(policy.finding(FindingKind::Violation, message, report));
-                    }
-                }
-                Err(error) => policy.fail(error, report),
-            }
-        }
+        let request = Request::new(review, &*report.context.cluster);
+        // The enforcing ones go first, so that their time does not count against the others' share.
+        let (enforcing, others): (Vec<_>, Vec<_>) =
+            self.constraints.iter().partition(|each| report.context.enforce || each.policy.mode == Mode::Enforce);
+        self.check(&enforcing, &request, report.session, report);
+        self.check(&others, &request, &report.session.for_rehearsal(), report);
     }
 }

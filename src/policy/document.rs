@@ -285,14 +285,13 @@ impl Reader<'_> {
 fn why_unverifiable(policy: &Policy) -> Option<&'static str> {
     let of_matches = policy.all_matches().filter_map(|conditions| conditions.when.as_ref());
     let expressions: Vec<_> = policy.step_expressions().chain(of_matches).map(|code| &code.expression).collect();
-    // A generated name exists only in the second phase. Its prefix is the same in both.
-    let is_prefix = |glob: &Glob| Glob::new(glob.as_str().trim_end_matches('*')).literal().is_some();
+    // A generated name exists only in the second phase.
     let name_paths: [&[&str]; 3] =
         [&["object", "metadata", "name"], &["request", "name"], &["request", "object", "metadata", "name"]];
     if policy.steps.is_empty() {
         Some("the policy has no steps")
     } else if expressions.iter().any(|expression| name_paths.iter().any(|path| expression.may_read(path)))
-        || !policy.all_matches().flat_map(|conditions| &conditions.names).all(is_prefix)
+        || policy.all_matches().any(|conditions| !conditions.names.is_empty())
     {
         Some("the steps depend on the object's name")
     } else if expressions.iter().any(|expression| expression.reads_cluster())

@@ -75,6 +75,7 @@ impl Documents {
             let (name, span) = policy.params_from.as_ref()?;
             let problem = match by_name.get(name.as_str()) {
                 None => with_suggestion(policy.heading.error(span, format!("no policy is named `{name}`")), name),
+                Some(_) if name == policy.heading.name() => policy.heading.error(span, "this is the policy's own name"),
                 Some(Policy { params_from: Some((further, _)), .. }) => policy
                     .heading
                     .error(span, format!("`{name}` has `paramsFrom` itself"))
@@ -94,6 +95,10 @@ impl Documents {
     }
 }
 
+pub fn resembles_api_version(written: &str) -> bool {
+    written.contains("usher") || closest(written, [API_VERSION]).is_some()
+}
+
 fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
     const KINDS: &[(&str, DocumentKind)] = &[
         ("Policy", DocumentKind::Policy),
@@ -102,14 +107,15 @@ fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
     ];
     let start = format!("a policy starts with `apiVersion: {API_VERSION}` and `kind: Policy`");
     let (Some(api_version), Some(kind)) = (node.get("apiVersion"), node.get("kind")) else {
-        reader.error_with_help(&node.span, "this document has no `apiVersion` and `kind`", start);
+        let missing: Vec<_> = ["apiVersion", "kind"].into_iter().filter(|key| node.get(key).is_none()).collect();
+        reader.error_with_help(&node.span, format!("this document has no `{}`", missing.join("` and `")), start);
         return None;
     };
     let (version, name) = (reader.text(api_version)?, reader.text(kind)?);
     if version == API_VERSION {
         return reader.choice(kind, "kind", KINDS);
     }
-    if version.contains("usher") || closest(&version, [API_VERSION]).is_some() {
+    if resembles_api_version(&version) {
         reader.error_with_help(
             &api_version.span,
             format!("unknown apiVersion `{version}`"),

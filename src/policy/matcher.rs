@@ -93,14 +93,18 @@ impl Reader<'_> {
 
     /// A match that takes requests out of a policy.
     pub fn exclusion(&mut self, node: &Node, library: &Library) -> Option<Match> {
-        if self.entries(node)?.is_empty() {
+        let (entries, known_problems) = (self.entries(node)?, self.problems.len());
+        let conditions = self.conditions(node, library, false)?;
+        let has_only_selectors = entries.iter().all(|(key, _)| key.text.ends_with("Selector"));
+        let selects_all = conditions.object_selector.is_empty() && conditions.namespace_selector.is_empty();
+        if has_only_selectors && selects_all && self.problems.len() == known_problems {
             self.error_with_help(
                 &node.span,
                 "a match without conditions would take out every request",
                 "add a condition",
             );
         }
-        self.conditions(node, library, false)
+        Some(conditions)
     }
 
     fn conditions(&mut self, node: &Node, library: &Library, needs_kinds: bool) -> Option<Match> {
@@ -164,6 +168,7 @@ impl Reader<'_> {
         let text = self.text(kind)?;
         let (group, kind) = match text.split_once('/') {
             None if text.starts_with(char::is_uppercase) => (None, Some(text.clone())),
+            Some(("core" | "v1", "*")) => (Some(Text::new()), None),
             Some((group, "*")) => (Some(group.into()), None),
             _ => self.kind(kind).map(|kind| (Some(kind.group), Some(kind.name)))?,
         };

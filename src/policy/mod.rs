@@ -21,7 +21,7 @@ mod verb;
 
 pub use computed::{Code, Computed};
 pub use document::{Exception, Policy};
-pub use link::Documents;
+pub use link::{Documents, resembles_api_version};
 pub use lint::lint;
 pub use matcher::Match;
 pub use origin::Origin;

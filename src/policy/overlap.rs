@@ -3,12 +3,20 @@
 use super::matcher::Match;
 use super::{Policy, Step};
 use crate::glob::Glob;
+use crate::kind::Kind;
 use crate::scheduling::{Operator, Selector};
 
 /// A `when` can keep any two steps apart, so then nothing is shown.
-pub fn visibly_overlap((left, left_step): (&Policy, &Step), (right, right_step): (&Policy, &Step)) -> bool {
+pub fn visibly_overlap(
+    kind: &Kind,
+    (left, left_step): (&Policy, &Step),
+    (right, right_step): (&Policy, &Step),
+) -> bool {
     let is_excluded = |policy: &Policy, other: &Policy| {
-        policy.exclusions.iter().any(|(exclusion, _)| exclusion.when.is_some() || implies(&other.matches, exclusion))
+        let mut of_kind = policy.exclusions.iter().map(|(exclusion, _)| exclusion).filter(|exclusion| {
+            exclusion.kinds.is_empty() || exclusion.kinds.iter().any(|excluded| excluded.matches(kind))
+        });
+        of_kind.any(|exclusion| exclusion.when.is_some() || implies(&other.matches, exclusion))
     };
     [&left.matches.when, &left_step.clause.when, &right.matches.when, &right_step.clause.when]
         .iter()
@@ -37,14 +45,13 @@ fn intersect(left: &Match, right: &Match) -> bool {
         && share(&subresources(left), &subresources(right), PartialEq::eq)
 }
 
-/// Whether every request that matches `narrow` also matches `wide`.
+/// Whether every request that matches `narrow` also matches `wide`, but for their kinds.
 fn implies(narrow: &Match, wide: &Match) -> bool {
     fn within<T>(narrow: &[T], wide: &[T], is_in: impl Fn(&T, &T) -> bool) -> bool {
         wide.is_empty() || (!narrow.is_empty() && narrow.iter().all(|one| wide.iter().any(|other| is_in(one, other))))
     }
     let is_matched = |one: &Glob, other: &Glob| other.matches(one.as_str());
-    within(&narrow.kinds, &wide.kinds, |one, other| one.matches(other))
-        && within(&narrow.operations, &wide.operations, PartialEq::eq)
+    within(&narrow.operations, &wide.operations, PartialEq::eq)
         && within(&narrow.subresources, &wide.subresources, PartialEq::eq)
         && within(&narrow.owners, &wide.owners, PartialEq::eq)
         && [

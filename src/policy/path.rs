@@ -1,7 +1,7 @@
 //! Paths to fields: `spec.a.b`, `metadata.labels."a.b/c"`, `spec.containers[name=app].x`, `spec.containers[*].x`.
 
 use super::reader::Reader;
-use super::values::ENTRY;
+use super::values::{ENTRY, string_map_at};
 use crate::json::{Json, MAX_DEPTH, Pointer, Text, Token, View};
 use crate::yaml::Node;
 
@@ -59,12 +59,16 @@ impl Path {
 
     /// An RFC 6901 pointer as a path, as far as that is possible without an object.
     pub fn from_rfc6901(pointer: &str) -> Self {
-        let segment = |token: &str| match token.parse() {
-            Ok(index) => Segment::Index(index),
-            Err(_) if token == "-" => Segment::Every,
-            Err(_) => Segment::Key(token.replace("~1", "/").replace("~0", "~").into()),
-        };
-        Self(pointer.split('/').skip(1).map(segment).collect())
+        let mut path = Self::default();
+        for token in pointer.split('/').skip(1) {
+            let may_be_list = path.0.len() > usize::from(MAX_DEPTH) || string_map_at(&path.keys()).is_none();
+            path.0.push(match token.parse() {
+                Ok(index) if may_be_list => Segment::Index(index),
+                Err(_) if token == "-" && may_be_list => Segment::Every,
+                _ => Segment::Key(token.replace("~1", "/").replace("~0", "~").into()),
+            });
+        }
+        path
     }
 
     /// The keys for [`Reader::field_value`].

@@ -10,13 +10,17 @@ use crate::json::{Json, Pointer};
 use crate::kind::Kind;
 use crate::scheduling::Toleration;
 
-/// The field of pins. They accumulate, so they are rivals only where they have no node in common.
-const PINS: &str = "the node";
-
 struct Wish<'a> {
     policy: &'a Policy,
     step: &'a Step,
     value: Json,
+}
+
+impl Wish<'_> {
+    /// Pins accumulate, so they are rivals only where they have no node in common.
+    fn is_pin(&self) -> bool {
+        matches!(self.step.verb.fixed(), Some(Verb::PinTo(_)))
+    }
 }
 
 /// Takes the policies in the order in which they run. A step is reported once, against its first rival.
@@ -32,17 +36,17 @@ pub fn rivals(policies: &[Policy]) -> Vec<Diagnostic> {
         }
     }
     let mut problems: Vec<Diagnostic> = Vec::new();
-    for ((_, field), wishes) in &by_field {
+    for ((kind, field), wishes) in &by_field {
         for (position, later) in wishes.iter().enumerate() {
             let first = wishes.iter().take(position).find(|first| {
-                let disagree = if field.starts_with(PINS) {
+                let disagree = if later.is_pin() {
                     !first.value.items().iter().any(|node| later.value.items().contains(node))
                 } else {
                     first.policy.priority == later.policy.priority && first.value != later.value
                 };
                 disagree
                     && !std::ptr::eq(first.policy, later.policy)
-                    && visibly_overlap((first.policy, first.step), (later.policy, later.step))
+                    && visibly_overlap(kind, (first.policy, first.step), (later.policy, later.step))
             });
             problems.extend(first.map(|first| report(field, first, later)));
         }
@@ -54,7 +58,7 @@ fn report(field: &str, first: &Wish<'_>, later: &Wish<'_>) -> Diagnostic {
     let wanted = |wish: &Wish<'_>| if wish.value.is_null() { "none".into() } else { wish.value.brief() };
     let (name, rival) = (later.policy.heading.name(), &first.step.clause.origin);
     let message = format!("conflict over {field}: {name} wants {}, and {rival} wants {}", wanted(later), wanted(first));
-    let help = if field.starts_with(PINS) {
+    let help = if later.is_pin() {
         "pins intersect, so an object that both match is refused; make their matches disjoint"
     } else {
         "an object can match both; give one a higher `priority`, or make their matches disjoint"
@@ -85,7 +89,7 @@ fn wishes(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
         }
         Verb::PinTo(nodes) => places
             .iter()
-            .map(|place| (format!("{PINS} in {}", place.root), nodes.iter().cloned().map(Json::from).collect()))
+            .map(|place| (format!("the node in {}", place.root), nodes.iter().cloned().map(Json::from).collect()))
             .collect(),
         Verb::Tolerations(tolerations) => {
             let seconds = |place: &Place, Toleration { key, operator, value, effect, seconds }: Toleration<'_>| {

@@ -16,36 +16,54 @@ use crate::diagnostic::Span;
 use crate::kind::Kind;
 
 pub fn check_types(reader: &mut Reader<'_>, span: &Span, verb: &Verb, for_each: Option<&ForEach>, kinds: &[Kind]) {
+    report(reader, span, verb, kinds.iter().find_map(|kind| problems(verb, for_each, kind).next()));
+}
+
+/// For a value that is not known yet.
+pub fn check_path(reader: &mut Reader<'_>, span: &Span, path: Path, for_each: Option<&ForEach>, kinds: &[Kind]) {
+    let verb = Verb::Set { path, value: "".into() };
+    let mut found = kinds.iter().flat_map(|kind| problems(&verb, for_each, kind));
+    report(reader, span, &verb, found.find(|problem| !matches!(problem, Problem::Type(_))));
+}
+
+/// Why a value that was computed for an object of this kind does not fit its field.
+pub fn misfit(verb: &Verb, for_each: Option<&ForEach>, kind: &Kind) -> Option<String> {
+    problems(verb, for_each, kind)
+        .find_map(|problem| if let Problem::Type(reason) = problem { Some(reason) } else { None })
+}
+
+fn problems(verb: &Verb, for_each: Option<&ForEach>, kind: &Kind) -> impl Iterator<Item = Problem> {
     let writes: Vec<(Path, Value)> = match verb {
         Verb::Set { path, value } => vec![(path.clone(), json!(value))],
         Verb::Add { path, value, .. } => vec![(path.clone(), json!([value]))],
         Verb::JsonPatch(operations) => operations.iter().filter_map(patch_write).collect(),
-        _ => return,
+        _ => Vec::new(),
     };
-    let mut problems = kinds.iter().flat_map(|kind| writes.iter().map(move |write| (kind, write))).filter_map(
-        |(kind, (path, value))| {
-            let template = template_of(kind).unwrap_or_default();
-            let base = match for_each {
-                None => Vec::new(),
-                Some(ForEach::Containers) => [template, &["spec", "containers", ENTRY]].concat(),
-                Some(ForEach::List(list)) => [&list.keys()[..], &[ENTRY]].concat(),
-            };
-            let keys = [base, path.keys()].concat();
-            let Some(in_pod) = keys.strip_prefix(template) else {
-                // A Job has this field as well as its pods.
-                let is_pod_field = matches!(keys[..], ["spec", field, ..] if field != "activeDeadlineSeconds")
-                    && problem::<Pod>(&sample(&keys, value)).is_none();
-                return is_pod_field.then(|| Problem::OutsideTemplate(template.join(".")));
-            };
-            let sample = sample(in_pod, value);
-            if kind.matches(&Kind::POD) || !template.is_empty() {
-                problem::<Pod>(&sample)
-            } else {
-                kind.matches(&Kind::STORAGE_CLASS).then(|| problem::<StorageClass>(&sample))?
-            }
-        },
-    );
-    match problems.next() {
+    writes.into_iter().filter_map(move |(path, value)| {
+        let template = template_of(kind).unwrap_or_default();
+        let base = match for_each {
+            None => Vec::new(),
+            Some(ForEach::Containers) => [template, &["spec", "containers", ENTRY]].concat(),
+            Some(ForEach::List(list)) => [&list.keys()[..], &[ENTRY]].concat(),
+        };
+        let keys = [base, path.keys()].concat();
+        let Some(in_pod) = keys.strip_prefix(template) else {
+            // A Job has this field as well as its pods.
+            let is_pod_field = matches!(keys[..], ["spec", field, ..] if field != "activeDeadlineSeconds")
+                && problem::<Pod>(&sample(&keys, &value)).is_none();
+            return is_pod_field.then(|| Problem::OutsideTemplate(template.join(".")));
+        };
+        let sample = sample(in_pod, &value);
+        if kind.matches(&Kind::POD) || !template.is_empty() {
+            problem::<Pod>(&sample)
+        } else {
+            kind.matches(&Kind::STORAGE_CLASS).then(|| problem::<StorageClass>(&sample))?
+        }
+    })
+}
+
+fn report(reader: &mut Reader<'_>, span: &Span, verb: &Verb, problem: Option<Problem>) {
+    match problem {
         Some(Problem::Type(reason)) => {
             let help = if matches!(verb, Verb::Add { value, .. } if value.is_array()) {
                 "`add` takes one entry; write a step for each"

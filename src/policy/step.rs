@@ -7,7 +7,7 @@ use super::computed::{Code, Computed};
 use super::path::Path;
 use super::places::{Shape, pod_spec_of, shape_of};
 use super::reader::{Fields, Reader};
-use super::shape::{check_list, check_types};
+use super::shape::{check_list, check_path, check_types, misfit};
 use super::verb::{GroupSource, Target, VERBS, Verb, VolumeGroups};
 use crate::diagnostic::Span;
 use crate::json::{Pointer, Text};
@@ -82,6 +82,11 @@ pub struct Step {
 }
 
 impl Step {
+    /// Why what the verb has resolved to cannot go into such an object. A fixed one was checked at load.
+    pub fn misfit(&self, resolved: &Verb, kind: &Kind) -> Option<String> {
+        self.verb.fixed().is_none().then(|| misfit(resolved, self.clause.for_each.as_ref(), kind))?
+    }
+
     /// The fields of such an object at or under which a verb with paths writes; none if that is not known.
     pub fn reach_in(&self, kind: &Kind) -> Vec<Pointer> {
         match &self.clause.for_each {
@@ -149,7 +154,11 @@ impl Reader<'_> {
                 self.filled_list(value.get("names").unwrap_or(value), |_, _| Some(()));
             }
             Some(verb) => check_types(self, &value.span, verb, clause.for_each.as_ref(), setting.kinds),
-            None => {}
+            None => {
+                if let Some(path) = value.get("path").and_then(|path| Path::parse(path.text()?).ok()) {
+                    check_path(self, &value.span, path, clause.for_each.as_ref(), setting.kinds);
+                }
+            }
         }
         if target == Target::VolumeGroups {
             let is_computed = value.get(super::reader::EXPRESSION_KEY).is_some();

@@ -203,7 +203,7 @@ impl Reader<'_> {
 /// Stands for any entry of a list among the keys of [`Reader::field_value`].
 pub const ENTRY: &str = "[]";
 
-fn string_map_at(keys: &[&str]) -> Option<StringMap> {
+pub(super) fn string_map_at(keys: &[&str]) -> Option<StringMap> {
     match keys {
         [.., "metadata", "labels"] | [.., "nodeSelector" | "matchLabels"] => Some(LABELS),
         [.., "metadata", "annotations"] => Some(ANNOTATIONS),

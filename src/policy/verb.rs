@@ -121,17 +121,25 @@ fn volume_groups(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
 
 fn writable_path(reader: &mut Reader<'_>, node: &Node) -> Option<Path> {
     let path = reader.path(node)?;
+    is_writable(reader, node, &path).then_some(path)
+}
+
+fn is_writable(reader: &mut Reader<'_>, node: &Node, path: &Path) -> bool {
     match path.keys()[..] {
         ["apiVersion" | "metadata"] | ["metadata", "namespace" | "uid" | "resourceVersion"] => {
             reader.error(&node.span, "the API server refuses an object in which a webhook has changed this field");
         }
         [.., "metadata", "labels" | "annotations", _, _] | [.., "metadata", "labels" | "annotations", _, _, _] => {
-            let help = r#"quote a key that has dots, as in `metadata.labels."example.com/team"`"#;
+            let help = if node.text().is_some_and(|text| text.starts_with('/')) {
+                "write a `/` in a key as `~1`"
+            } else {
+                r#"quote a key that has dots, as in `metadata.labels."example.com/team"`"#
+            };
             reader.error_with_help(&node.span, "labels and annotations have no fields", help);
         }
-        _ => return Some(path),
+        _ => return true,
     }
-    None
+    false
 }
 
 fn set(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
@@ -195,6 +203,13 @@ fn patch_operation(reader: &mut Reader<'_>, node: &Node) -> Option<json_patch::P
     let operation = reader.required(&fields, "op").and_then(|name| reader.choice(name, "operation", OPERATIONS));
     let path = reader.required(&fields, "path").and_then(|path| reader.checked_text(path, "JSON pointer", pointer));
     let ((name, operand), path) = (operation?, path?);
+    let written = if name == "move" { &["path", "from"][..] } else { &["path"] };
+    for node in written.iter().filter(|_| name != "test").filter_map(|key| fields.get(key)) {
+        let is_refused = node.text().is_some_and(|text| !is_writable(reader, node, &Path::from_rfc6901(text)));
+        if is_refused {
+            return None;
+        }
+    }
     let mut json = serde_json::json!({"op": name, "path": path.as_str()});
     if let Some(operand) = operand {
         let written = reader.required(&fields, operand)?;

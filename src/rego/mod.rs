@@ -167,9 +167,11 @@ impl Session {
         Self { started: Instant::now(), time_limit, converted: value::Memo::default() }
     }
 
-    /// A session of its own, with that part of this one's time limit at most.
-    pub fn part(&self, divisor: u32) -> Self {
-        Self::new((self.time_limit / divisor).min(self.time_limit.saturating_sub(self.started.elapsed())))
+    /// For policies that do not enforce. They get little time, so that a slow one cannot hold the threads that
+    /// enforcing ones need.
+    pub fn for_rehearsal(&self) -> Self {
+        const PART_OF_THE_TIME: u32 = 8;
+        Self::new((self.time_limit / PART_OF_THE_TIME).min(self.time_limit.saturating_sub(self.started.elapsed())))
     }
 
     /// An error once the review's time is used up, for work outside Rego that a huge object can drag out.

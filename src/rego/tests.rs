@@ -251,3 +251,29 @@ fn test_rules_pass_fail_or_are_skipped() {
     assert_eq!(seen[..3], [(2, None, false), (3, Some("it does not hold"), false), (4, None, true)]);
     assert!(seen[3].1.unwrap().starts_with("a Rego test has no cluster"), "{seen:?}");
 }
+
+struct Counting(std::sync::atomic::AtomicUsize);
+
+impl Cluster for Counting {
+    fn list(&self, _: &str, _: &str) -> Result<Vec<Document>, Error> {
+        self.0.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        Ok(vec![Document::new(
+            Json::parse(r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}"#).unwrap(),
+        )])
+    }
+}
+
+#[test]
+fn the_inventory_is_built_once_in_an_evaluation() {
+    let text =
+        "package t\nviolation[name] { name := [\"a\", \"b\", \"c\"][_]; not data.inventory.cluster.v1.Node[name] }";
+    let template = Library::template(vec![Code::whole(&SourceFile::new("t.rego", text.into()))]).unwrap();
+    let cluster = Arc::new(Counting(0.into()));
+    for evaluations in 1..=2 {
+        let found = template.value(&Json::NULL, Some(cluster.clone()), &session()).unwrap().unwrap();
+        assert_eq!(
+            (found.to_string().as_str(), cluster.0.load(std::sync::atomic::Ordering::Relaxed)),
+            (r#"["b","c"]"#, evaluations)
+        );
+    }
+}

@@ -33,11 +33,17 @@ impl Snapshot {
     /// These files, under a hash of them.
     pub fn of(mut files: Vec<Arc<SourceFile>>) -> Self {
         files.sort_by(|left, right| left.path.cmp(&right.path));
+        let unnamed = Self { revision: String::new(), files };
+        Self { revision: unnamed.hash(), ..unnamed }
+    }
+
+    /// Of the paths and contents.
+    pub fn hash(&self) -> String {
         let mut hash = Context::new(&SHA256);
-        for part in files.iter().flat_map(|file| [file.path.as_bytes(), b"\0", file.text.as_bytes(), b"\0"]) {
+        for part in self.files.iter().flat_map(|file| [file.path.as_bytes(), b"\0", file.text.as_bytes(), b"\0"]) {
             hash.update(part);
         }
-        Self { revision: hex(hash.finish().as_ref().iter().take(20)), files }
+        hex(hash.finish().as_ref().iter().take(20))
     }
 }
 

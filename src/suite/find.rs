@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{KIND, Suite};
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
-use crate::policy::API_VERSION;
 use crate::policy::reader::Reader;
+use crate::policy::{API_VERSION, resembles_api_version};
 use crate::source::{MAX_FILE_BYTES, Wanted, is_rego, walk};
 use crate::yaml::{self, Node};
 
@@ -46,7 +46,7 @@ impl Tests {
                 (version, "Suite") if version.starts_with(GATOR_GROUP) => {
                     self.gator.push((path.into(), file.clone(), document))
                 }
-                (version, KIND) if !version.contains('/') || version.starts_with("usher") => {
+                (version, KIND) if !version.contains('/') || resembles_api_version(version) => {
                     self.suites.extend(Suite::read(&mut reader, &document, folder_of(path)));
                 }
                 (version, kind) if version.starts_with(USHER_GROUP) && !["Policy", "Exception"].contains(&kind) => {
@@ -70,7 +70,11 @@ pub fn home_of(path: &Path) -> Option<PathBuf> {
     let folder = folder_of(path).canonicalize().ok()?;
     let above_tests = folder.ancestors().find(|ancestor| ancestor.ends_with("tests")).and_then(Path::parent);
     let candidates = [Some(&*folder), above_tests].into_iter().flatten();
-    candidates.flat_map(|folder| [folder.join(DEFAULT_POLICIES), folder.into()]).find(|folder| has_policies(folder))
+    let candidates: Vec<_> = candidates.flat_map(|folder| [folder.join(DEFAULT_POLICIES), folder.into()]).collect();
+    // Rego alone may be the helpers of a test.
+    [has_policy, |file: &Arc<SourceFile>| is_rego(file)]
+        .into_iter()
+        .find_map(|counts| candidates.iter().find(|folder| has_file(folder, counts)).cloned())
 }
 
 /// The policy source for the tests at `path`, where the user names none. A part of `./policies` is tested with the
@@ -85,18 +89,20 @@ pub fn policies_for(path: &Path) -> PathBuf {
     }
 }
 
-fn has_policies(folder: &Path) -> bool {
+fn has_file(folder: &Path, counts: fn(&Arc<SourceFile>) -> bool) -> bool {
+    let found = walk(&[folder.into()], Wanted::Policies, &mut Vec::new());
+    found.iter().filter_map(|found| found.read(MAX_FILE_BYTES).ok()).any(|file| counts(&file))
+}
+
+fn has_policy(file: &Arc<SourceFile>) -> bool {
     let is_policy = |document: &Node| {
         let version = document.str_of("apiVersion");
         version.starts_with(USHER_GROUP) && document.str_of("kind") == "Policy"
             || crate::gatekeeper::owns(version) && !version.starts_with(GATOR_GROUP)
     };
-    let found = walk(&[folder.into()], Wanted::Policies, &mut Vec::new());
-    found.iter().filter_map(|found| found.read(MAX_FILE_BYTES).ok()).any(|file| {
-        // A policy that does not parse is one all the same, and its error is what the user needs to see.
-        let mut faults = Vec::new();
-        is_rego(&file)
-            || yaml::parse(&file, &mut faults).iter().any(is_policy)
-            || !faults.is_empty() && file.text.contains(API_VERSION)
-    })
+    // A policy that does not parse is one all the same, and its error is what the user needs to see.
+    let mut faults = Vec::new();
+    !is_rego(file)
+        && (yaml::parse(file, &mut faults).iter().any(is_policy)
+            || !faults.is_empty() && file.text.contains(API_VERSION))
 }

@@ -59,12 +59,11 @@ impl<'a> Runner<'a> {
         if suite.params.is_empty() {
             return Ok(self.policies.clone());
         }
-        let origins = self.policies.policies();
-        let names: Vec<&str> = origins.iter().map(|origin| &*origin.policy).collect();
+        let names: Vec<&str> = self.policies.own_names().collect();
         let mut problems = Vec::new();
         let mut reader = Reader::new(&suite.file, &mut problems);
         for (key, _) in suite.params.iter().filter(|(key, _)| !names.contains(&key.text.as_str())) {
-            reader.unknown(&key.span, format!("there is no policy `{}`", key.text), &key.text, &names);
+            reader.unknown(&key.span, format!("there is no usher Policy `{}`", key.text), &key.text, &names);
         }
         if !problems.is_empty() {
             return Err(Diagnostics(problems));

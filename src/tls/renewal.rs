@@ -68,7 +68,11 @@ impl Files {
     /// Whether somebody else put certificates here. They are served as they are, and never replaced.
     pub fn are_foreign(&self) -> bool {
         let mut all = [CERTIFICATE, CA_BUNDLE].into_iter().flat_map(|name| self.certificates(name));
+        // usher writes its CA first, so a key without one is not its own, whatever the form of the certificate.
+        let has_lone_key =
+            !self.get(KEY).is_empty() && [CA_KEY, CA_BUNDLE].iter().all(|name| self.get(name).is_empty());
         all.any(|certificate| !certificate.issuer_name().starts_with(CA_NAME_PREFIX))
+            || has_lone_key && self.certificates(CERTIFICATE).is_empty()
     }
 
     /// The CA that waits for clients to trust it.

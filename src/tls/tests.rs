@@ -75,6 +75,12 @@ fn damaged_or_lapsed_files_are_repaired_and_a_sound_ca_is_kept() {
     assert!(first.renewed(&wanted("a.test"), now, false).unwrap().identity().unwrap().expires > now);
 }
 
+#[test]
+fn a_key_without_a_ca_is_somebody_elses_even_if_its_certificate_cannot_be_read() {
+    assert!(Files([("tls.key", b"key".to_vec()), ("tls.crt", b"\x30\x82".to_vec())].into()).are_foreign());
+    assert!(!first_files().are_foreign() && !Files::default().are_foreign());
+}
+
 #[tokio::test]
 async fn given_files_offer_their_present_ca_and_fall_back_on_the_chain() {
     let folder = tempfile::tempdir().unwrap();

@@ -5,13 +5,9 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::docs::commands;
-use crate::support::{Cmd, Scratch, admission_review, repo, tool, usher};
+use crate::support::{Cmd, Scratch, admission_review, policy, repo, tool, usher};
 
 const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: app, image: a}]}}\n";
-
-fn policy(name: &str, spec: &str) -> String {
-    format!("apiVersion: usher.dev/v1\nkind: Policy\nmetadata: {{name: {name}}}\nspec: {{{spec}}}\n")
-}
 
 fn with_policy(spec: &str) -> Scratch {
     Scratch::with(&[("policies/a.yaml", &policy("a", spec)), ("pod.yaml", POD)])
@@ -156,15 +152,15 @@ fn check_writes_for_machines_and_a_file_cannot_forge_a_line() {
     let check = |format| dir.usher(&["check", "-o", format]).run().exits(1);
     let annotations = check("github").stdout;
     assert!(
-        annotations.starts_with("::error file=policies/a%2C b.yaml,line=4,col=52::`%25\\n::error::forged` is not"),
+        annotations.starts_with("::error file=policies/a%2C b.yaml,line=2,col=114::`%25\\n::error::forged` is not"),
         "{annotations}"
     );
     assert_eq!(annotations.lines().count(), 2);
     let result = &check("sarif").json()["runs"][0]["results"][0];
     let location =
-        json!({"artifactLocation": {"uri": "policies/a%2C%20b.yaml"}, "region": {"startLine": 4, "startColumn": 52}});
+        json!({"artifactLocation": {"uri": "policies/a%2C%20b.yaml"}, "region": {"startLine": 2, "startColumn": 114}});
     assert_eq!((&result["level"], &result["locations"][0]["physicalLocation"]), (&json!("error"), &location));
-    assert_eq!(check("json").json()[0]["line"], 4);
+    assert_eq!(check("json").json()[0]["line"], 2);
 }
 
 #[test]
@@ -263,4 +259,37 @@ fn a_closed_pipe_ends_a_command_quietly() {
         let output = usher(args).into_command().stdout(writer).stderr(Stdio::piped()).output().unwrap();
         assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stderr).as_ref()), (Some(0), ""), "{args:?}");
     }
+}
+
+#[test]
+fn a_closed_pipe_does_not_hide_a_refusal() {
+    let dir = with_policy("match: {kinds: [Pod]}, validate: [deny: 'true']");
+    for args in [&["eval", "pod.yaml"][..], &["eval", "pod.yaml", "-o", "json"], &["audit", "--resources", "pod.yaml"]]
+    {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        assert_eq!(dir.usher(args).into_command().stdout(writer).status().unwrap().code(), Some(1), "{args:?}");
+    }
+}
+
+#[test]
+fn a_switch_takes_the_usual_words_from_its_variable() {
+    let dir = with_policy("match: {kinds: [Pod]}, mutate: [labels: {a: b}]");
+    for (word, status) in [("1", 1), ("true", 1), ("yes", 1), ("0", 0), ("false", 0)] {
+        dir.usher(&["check"]).env("USHER_STRICT", word).run().exits(status).says("1 warning");
+    }
+}
+
+#[test]
+fn every_command_takes_policies() {
+    let dir = Scratch::new();
+    dir.usher(&["certs", "-p", "policies"]).ok().says("Wrote ca.crt");
+    dir.usher(&["completions", "bash", "--policies", "policies"]).ok().says("_usher");
+    dir.usher(&["schema", "-p", "policies"]).ok().says("json-schema.org");
+}
+
+#[test]
+fn what_cannot_be_decided_is_not_counted_as_refused() {
+    let dir = with_policy("match: {kinds: [Pod], namespaceSelector: {matchLabels: {a: b}}}, mutate: [labels: {a: b}]");
+    dir.usher(&["eval", "pod.yaml"]).run().exits(2).says("0 changed, 0 refused, 1 undecided");
 }

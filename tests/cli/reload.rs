@@ -7,10 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn policy(name: &str, label: &str) -> String {
-    format!(
-        "apiVersion: usher.dev/v1\nkind: Policy\nmetadata: {{name: {name}}}\n\
-         spec:\n  match: {{kinds: [Pod]}}\n  mutate:\n    - labels: {{{label}}}\n"
-    )
+    crate::support::block_policy(name, "kinds: [Pod]", &format!("mutate: [labels: {{{label}}}]"))
 }
 
 fn pod() -> Value {
@@ -23,13 +20,6 @@ fn labels(server: &Server) -> Value {
 
 fn wait_for_labels(server: &Server, wanted: Value) {
     eventually(&format!("pods to get {wanted}"), || labels(server) == wanted);
-}
-
-fn wait_for_error(server: &Server, reason: &str) {
-    eventually_ok(reason, || {
-        let status = server.status();
-        if status["lastError"].as_str().is_some_and(|error| error.contains(reason)) { Ok(()) } else { Err(status) }
-    });
 }
 
 #[test]
@@ -80,7 +70,7 @@ fn a_broken_emptied_or_missing_source_leaves_the_last_good_revision_serving() {
     let server = Server::start(dir.usher(&["serve"]));
     let revision = server.status()["revision"].take();
     let still_serves = |reason: &str, failures: f64| {
-        wait_for_error(&server, reason);
+        server.wait_for_error(reason);
         server.wait_for_log(reason);
         assert!(server.metric("usher_reload_failures_total", &[]) >= failures);
         assert!(server.is_ready());
@@ -103,7 +93,7 @@ fn a_broken_emptied_or_missing_source_leaves_the_last_good_revision_serving() {
 fn without_a_revision_the_server_is_unready_and_decides_nothing() {
     let dir = Scratch::with(&[("policies/a.yaml", "kind: [")]);
     let server = Server::listening(dir.usher(&["serve"]));
-    wait_for_error(&server, "policies/a.yaml:1");
+    server.wait_for_error("policies/a.yaml:1");
     assert!(!server.is_ready());
     server.post("/mutate", admission_review(&pod()).to_string()).fails_with("no revision");
 
@@ -125,7 +115,7 @@ fn a_restart_with_a_broken_source_serves_the_saved_revision() {
     dir.write("policies/a.yaml", "kind: [");
     let server = Server::start(serve());
     assert_eq!((labels(&server), &server.status()["revision"]), (json!({"a": "two"}), &revision));
-    wait_for_error(&server, "policies/a.yaml:1");
+    server.wait_for_error("policies/a.yaml:1");
     drop(server);
 
     dir.write("state/last-good.json.gz", "not an archive");

@@ -320,3 +320,32 @@ fn the_ways_to_turn_a_pack_on_everywhere_work() {
         .says("device-class: ssd");
     dir.usher(&["test"]).ok();
 }
+
+#[test]
+fn a_suite_with_a_mistyped_group_is_not_passed_over() {
+    let dir = project(&[], &[&format!("expect: {{{CHANGES}}}")]);
+    dir.write(
+        "policies/spot/tests/other.yaml",
+        dir.read("policies/spot/tests/suite.yaml").replace("usher.dev", "ushr.dev"),
+    );
+    dir.usher(&["test"]).run().exits(2).says("other.yaml:1").says("usher.dev/v1");
+}
+
+#[test]
+fn rego_beside_a_suite_is_not_taken_for_its_policies() {
+    let text = suite(&[], &[&format!("expect: {{{CHANGES}}}")]);
+    let dir =
+        Scratch::with(&[("team/a.yaml", POLICY), ("team/tests/s.yaml", &text), ("team/tests/h.rego", "package h")]);
+    dir.usher(&["test", "team/tests/s.yaml"]).ok().says("1 passed");
+}
+
+#[test]
+fn a_suite_cannot_set_a_constraints_parameters() {
+    let dir = project(&["params: {owners: {keys: []}}"], &[&format!("expect: {{{CHANGES}}}")]);
+    dir.copy(repo("tests/data/gatekeeper/labels.yaml"), "policies/labels.yaml");
+    dir.write(
+        "policies/c.yaml",
+        "{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: NeedsLabels, metadata: {name: owners}}",
+    );
+    dir.usher(&["test"]).run().exits(2).says("there is no usher Policy `owners`");
+}

@@ -3,11 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, pod};
-use crate::support::{Scratch, eventually, eventually_some, repo};
-
-pub fn policy(name: &str, spec: &str) -> String {
-    format!("---\n{{apiVersion: usher.dev/v1, kind: Policy, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n")
-}
+use crate::support::{Scratch, eventually, eventually_some, policy, repo};
 
 fn labelled(label: &str, mutate: &str) -> String {
     policy(

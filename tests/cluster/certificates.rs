@@ -9,7 +9,7 @@ use pki::{Ca, DAY, MOUNTED, mount, seconds_from_now};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, WEBHOOK_CONFIGURATIONS, pod};
-use crate::support::{Http, Scratch, Server, eventually, eventually_some};
+use crate::support::{Scratch, Server, eventually, eventually_some};
 
 const POLICY: &str = "apiVersion: usher.dev/v1\nkind: Policy\nmetadata: {name: mark}\nspec:\n  \
                       match: {kinds: [Pod]}\n  mutate: [{labels: {marked: yes}}]\n";
@@ -29,10 +29,6 @@ fn assert_pods_are_changed(cluster: &Cluster) {
     assert_eq!(pod["metadata"]["labels"]["marked"], "yes");
 }
 
-fn is_trusted(server: &Server, ca: &str) -> bool {
-    Http::trusting(ca).get(&server.webhook).is_ok()
-}
-
 fn decoded(value: &Value) -> String {
     String::from_utf8(BASE64_STANDARD.decode(value.as_str().unwrap()).unwrap()).unwrap()
 }
@@ -50,13 +46,13 @@ fn given_files_of_a_new_ca_wait_until_it_is_registered() {
     pair.certificate += &intermediate.pem();
     mount(&dir, &pair, &new);
     server.wait_for_log("waits for the API server");
-    assert!(is_trusted(&server, &old.pem()));
+    assert!(server.is_trusted_by(&old.pem()));
     assert_pods_are_changed(&cluster);
 
     pause(&cluster, &server, false);
     eventually("the new pair", || {
         assert_pods_are_changed(&cluster);
-        is_trusted(&server, &new.pem())
+        server.is_trusted_by(&new.pem())
     });
     let has_both = |webhook: &Value| decoded(&webhook["clientConfig"]["caBundle"]) == new.pem() + &old.pem();
     cluster.wait_for_webhooks(|webhooks| !webhooks.is_empty() && webhooks.iter().all(has_both));
@@ -92,8 +88,8 @@ fn the_secret_is_put_back_and_its_next_ca_waits_until_it_is_registered() {
     pause(&cluster, &server, false);
     eventually("a certificate of the next CA", || {
         assert_pods_are_changed(&cluster);
-        !is_trusted(&server, &decoded(&first["ca.crt"]))
+        !server.is_trusted_by(&decoded(&first["ca.crt"]))
     });
     let bundle = decoded(&cluster.webhooks().unwrap()[0]["clientConfig"]["caBundle"]);
-    assert!(is_trusted(&server, &bundle));
+    assert!(server.is_trusted_by(&bundle));
 }

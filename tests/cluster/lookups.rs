@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, pod};
-use crate::registration::{labelling, policy, try_pod, wait_for_state, wait_for_status};
+use crate::registration::{labelling, policy, try_pod, wait_for_state};
 use crate::support::*;
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -122,7 +122,7 @@ fn only_the_selected_objects_of_the_needed_kinds_are_cached() {
     wait_for_note(&cluster, json!(names));
 
     dir.write("policies/a.yaml", batch_pool());
-    let status = wait_for_status(&server, "the new policy", |status| status["policies"] == json!(["batch"]));
+    let status = server.wait_for_status("the new policy", |status| status["policies"] == json!(["batch"]));
     assert_eq!(Vec::from_iter(status["caches"].as_array().unwrap().iter().map(|cache| &cache["kind"])), ["Namespace"]);
 }
 
@@ -147,7 +147,7 @@ fn a_kind_is_empty_until_it_is_installed_and_after_it_is_removed() {
             !cluster.api.has(&format!("{CRDS}/mice.example.com")) && !cluster.api.has("/apis/example.com/v1")
         });
         wait_for_note(&cluster, json!([]));
-        wait_for_status(&server, "a healthy cache", |status| status["caches"][0]["error"].is_null());
+        server.wait_for_status("a healthy cache", |status| status["caches"][0]["error"].is_null());
     }
 }
 
@@ -161,7 +161,7 @@ fn a_missing_permission_is_named_with_its_fix_and_holds_the_revision_back() {
         Server::start(dir.usher(&["serve", "--kubeconfig"]).arg(cluster.kubeconfig_of_account("default", "usher")));
 
     dir.write("policies/a.yaml", noting(json!("Node"), &names_of("Node")));
-    let status = wait_for_status(&server, "the error", |status| status["lastError"].is_string());
+    let status = server.wait_for_status("the error", |status| status["lastError"].is_string());
     let error = status["lastError"].as_str().unwrap();
     for part in
         ["cannot watch Node", "system:serviceaccount:default:usher", "resources: [nodes], verbs: [get, list, watch]"]
@@ -174,7 +174,7 @@ fn a_missing_permission_is_named_with_its_fix_and_holds_the_revision_back() {
     let values = dir.usher(&["manifests", "--only", "values"]).ok().says("lookups:").says("nodes");
     assert!(!values.stdout.contains("namespaces") && !values.stdout.contains('*'), "{}", values.stdout);
     cluster.apply(&dir.usher(&["manifests", "--only", "rbac", "--namespace", "default"]).ok().stdout);
-    let status = wait_for_status(&server, "the revision", |status| status["policies"] == json!(["note"]));
+    let status = server.wait_for_status("the revision", |status| status["policies"] == json!(["note"]));
     assert!(status["lastError"].is_null());
     assert_eq!(server.metric("usher_reload_failures_total", &[]), 1.0);
     assert_eq!(noted(&patched(&pod("web"), &review_in(&server, "default"))), json!(["n1"]));

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::admission::policy;
 use crate::harness::{Cluster, pod};
+use crate::support::policy;
 use crate::support::{Scratch, eventually, eventually_some};
 
 const NODES: usize = 8;

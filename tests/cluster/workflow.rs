@@ -25,10 +25,7 @@ spec:
 ";
 
 fn policy(name: &str, kind: &str, body: &str) -> String {
-    format!(
-        "---\napiVersion: usher.dev/v1\nkind: Policy\nmetadata: {{name: {name}}}\nspec:\n  \
-         match: {{kinds: [{kind}], namespaces: [shop]}}\n  {body}\n"
-    )
+    block_policy(name, &format!("kinds: [{kind}], namespaces: [shop]"), body)
 }
 
 fn placed_in(pool: &str) -> String {

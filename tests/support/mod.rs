@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod command;
+mod documents;
 mod http;
 mod process;
 mod scratch;
@@ -11,6 +12,7 @@ mod tools;
 mod wait;
 
 pub use command::{Cmd, Output, tool, usher};
+pub use documents::{block_policy, policy};
 pub use http::{Http, Reply};
 pub use process::{Process, reserve_port};
 pub use scratch::{Scratch, repo};

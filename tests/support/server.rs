@@ -91,6 +91,25 @@ impl Server {
         self.get("/status").json()
     }
 
+    /// Waits until `/status` is as wanted, and gives it.
+    #[track_caller]
+    pub fn wait_for_status(&self, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        eventually_ok(what, || {
+            let status = self.status();
+            if is_wanted(&status) { Ok(status) } else { Err(status) }
+        })
+    }
+
+    #[track_caller]
+    pub fn wait_for_error(&self, reason: &str) {
+        self.wait_for_status(reason, |status| status["lastError"].as_str().is_some_and(|error| error.contains(reason)));
+    }
+
+    /// Whether a client with this CA accepts the webhook's certificate.
+    pub fn is_trusted_by(&self, ca: &str) -> bool {
+        Http::trusting(ca).get(&self.webhook).is_ok()
+    }
+
     /// The sum of a metric's samples that have all these labels, each written as `name="value"`.
     #[track_caller]
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {

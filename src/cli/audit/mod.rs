@@ -13,12 +13,12 @@ use survey::{Objects, SurveyArgs};
 
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
 use super::{Outcome, output};
-use crate::engine::{ClusterView, Context, Finding, FindingKind, PolicySet, Unavailable};
+use crate::engine::{ClusterView, Context, Decision, Finding, FindingKind, PolicySet, Unavailable};
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::rego::Document;
 use crate::review::Synthetic;
-use crate::{manifest, source};
+use crate::source;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  usher audit -n shop\n  usher audit -o policyreport | kubectl apply -f -")]
@@ -42,11 +42,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let namespace = args.survey.namespace.as_deref().unwrap_or("default");
     let cluster = ClusterArgs { live: args.cluster.resources.is_empty(), ..args.cluster };
     let live = cluster.connect()?;
-    let view = cluster.view(live.clone(), &[], namespace)?;
-    let objects = match live {
-        Some(live) => Objects::Live(live),
-        None => Objects::Given(manifest::read(&cluster.resources)?),
-    };
+    let (view, resources) = cluster.view(live.clone(), &[], namespace)?;
+    let objects = live.map_or(Objects::Given(resources), Objects::Live);
     let context = Context::new(view, args.clock.now());
     let kinds = policies.judged_kinds();
     let judges_bindings = kinds.iter().any(|kind| kind.matches(&Kind::BINDING));
@@ -54,7 +51,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut unjudged = None;
     args.survey.for_each(&objects, kinds, |subject, bar| {
         let review = subject.creation(namespace)?;
-        let mut findings = subject.judge(&policies, &review, &context).findings;
+        let Decision { mut findings, pod, .. } = subject.judge(&policies, &review, &context);
+        // Pods that are refused never exist, so only their workload can show it.
+        let refusals = pod.iter().flat_map(|pod| pod.decision.denials()).filter(|denial| !denial.is_error());
+        findings.extend(
+            refusals.map(|denial| Finding { message: format!("its pods: {}", denial.message), ..denial.clone() }),
+        );
         if judges_bindings {
             findings.extend(binding_findings(subject, &policies, &context)?);
         }

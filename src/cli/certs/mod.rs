@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::inputs::UnusedPolicyArgs;
 use super::values::{Service, certificate_names, host, lifetime, service};
 use super::{Outcome, output};
 use crate::cluster::parse_name;
@@ -34,6 +35,8 @@ pub struct Args {
     /// Replace certificates that are in the folder
     #[arg(long, env = "USHER_FORCE")]
     force: bool,
+    #[command(flatten)]
+    _policies: UnusedPolicyArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {

@@ -65,10 +65,9 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let results: Vec<Evaluated> =
         manifests.into_iter().map(|manifest| manifest.object).zip(reviews).map(evaluate).collect();
 
-    // Data bypasses the filter for colour codes, which would also drop a DEL character from a value.
     let stream: Box<dyn Write> = match args.output {
         Format::Diff => Box::new(output::stdout()),
-        Format::Yaml | Format::Json => Box::new(std::io::stdout().lock()),
+        Format::Yaml | Format::Json => Box::new(output::unfiltered_stdout()),
     };
     let mut out = BufWriter::new(stream);
     match args.output {

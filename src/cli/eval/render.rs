@@ -25,7 +25,9 @@ pub fn diff(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
             writeln!(out)?;
         }
     }
-    let refused = results.iter().filter(|result| result.decision.is_refused_with_pod()).count();
+    let undecided = results.iter().filter(|result| result.decision.is_undecided()).count();
+    let refused = results.iter().filter(|result| result.decision.is_refused_with_pod()).count() - undecided;
+    let undecided = if undecided > 0 { format!(", {undecided} undecided") } else { String::new() };
     let is_changed = |decision: &Decision| {
         !decision.is_refused_with_pod() && decision.findings_with_pod().any(Finding::is_applied_change)
     };
@@ -34,7 +36,7 @@ pub fn diff(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
     });
     writeln!(
         out,
-        "{BOLD}{}{BOLD:#}{DIM}:{DIM:#} {} changed, {refused} refused",
+        "{BOLD}{}{BOLD:#}{DIM}:{DIM:#} {} changed, {refused} refused{undecided}",
         counted(results.len(), "object", "objects"),
         changed.count()
     )

@@ -68,8 +68,9 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let live = args.cluster.connect()?;
     let namespace =
         args.survey.namespace.as_deref().or(live.as_deref().map(Live::default_namespace)).unwrap_or("default");
-    let manifests = manifest::read(if args.files.is_empty() { &args.cluster.resources } else { &args.files })?;
-    let view = args.cluster.view(live.clone(), &manifests, namespace)?;
+    let manifests = manifest::read(&args.files)?;
+    let (view, resources) = args.cluster.view(live.clone(), &manifests, namespace)?;
+    let manifests = if args.files.is_empty() { resources } else { manifests };
     let objects = match &live {
         Some(live) if args.files.is_empty() => Objects::Live(live.clone()),
         _ if manifests.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),

@@ -4,16 +4,15 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::inputs::PolicyArgs;
+use super::inputs::UnusedPolicyArgs;
 use super::{Outcome, output};
 use crate::{policy, suite};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  usher schema > usher.schema.json", mut_arg("policies", |arg| arg.hide(true)))]
+#[command(after_help = "Example:\n  usher schema > usher.schema.json")]
 pub struct Args {
-    // Accepted so that a script can pass the same flag to all commands that concern policies.
     #[command(flatten)]
-    _source: PolicyArgs,
+    _policies: UnusedPolicyArgs,
 }
 
 pub fn run(_: Args) -> anyhow::Result<Outcome> {

@@ -12,10 +12,10 @@ pub use args::Args;
 use args::{MembershipArgs, SourceArgs};
 use signals::{Signal, Signals};
 
+use super::inputs::given_objects;
 use super::{Outcome, values};
 use crate::cluster::{self, Endpoint, Registration};
 use crate::driver::{self, ClusterData, Driver};
-use crate::engine::GivenObjects;
 use crate::server::log::{ALWAYS, Log};
 use crate::server::{self, Server};
 use crate::tls::{self, Certificates};
@@ -123,13 +123,9 @@ fn driver_settings(args: &Args, cluster: Option<&Cluster>) -> anyhow::Result<dri
         Some(Cluster { client, namespace }) => {
             ClusterData::Watched { client: client.clone(), namespace: namespace.clone() }
         }
-        None if args.cluster.resources.is_empty() => ClusterData::Given(GivenObjects::default()),
         None => {
-            let mut given = GivenObjects::whole_cluster();
-            for manifest in manifest::read(&args.cluster.resources)? {
-                given.insert(manifest.object, "default");
-            }
-            ClusterData::Given(given)
+            let paths = &args.cluster.resources;
+            ClusterData::Given(given_objects(manifest::read(paths)?.iter(), !paths.is_empty(), "default"))
         }
     };
     let SourceArgs { policies, git: url, state_dir, .. } = &args.source;

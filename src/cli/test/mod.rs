@@ -60,13 +60,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     let has_failed = results.reports.iter().any(|report| report.failed().next().is_some())
         || args.fail_unreached && !results.unreached.is_empty();
-    let written = terminal::write(&mut output::stdout(), &results, args.verbose);
+    terminal::write(&mut output::stdout(), &results, args.verbose)?;
     if let Some(path) = &args.junit {
         std::fs::write(path, junit::render(&results.reports)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    // A reader that has left must not turn a failure into exit status 0.
-    if has_failed { Ok(Outcome::Findings) } else { Ok(written.map(|()| Outcome::Fine)?) }
+    Ok(if has_failed { Outcome::Findings } else { Outcome::Fine })
 }
 
 impl Args {

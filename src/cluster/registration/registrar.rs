@@ -3,7 +3,7 @@
 mod bundle;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -86,7 +86,8 @@ impl Registrar {
 
 /// What has been worked out for one revision.
 struct Planned {
-    revision: Arc<str>,
+    /// Tells revisions apart even where their names are the same.
+    policies: Weak<PolicySet>,
     scopes: Arc<[Scope]>,
     kinds: BTreeSet<Kind>,
     resources: Resources,
@@ -152,20 +153,13 @@ impl Writer {
 
     /// Plans anew for a new revision, and when a kind has been installed.
     async fn plan(&mut self, published: &Published) -> anyhow::Result<Arc<Plan>> {
-        let earlier = self.planned.take_if(|planned| planned.revision != published.revision);
+        let policies = Arc::downgrade(&published.policies);
+        let earlier = self.planned.take_if(|planned| !planned.policies.ptr_eq(&policies));
         let planned = self.planned.get_or_insert_with(|| {
             let scopes: Arc<[Scope]> = published.policies.scopes().into();
             let kinds = scopes.iter().map(|scope| scope.kind.clone()).collect();
             let resources = earlier.map(|earlier| earlier.resources).unwrap_or_default();
-            Planned {
-                revision: published.revision.clone(),
-                scopes,
-                kinds,
-                resources,
-                plan: None,
-                discovered_at: None,
-                saved_at: None,
-            }
+            Planned { policies, scopes, kinds, resources, plan: None, discovered_at: None, saved_at: None }
         });
         let mut resources = planned.resources.clone();
         if planned.discovered_at.is_none_or(|discovered_at| discovered_at.elapsed() > DISCOVERY_INTERVAL) {

@@ -191,3 +191,19 @@ fn params_can_come_from_another_policy() {
     .create(&pod(""))
     .has("spec.nodeSelector", "{x: base, z: own}");
 }
+
+#[test]
+fn a_removal_that_an_equal_prevents_draws_a_warning() {
+    let object = pod("containers: [{name: app}, {name: bad}]");
+    let (first, removal) = (
+        "mutate: [{set: {path: tty, value: true}, forEach: containers}]",
+        "mutate: [remove: 'spec.containers[name=bad]']",
+    );
+    world(&[first, removal]).create(&object).has("spec.containers[1].name", "bad").warns(&[
+        "b (b.yaml:1): wants unset for spec.containers[1], but a (a.yaml:1) has the same priority, claims spec.containers[1].tty",
+    ]);
+    world(&[&format!("priority: 1, {first}"), removal]).create(&object).warns(&[]);
+    world(&["mutate: [nodeSelector: {a: b}]", "mutate: [remove: spec.nodeSelector]"])
+        .create(&pod(""))
+        .warns(&["claims spec.nodeSelector.a"]);
+}

@@ -78,6 +78,9 @@ fn a_step_that_would_make_an_invalid_object_does_not_load() {
         ("set: {path: spec.hostNetwork, value: maybe}", "does not fit the field"),
         ("set: {path: metadata.labels.example.com, value: a}", "quote a key that has dots"),
         ("set: {path: metadata.namespace, value: a}", "API server refuses"),
+        ("jsonPatch: [{op: replace, path: /metadata/namespace, value: a}]", "API server refuses"),
+        ("jsonPatch: [{op: move, from: /metadata/uid, path: /spec/hostname}]", "API server refuses"),
+        ("jsonPatch: [{op: add, path: /metadata/labels/a.b/c, value: a}]", "as `~1`"),
         ("remove: 'spec.containers[0]'", "removing by position"),
         ("jsonPatch: [{op: add, path: spec, value: 1}]", "must start with `/`"),
         ("{labels: {a: b}, nodeName: n1}", "has both `labels` and `nodeName`"),
@@ -108,6 +111,13 @@ fn a_policy_that_cannot_work_does_not_load() {
         ("match: {kinds: [example.com/App]}, mutate: [nodeName: n1]", "at: [spec.worker]"),
         ("match: {kinds: [Pod, Service]}, validate: [schedulable: true]", "does not apply to a Service"),
         ("exclude: [{}], mutate: [labels: {a: b}]", "would take out every request"),
+        ("exclude: [{objectSelector: {}}], mutate: [labels: {a: b}]", "would take out every request"),
+        ("exclude: [{namespaceSelector: {matchLabels: {}}}], mutate: [labels: {a: b}]", "would take out every request"),
+        ("paramsFrom: a, mutate: [labels: {a: b}]", "the policy's own name"),
+        (
+            "verify: true, match: {kinds: [Pod], names: [web-b*]}, mutate: [labels: {a: b}]",
+            "depend on the object's name",
+        ),
         ("verify: true, mutate: [labels: {a: {$rego: input.object.metadata.name}}]", "depend on the object's name"),
         ("verify: true, match: {kinds: [StorageClass]}, mutate: [volumeGroups: {pool: p}]", "depend on lookups"),
         ("paramsFrom: b, mutate: [labels: {a: b}]", "no policy is named `b`"),
@@ -131,6 +141,7 @@ fn other_documents_are_errors_and_so_is_a_source_without_policies() {
         &["did you mean `usher.dev/v1`?"],
     );
     assert_texts(&problems(&[("a.yaml", "replicas: 1")]), &["has no `apiVersion` and `kind`"]);
+    assert_texts(&problems(&[("a.yaml", "{apiVersion: usher.dev/v1, Kind: Policy}")]), &["has no `kind`"]);
     assert_texts(&problems(&[("a.yaml", "{apiVersion: usher.dev/v1, kind: TestSuite}")]), &["no policy was found"]);
 }
 
@@ -151,6 +162,7 @@ fn a_policy_that_does_not_do_what_it_seems_to_draws_a_warning() {
             "match: {kinds: [Pod], operations: [DELETE]}, validate: [deny: input.object.metadata.labels.keep]",
             "read `input.oldObject`",
         ),
+        ("mutate: [set: {path: spec.priorityClasName, value: {$rego: input.params.a}}]", "no field `priorityClasName`"),
         ("validate: [deny: input.item.tty]", "undefined without `forEach`"),
         ("validate: [{deny: input.item.tty, forEach: spec.contaners}]", "no field `contaners`"),
         ("match: {kinds: [Pod], owners: [{kind: Deployment}]}, mutate: [labels: {a: b}]", "owner is a ReplicaSet"),
@@ -194,6 +206,7 @@ fn rivals_are_reported_where_their_matches_overlap() {
         ("exclude: [{namespaces: ['team-*']}]".into(), only("namespaces: [team-a]")),
         (only(""), "match: {kinds: [Job]}".into()),
         (only(""), "priority: 1".into()),
+        ("match: {kinds: [Pod, Job]}".into(), "match: {kinds: [Pod, Deployment]}, exclude: [{kinds: [Pod]}]".into()),
     ] {
         assert_texts(&rivals(&first, &second), &[]);
     }
@@ -225,5 +238,17 @@ fn risks_draw_warnings() {
     assert_texts(
         &risks(narrow, &exception("match: {users: [ann]}, expires: 2030-06-14")),
         &["expired after 2030-06-14"],
+    );
+}
+
+#[test]
+fn a_problem_on_a_huge_line_is_shown_by_its_place_alone() {
+    let text = document("a", &format!("params: {{a: {}}}, mutate: [lables: {{}}]", "x".repeat(5_000)));
+    let rendered = compile(&[("a.yaml", &text)]).err().unwrap().0[0].render();
+    let rendered = anstream::adapter::strip_str(&rendered).to_string();
+    let place = format!("a.yaml:1:{}", text.find("lables").unwrap() + 1);
+    assert!(
+        rendered.contains(&place) && rendered.contains("did you mean `labels`") && !rendered.contains("xx"),
+        "{rendered}"
     );
 }

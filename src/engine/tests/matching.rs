@@ -180,3 +180,18 @@ fn repairs_and_previews_are_registered_to_fail_open() {
     assert!(scopes.iter().any(|scope| scope.kind == Kind::POD && scope.operations == [Operation::Update]));
     assert!(scopes.iter().any(|scope| scope.kind.name == "CronJob" && scope.phase == Phase::Validate));
 }
+
+#[test]
+fn core_stands_for_the_empty_group_among_owners() {
+    world(&["match: {kinds: [Pod], owners: [{kind: core/*}]}, mutate: [labels: {a: b}]"])
+        .create(&pod_with("ownerReferences: [{apiVersion: v1, kind: ReplicationController, name: r}]", ""))
+        .has("metadata.labels.a", "b");
+}
+
+#[test]
+fn a_trace_shows_the_name_label_of_a_namespace_that_was_not_read() {
+    let selector = "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: lab}}";
+    let world = world(&[&format!("match: {{kinds: [Pod], {selector}}}, mutate: [labels: {{a: b}}]")]);
+    let traces = world.policies.admit(&request(&pod(""), ""), &Context { explain: true, ..world.context }).traces;
+    assert!(format!("{traces:?}").contains("namespace shop has {kubernetes.io/metadata.name: shop}"), "{traces:?}");
+}

@@ -191,3 +191,32 @@ fn a_workload_is_told_about_its_pods_and_never_blocked() {
             .warns(&["its pods will be refused: a (a.yaml:1): no"]);
     }
 }
+
+#[test]
+fn an_update_cannot_add_what_is_injected_only_for_others() {
+    let world = world(&[
+        "match: {kinds: [Pod, Job], users: [admin]}, mutate: [tolerations: [{key: gpu}]]",
+        "match: {kinds: [Deployment], users: [admin]}, mutate: [nodeSelector: {gpu: a}]",
+        "match: {kinds: [Deployment], operations: [UPDATE]}, mutate: [nodeSelector: {updated: a}]",
+        "match: {kinds: [Pod, Deployment]}, validate: [allowedTolerations: [{key: ok}], allowedNodeSelector: {ok: [a]}]",
+    ]);
+    world.update(&pod(""), &pod("tolerations: [{key: gpu}]")).denied(&["toleration {key: gpu} is not allowed"]);
+    world.update(&pod("tolerations: [{key: gpu}]"), &pod("tolerations: [{key: gpu}, {key: ok}]")).allowed();
+
+    let deployment = |spec| workload("Deployment", "", "", spec);
+    let denials = |stored, update| {
+        let decision = world.update(&deployment(stored), &deployment(update)).0;
+        decision.denials().map(|denial| denial.message.clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(denials("", "nodeSelector: {gpu: a}"), ["node selector {gpu: a} is not allowed"]);
+    assert_eq!(denials("nodeSelector: {gpu: a}", "nodeSelector: {gpu: a, ok: a}"), [""; 0]);
+}
+
+#[test]
+fn a_stored_daemon_set_pod_keeps_its_controllers_tolerations() {
+    let owned = |spec: &str| pod_with("ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d}]", spec);
+    let own = "tolerations: [{key: node.kubernetes.io/disk-pressure, operator: Exists, effect: NoSchedule}]";
+    let world = rules("allowedTolerations: [{key: ok}]");
+    world.update(&owned(own), &owned(&format!("{own}, activeDeadlineSeconds: 5"))).allowed();
+    world.update(&owned(""), &owned(own)).denied(&["disk-pressure"]);
+}

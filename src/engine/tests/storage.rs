@@ -126,3 +126,16 @@ fn a_pool_keeps_the_groups_that_it_was_made_with() {
         .update(&pool("{type: LVM, lvmVolumeGroups: [{name: old}]}"), &pool("{type: LVM}"))
         .has("spec.lvmVolumeGroups", "[{name: old}]");
 }
+
+#[test]
+fn a_type_that_an_earlier_step_has_set_decides_the_lists_form() {
+    for_classes(&format!("storageParameters: {{{LOCAL}/lvm-type: Thin}}}}, {{{FAST}")).create(&class(LOCAL, "")).has(
+        &format!("parameters.\"{LOCAL}/lvm-volume-groups\""),
+        r#""- name: a\n  thin:\n    poolName: ta\n- name: b\n  thin:\n    poolName: tb\n""#,
+    );
+}
+
+#[test]
+fn open_ebs_cannot_take_its_groups_from_a_pool() {
+    for_classes("volumeGroups: {pool: p}").create(&class(OPEN_EBS, "")).denied(&["use `selector`"]);
+}

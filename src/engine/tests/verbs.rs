@@ -344,3 +344,43 @@ fn a_deep_part_that_nobody_reads_is_no_obstacle() {
     let world = steps("{labels: {a: b}, when: input.object.kind}");
     assert_eq!(world.policies.admit(&request(&object, ""), &world.context).patch.len(), 1);
 }
+
+#[test]
+fn a_computed_value_of_the_wrong_type_is_an_error_and_no_patch() {
+    for step in [
+        r#"set: {path: spec.hostNetwork, value: {$rego: '"yes"'}}"#,
+        "{add: {path: env, value: {name: N, value: {$rego: 1 + 1}}}, forEach: containers}",
+        "jsonPatch: [{op: add, path: /spec/hostname, value: {$rego: '[1]'}}]",
+    ] {
+        steps(step).create(&pod("")).denied(&["the computed value does not fit the field: invalid type"]);
+    }
+    steps("{set: {path: resources.limits.cpu, value: {$rego: 1 + 1}}, forEach: containers}")
+        .create(&pod(""))
+        .has("spec.containers[0].resources.limits.cpu", "2");
+}
+
+#[test]
+fn a_steps_message_hides_no_cause_but_a_failed_expression() {
+    steps("{pinTo: [{$rego: input.params.node}], message: no node}").create(&pod("")).denied(&["no node"]);
+    steps("{pinTo: [n1], message: no node}").create(&pod("nodeName: n2")).denied(&["no node: "]);
+}
+
+#[test]
+fn a_json_patch_takes_a_number_for_a_key_in_a_map_of_strings() {
+    steps("jsonPatch: [{op: add, path: /metadata/labels/2024, value: x}]")
+        .create(&pod_with("labels: {a: b}", ""))
+        .has("metadata.labels", "{a: b, '2024': x}");
+}
+
+#[test]
+fn an_empty_map_is_a_value_where_it_has_a_meaning() {
+    steps("{remove: 'spec.volumes[*].emptyDir', onConflict: deny}")
+        .create(&pod("volumes: [{name: a, emptyDir: {}}]"))
+        .denied(&["spec.volumes[0].emptyDir is {}, but must be unset"]);
+    steps("{remove: spec.securityContext, onConflict: deny}").create(&pod("securityContext: {}")).allowed();
+    world(&["match: {kinds: [NetworkPolicy]}, mutate: [set: {path: spec.podSelector, value: {matchLabels: {a: b}}}]"])
+        .create(&y(
+            "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: a}, spec: {podSelector: {}}}",
+        ))
+        .unchanged();
+}

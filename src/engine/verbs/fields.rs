@@ -141,7 +141,9 @@ impl Work<'_, '_> {
             }
             (PatchOperation::Remove(field), Some((list, index))) => {
                 let mut entries = self.editor.entries(&list)?.to_vec();
-                if index < entries.len() && !self.editor.has_protected_parts(&field) {
+                if self.editor.has_protected_parts(&field) {
+                    self.editor.warn_of_claimed_parts(self.by, &field, &Json::NULL);
+                } else if index < entries.len() {
                     let message = format!("removed {} from {list}", entries.remove(index).brief());
                     self.editor.amend(self.by, &list, entries, Some(message))?;
                 }

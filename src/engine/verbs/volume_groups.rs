@@ -101,7 +101,7 @@ impl Work<'_, '_> {
             return Ok(());
         }
         let has_own = self.own_list(form).is_some();
-        match self.groups(wanted).and_then(|groups| self.write_groups(form, groups)) {
+        match self.groups(wanted, form).and_then(|groups| self.write_groups(form, groups)) {
             // A list that stays needs no other to be found.
             Err(_) if has_own && self.by.step.on_conflict == OnConflict::Keep => Ok(()),
             outcome => outcome,
@@ -116,7 +116,7 @@ impl Work<'_, '_> {
         open_ebs_keys(&self.editor.received).next()
     }
 
-    fn groups(&self, wanted: &VolumeGroups) -> Result<BTreeSet<Group>, Failure> {
+    fn groups(&self, wanted: &VolumeGroups, form: Form) -> Result<BTreeSet<Group>, Failure> {
         let cluster = &self.run.context.cluster;
         let group = |name: &str, thin_pool: Option<&str>| Group {
             name: name.into(),
@@ -144,6 +144,9 @@ impl Work<'_, '_> {
                     });
                 (selected.collect(), format!("no LVMVolumeGroup matches {}", Json::from(selector.to_string()).brief()))
             }
+            GroupSource::Pool(_) if form == Form::OpenEbs => {
+                return Err(failure("OpenEBS needs the groups' names on the host, which a pool lacks; use `selector`"));
+            }
             GroupSource::Pool(name) => {
                 let pool = cluster.get(&REPLICATED_STORAGE_POOL, "", name)?;
                 let entries = pool.iter().flat_map(|pool| pool.json().at(&["spec", "lvmVolumeGroups"]).items());
@@ -163,7 +166,9 @@ impl Work<'_, '_> {
 
     fn write_groups(&mut self, form: Form, groups: BTreeSet<Group>) -> Result<(), Failure> {
         let Some((type_field, [thick, thin])) = form.lvm_type() else { return self.write_open_ebs(&groups) };
-        let is_thin = match self.editor.received.str_at(type_field) {
+        let is_claimed = self.editor.claims.contains_key(&Pointer::fixed(type_field));
+        let typed = if is_claimed { &self.editor.object } else { &self.editor.received };
+        let is_thin = match typed.str_at(type_field) {
             "" => groups.iter().any(|group| group.thin_pool.is_some()),
             given => given == thin,
         };

@@ -120,6 +120,9 @@ impl Argument {
             (Self::Float(number), 'v' | 'g' | 'G') => (Some(*number < 0.0), shortest(number.abs())),
             _ => return format!("%!{verb}({}={})", self.type_name(), self.formatted('v', style)),
         };
+        let is_integer = is_negative.is_some() && matches!(self, Self::Integer(_));
+        let zeros = style.precision.filter(|_| is_integer).map_or(0, |digits| digits.saturating_sub(body.len()));
+        let body = "0".repeat(zeros) + &body;
         let body = if matches!(verb, 'X' | 'E' | 'G') { body.to_uppercase() } else { body };
         let sign = match is_negative {
             Some(true) => "-",
@@ -129,7 +132,7 @@ impl Argument {
         let padding = style.width.saturating_sub(sign.len() + body.chars().count());
         if style.flags.contains('-') {
             [sign, &body, &" ".repeat(padding)].concat()
-        } else if style.flags.contains('0') {
+        } else if style.flags.contains('0') && !(is_integer && style.precision.is_some()) {
             [sign, &"0".repeat(padding), &body].concat()
         } else {
             [&" ".repeat(padding), sign, &body].concat()

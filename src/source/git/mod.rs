@@ -76,7 +76,8 @@ impl Remote {
             Address::Local(path) => {
                 let repository = local::open(path)?;
                 let commit = pinned.or(local::tip(&repository, &names)?).ok_or_else(missing)?;
-                known(commit).map_or_else(|| read(&repository, commit), Ok)
+                // Objects that were missing may have been fetched into it since.
+                known(commit).filter(|(_, outcome)| outcome.is_ok()).map_or_else(|| read(&repository, commit), Ok)
             }
             Address::Http(url) => {
                 let mut session = protocol::Session::open(http::Client::new(url, &self.settings)?, url)?;

@@ -60,3 +60,20 @@ fn a_finding_that_depends_on_the_creator_is_uncertain() {
     assert_eq!(audit(&policy, &[stored("a", json!({}))]).exits(0).json()["findings"][0]["uncertain"], true);
     audit(&policy, &[stored("a", json!({"metadata": {"ownerReferences": owner}}))]).exits(1);
 }
+
+#[test]
+fn piped_manifests_are_audited() {
+    let dir = Scratch::with(&[("policies/a.yaml", &policy("a", "validate: [deny: 'true']"))]);
+    let piped = dir.usher(&["audit", "--resources", "-", "-o", "json"]).stdin(stored("web", json!({})).to_string());
+    assert_eq!(names(&piped.run().exits(1)), json!(["web"]));
+}
+
+#[test]
+fn a_workload_answers_for_pods_that_would_be_refused() {
+    let template = json!({"spec": {"containers": [{"name": "app"}]}});
+    let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"template": template}});
+    let output =
+        audit(&policy("a", "validate: [{deny: 'true', message: never}]"), std::slice::from_ref(&workload)).exits(1);
+    assert_eq!(output.json()["findings"][0]["message"], "its pods: never");
+    assert_eq!(names(&audit(&policy("a", "mutate: [labels: {a: b}]"), &[workload]).exits(0)), json!([]));
+}

@@ -8,7 +8,5 @@ mod serving;
 
 /// A policy for pods with these steps or rules.
 fn policy(name: &str, body: &str) -> String {
-    format!(
-        "apiVersion: usher.dev/v1\nkind: Policy\nmetadata: {{name: {name}}}\nspec:\n  match: {{kinds: [Pod]}}\n  {body}\n"
-    )
+    crate::support::block_policy(name, "kinds: [Pod]", body)
 }

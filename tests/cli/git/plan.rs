@@ -46,7 +46,7 @@ fn an_edit_shows_what_is_changed_refused_let_in_and_left_without_a_node() {
     let repository = edited();
     let plan = || repository.dir.usher(&["plan", "--from", "HEAD", "apps.yaml", "--resources", "nodes.yaml"]);
     assert_eq!(effects(plan()), json!({"new": ["refused"], "old": ["letIn"], "web": ["unschedulable", "changed"]}));
-    let text = plan().ok().says("Deployment shop/new: newly refused\n  + ban (policies/ban.yaml:6): banned");
+    let text = plan().ok().says("Deployment shop/new: newly refused\n  + ban (policies/ban.yaml:7): banned");
     let text = text.says("0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.");
     text.says("Differences in 3 of 4 workloads: 1 newly refused, 1 left without a node, 1 newly let in, 1 changed.");
     plan().arg("--exit-code").run().exits(1);

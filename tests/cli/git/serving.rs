@@ -23,7 +23,7 @@ fn hosted() -> (Host, Repository, String) {
 /// Waits for the commit, and checks what it does and that answers name it.
 #[track_caller]
 fn serves(server: &Server, commit: &str, value: &str) {
-    eventually_ok("the commit", || Some(server.status()).filter(|it| it["revision"] == commit).ok_or(server.status()));
+    server.wait_for_status("the commit", |status| status["revision"] == commit);
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "namespace": "shop"}, "spec": {}});
     let mut review = admission_review(&pod);
     review["request"]["dryRun"] = json!(true);
@@ -35,10 +35,7 @@ fn serves(server: &Server, commit: &str, value: &str) {
 
 #[track_caller]
 fn reports(server: &Server, reason: &str) {
-    eventually_ok(reason, || {
-        let status = server.status();
-        if status["lastError"].to_string().contains(reason) { Ok(()) } else { Err(status) }
-    });
+    server.wait_for_error(reason);
     let told = format!("{}{}{}", server.log(), server.status(), server.get("/metrics").body);
     let encoded = BASE64_STANDARD.encode(format!("x-access-token:{TOKEN}"));
     assert!(!told.contains(TOKEN) && !told.contains(&encoded), "{told}");
@@ -61,7 +58,7 @@ fn the_last_good_commit_outlasts_every_fault_and_a_restart_during_it() {
 
     repository.commit(&[("policies/stamp.yaml", &stamp("two").replace("labels", "lables"))]);
     host.push(&repository, "main");
-    holds("policies/stamp.yaml:6", &first, "one");
+    holds("policies/stamp.yaml:7", &first, "one");
 
     // A force-push of unrelated history without any policy.
     repository.git(&["checkout", "--orphan", "other"]);
@@ -189,4 +186,32 @@ fn links_are_followed_inside_the_repository_only() {
     tool("git", &["config", "uploadpack.allowFilter", "true"]).cwd(host.dir.join("repo.git")).ok();
     link("../large.yaml", "policies/stamp.yaml");
     holds("policies/stamp.yaml: the file is larger than the limit of 4 MiB");
+}
+
+#[test]
+fn a_saved_revision_gives_way_to_another_folder_of_the_same_commit() {
+    let (host, repository) = (Host::start(), Repository::new());
+    let commit = repository.commit(&[("staging/a.yaml", &stamp("staging")), ("prod/a.yaml", &stamp("prod"))]);
+    host.push(&repository, "main");
+    let start = |folder| Server::start(host.serve().args(["--state-dir", "state", "--git-path", folder]));
+    serves(&start("staging"), &commit, "staging");
+
+    host.state().is_down = true;
+    let server = start("prod");
+    serves(&server, &commit, "staging");
+    host.state().is_down = false;
+    server.wait_for_log("a revision is active");
+    serves(&server, &commit, "prod");
+}
+
+#[test]
+fn a_commit_that_reaches_a_local_repository_later_is_served() {
+    let (origin, mirror) = (Repository::new(), Repository::new());
+    let commit = origin.commit(&[("policies/stamp.yaml", &stamp("one"))]);
+    mirror.commit(&[]);
+    let server =
+        Server::listening(mirror.dir.usher(&["serve", "--git", ".", "--git-ref", &commit, "--git-interval", "100ms"]));
+    server.wait_for_error("could not be found");
+    mirror.git(&["fetch", origin.dir.path().to_str().unwrap(), "main"]);
+    serves(&server, &commit, "one");
 }

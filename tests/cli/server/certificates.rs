@@ -11,10 +11,6 @@ fn expiry(server: &Server) -> i64 {
     server.metric("usher_certificate_expiry_timestamp_seconds", &[]) as i64
 }
 
-fn is_trusted(server: &Server, ca: &str) -> bool {
-    Wire::trusting(server, ca, "localhost").is_ok()
-}
-
 #[test]
 fn servers_that_start_at_once_make_one_ca_and_a_restart_reuses_it() {
     let dir = folder(&[]);
@@ -43,7 +39,7 @@ fn short_lived_certificates_and_their_ca_are_renewed_while_it_runs() {
     let first_ca = dir.read("certs/ca.crt");
     eventually("the first CA to leave the bundle", || !dir.read("certs/ca.crt").contains(&first_ca));
     eventually_ok("a certificate of a later CA", || Wire::trusting(&server, &dir.read("certs/ca.crt"), "localhost"));
-    assert!(!is_trusted(&server, &first_ca));
+    assert!(!server.is_trusted_by(&first_ca));
 }
 
 #[test]
@@ -53,7 +49,7 @@ fn certificates_of_others_in_the_folder_are_served_and_never_replaced() {
     dir.write("certs/tls.crt", &pair.certificate);
     Server::spawn(serve(&dir, &[])).wait().exits(2).says("the folder certs").says("no unencrypted PEM private key");
     dir.write("certs/tls.key", &pair.key);
-    assert!(is_trusted(&Server::start(serve(&dir, &[])), &ca.pem()));
+    assert!(Server::start(serve(&dir, &[])).is_trusted_by(&ca.pem()));
     assert_eq!((dir.read("certs/tls.crt"), dir.read("certs/tls.key")), (pair.certificate, pair.key));
 }
 
@@ -93,7 +89,7 @@ fn a_swapped_secret_is_served_without_a_failed_request_and_a_bad_one_is_not() {
         server.wait_for_log(reason);
         eventually("the report", || server.status()["certificate"]["error"].to_string().contains(reason));
         assert_eq!(server.metric("usher_certificate_failing", &[]), 1.0);
-        assert!(server.is_ready() && is_trusted(&server, &old.pem()));
+        assert!(server.is_ready() && server.is_trusted_by(&old.pem()));
     }
 
     mount(&dir, &new.issue(later), &new);
@@ -102,7 +98,7 @@ fn a_swapped_secret_is_served_without_a_failed_request_and_a_bad_one_is_not() {
             wire.post("/mutate", &review("batch").to_string());
             wire.reply().ok();
         }
-        is_trusted(&server, &new.pem())
+        server.is_trusted_by(&new.pem())
     });
     assert_eq!((expiry(&server), server.metric("usher_certificate_failing", &[])), (later, 0.0));
 }

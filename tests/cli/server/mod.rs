@@ -10,12 +10,11 @@ mod wire;
 
 use serde_json::{Value, json};
 
-use crate::support::{Cmd, Scratch, Server, admission_review};
+use crate::support::{Cmd, Scratch, Server, admission_review, block_policy};
 
 /// A policy for pods with the label `case: <name>`.
 fn policy(name: &str, rest: &str) -> String {
-    let matcher = format!("match: {{kinds: [Pod], objectSelector: {{matchLabels: {{case: {name}}}}}}}");
-    format!("---\napiVersion: usher.dev/v1\nkind: Policy\nmetadata: {{name: {name}}}\nspec:\n  {matcher}\n  {rest}\n")
+    block_policy(name, &format!("kinds: [Pod], objectSelector: {{matchLabels: {{case: {name}}}}}"), rest)
 }
 
 /// A folder with the policy `batch`, which adds a toleration, and these.

@@ -8,7 +8,7 @@ mod scopes;
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, pod};
-use crate::support::{Reply, Server, eventually_ok};
+use crate::support::{Reply, Server};
 
 /// A policy document, to be joined with others.
 pub fn policy(name: &str, spec: Value) -> String {
@@ -29,16 +29,7 @@ pub fn try_pod(cluster: &Cluster, namespace: &str, labels: Value) -> Reply {
     cluster.api.post(&format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), &pod)
 }
 
-/// Waits until `/status` is as wanted, and gives it.
-#[track_caller]
-pub fn wait_for_status(server: &Server, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
-    eventually_ok(what, || {
-        let status = server.status();
-        if is_wanted(&status) { Ok(status) } else { Err(status) }
-    })
-}
-
 #[track_caller]
 pub fn wait_for_state(server: &Server, state: &str) -> Value {
-    wait_for_status(server, state, |status| status["registration"]["state"] == state)
+    server.wait_for_status(state, |status| status["registration"]["state"] == state)
 }

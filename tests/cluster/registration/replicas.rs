@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{labelling, try_pod, wait_for_state, wait_for_status};
+use super::{labelling, try_pod, wait_for_state};
 use crate::harness::{Cluster, WEBHOOK_CONFIGURATIONS};
 use crate::support::*;
 
@@ -87,7 +87,7 @@ fn nothing_is_written_without_the_flag_or_without_a_revision() {
     let broken = Server::listening(serve().arg("--register"));
     wait_for_state(&broken, "waiting");
     for server in [&reader, &broken] {
-        wait_for_status(server, "the error", |status| status["lastError"].is_string());
+        server.wait_for_status("the error", |status| status["lastError"].is_string());
         server.stop().exits(0);
     }
     for path in [&configuration(0), &configuration(1), LEASE, LAST_GOOD] {
