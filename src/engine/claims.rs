@@ -1,9 +1,10 @@
 //! Which step has a say in which field.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use super::{Finding, FindingKind};
-use crate::json::{Json, Pointer};
+use crate::json::{Json, Pointer, Token};
 use crate::policy::{Mode, OnConflict, Origin, Policy, Step};
 
 /// The step that writes.
@@ -66,10 +67,27 @@ impl Claim<'_> {
     }
 }
 
-/// The entries for the field and its parents.
-pub fn ancestors<'m, T>(
-    map: &'m BTreeMap<Pointer, T>,
-    field: &'m Pointer,
-) -> impl Iterator<Item = (&'m Pointer, &'m T)> {
-    (1..=field.tokens().len()).filter_map(|length| map.get_key_value(field.tokens().get(..length)?))
+/// The entries for the field and its parents, the outermost first.
+pub fn ancestors<'m, T>(map: &'m BTreeMap<Pointer, T>, field: &Pointer) -> impl Iterator<Item = (&'m Pointer, &'m T)> {
+    let (mut found, mut rest) = (Vec::new(), field.tokens());
+    // Parents sort first, so none lies between a field and the entry before it, beyond the start that the two share.
+    while let Some((key, value)) = map.range::<[Token], _>((Bound::Unbounded, Bound::Included(rest))).next_back() {
+        let shared = key.tokens().iter().zip(rest).take_while(|(left, right)| left == right).count();
+        let is_ancestor = shared == key.tokens().len();
+        found.extend((is_ancestor && shared > 0).then_some((key, value)));
+        let Some(length) = shared.checked_sub(is_ancestor.into()) else { break };
+        rest = rest.get(..length).unwrap_or_default();
+    }
+    found.into_iter().rev()
+}
+
+#[test]
+fn ancestors_are_those_that_a_scan_finds() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut pointer = || (0..random.usize(..5)).map(|_| Token::Index(random.usize(..3))).collect::<Pointer>();
+    for size in 0..300 {
+        let (map, field): (BTreeMap<_, _>, _) = ((0..size % 40).map(|_| (pointer(), ())).collect(), pointer());
+        let scanned: Vec<_> = map.iter().filter(|(key, _)| !key.tokens().is_empty() && key.contains(&field)).collect();
+        assert_eq!(ancestors(&map, &field).collect::<Vec<_>>(), scanned);
+    }
 }

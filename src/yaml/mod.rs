@@ -6,10 +6,8 @@ mod read;
 mod scalar;
 mod write;
 
-use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::thread;
 
 use build::{Builder, MAX_PROBLEMS};
 pub use decode::decode;
@@ -17,6 +15,7 @@ pub use write::to_string;
 
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::json::{Json, Text};
+use crate::parallel::in_runs;
 
 /// A value with its place. Aliases and merge keys are already expanded.
 #[derive(Clone, Debug)]
@@ -106,7 +105,6 @@ pub fn collect_manifests<T: Default + Send>(
     add: impl Fn(&mut T, Node) + Sync,
 ) -> (Vec<T>, Vec<Diagnostic>) {
     const BYTES_WORTH_A_THREAD: usize = 128 << 10;
-    const MOST_THREADS: usize = 4;
     let (parts, alias_bytes): (Vec<_>, _) = (read::parts(&file.text).collect(), AtomicUsize::new(0));
     let read_run = |run: &[(usize, &str)]| {
         let mut collected = T::default();
@@ -114,18 +112,8 @@ pub fn collect_manifests<T: Default + Send>(
         let problems = read::documents(Builder::new(file, Dialect::Manifest, &alias_bytes, emit), run.iter().copied());
         (collected, problems)
     };
-    let threads = (file.text.len() / BYTES_WORTH_A_THREAD).clamp(1, MOST_THREADS);
-    let mut runs = parts.chunks(parts.len().div_ceil(threads).max(1));
-    let (collected, problems): (Vec<T>, Vec<_>) = thread::scope(|scope| {
-        let first = runs.next();
-        let others: Vec<_> =
-            runs.map(|run| (run, thread::Builder::new().spawn_scoped(scope, || read_run(run)))).collect();
-        let others = others.into_iter().map(|(run, thread)| match thread {
-            Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
-            Err(_) => read_run(run),
-        });
-        first.map(read_run).into_iter().chain(others).unzip()
-    });
+    let (collected, problems): (Vec<T>, Vec<_>) =
+        in_runs(&parts, file.text.len() / BYTES_WORTH_A_THREAD, read_run).into_iter().unzip();
     (collected, problems.into_iter().flatten().take(MAX_PROBLEMS).collect())
 }
 

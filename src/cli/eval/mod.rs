@@ -76,5 +76,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Format::Json => render::json(&mut out, &results)?,
     }
     out.flush()?;
-    outcome_of(results.iter().map(|result| &result.decision))
+    let outcome = outcome_of(results.iter().map(|result| &result.decision));
+    // The process ends here, which frees them faster.
+    std::mem::forget((results, context));
+    outcome
 }

@@ -8,6 +8,7 @@ use super::Evaluated;
 use crate::cli::output::{self, BOLD, DIM, write_diff, write_finding, write_verdict};
 use crate::engine::{Decision, Finding};
 use crate::json::{self, Json, PatchOperation};
+use crate::parallel::in_runs;
 use crate::policy::Mode;
 use crate::text::{counted, printable};
 use crate::yaml;
@@ -60,9 +61,18 @@ fn write_details(
 
 /// Only manifests go to standard output, so that it can be piped on.
 pub fn yaml(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
-    for (position, result) in results.iter().filter(|result| !result.after.is_null()).enumerate() {
-        let separator = if position > 0 { "---\n" } else { "" };
-        write!(out, "{separator}{}", yaml::to_string(&result.after))?;
+    const OBJECTS_WORTH_A_THREAD: usize = 128;
+    let objects: Vec<_> =
+        results.iter().map(|result| &result.after).filter(|object| !object.is_null()).enumerate().collect();
+    let document = |&(position, object): &(usize, &Json)| {
+        [if position > 0 { "---\n" } else { "" }.into(), yaml::to_string(object)]
+    };
+    // In batches, so that the whole text is never in memory.
+    for batch in objects.chunks(4 * OBJECTS_WORTH_A_THREAD) {
+        let texts = in_runs(batch, batch.len() / OBJECTS_WORTH_A_THREAD, |run| {
+            run.iter().flat_map(document).collect::<String>()
+        });
+        texts.iter().try_for_each(|text| out.write_all(text.as_bytes()))?;
     }
     for Evaluated { review, decision, .. } in results {
         let title = || printable(&review.title()).into_owned();
