@@ -84,7 +84,7 @@ impl Collector {
             return self.problems.push(Diagnostic::error(file, node.span.clone(), message).with_help(help));
         }
         if let Some(between) = file.text.get(self.offset..node.span.start) {
-            self.lines_before += between.matches('\n').count();
+            self.lines_before += between.bytes().filter(|byte| *byte == b'\n').count();
             self.offset = node.span.start;
         }
         self.manifests.push(Manifest { object, path: file.path.clone(), line: self.lines_before + 1 });

@@ -118,9 +118,10 @@ impl Decision {
         self.denials().next().is_none()
     }
 
-    /// Whether it is refused for want of cluster data alone.
+    /// Whether it, or its pod, is refused for want of cluster data alone.
     pub fn is_undecided(&self) -> bool {
-        !self.is_allowed() && self.denials().all(|denial| denial.kind == FindingKind::MissingContext)
+        let mut denials = self.findings_with_pod().filter(|finding| finding.is_denial());
+        self.is_refused_with_pod() && denials.all(|denial| denial.kind == FindingKind::MissingContext)
     }
 
     /// Whether the object, or the pod that it would make, is refused.

@@ -101,8 +101,11 @@ impl<'a> Editor<'a> {
         /// Elsewhere, `{}` is how the API server writes what nobody has set.
         const MEANINGFUL_WHEN_EMPTY: [&str; 4] = ["emptyDir", "labelSelector", "namespaceSelector", "podSelector"];
         let value = counterpart(field, &self.object, &self.received)?.get(&self.received)?;
-        let is_meaningful =
-            || matches!(field.tokens(), [.., Token::Key(key)] if MEANINGFUL_WHEN_EMPTY.contains(&&**key));
+        let is_meaningful = || match field.tokens().last() {
+            Some(Token::Key(key)) if key == "selector" => self.received.str_at(&["kind"]) == "PodDisruptionBudget",
+            Some(Token::Key(key)) => MEANINGFUL_WHEN_EMPTY.contains(&&**key),
+            _ => false,
+        };
         (!value.is_unset() || value.is_object() && is_meaningful()).then_some(value)
     }
 

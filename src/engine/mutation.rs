@@ -112,7 +112,9 @@ impl<'a> Attempt<'a, '_> {
         let mut candidates = run.candidates(&self.editor.object, Phase::Mutate).peekable();
         while let Some((position, policy)) = candidates.next() {
             let mode = run.mode_of(policy);
-            if (mode != Mode::Enforce && mode != self.mode) || self.left_out.contains_key(&position) {
+            let is_left_out =
+                self.left_out.contains_key(&position) || run.only_policy.is_some_and(|only| only != position);
+            if (mode != Mode::Enforce && mode != self.mode) || is_left_out {
                 continue;
             }
             let labels_before = labels(&self.editor.object).clone();
@@ -153,7 +155,7 @@ impl<'a> Attempt<'a, '_> {
                 });
             } else if let Err(failure) =
                 self.run_step(Author { policy, step, rank: (position, index), mode: run.mode_of(policy) })
-                && run.about != About::AnyRequest
+                && run.about == About::ThisRequest
             {
                 return Err((origin, failure));
             }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::Phase;
 use super::matching::labels;
 use super::mutation::is_owned_by;
 use super::run::{About, Failure, Run};
@@ -55,16 +56,31 @@ impl Judge<'_> {
 
     /// An entry that the policies put back after it was taken out is theirs. An `old` one, which the stored object
     /// has, may have been injected for anybody; a `new` one has to be for this user.
-    fn not_injected<T>(&self, stripped: Json, old: Vec<T>, new: Vec<T>, acquit: impl Fn(&Json, &mut Vec<T>)) -> Vec<T> {
+    fn not_injected<T>(
+        &self,
+        stripped: Json,
+        mut old: Vec<T>,
+        mut new: Vec<T>,
+        acquit: impl Fn(&Json, &mut Vec<T>),
+    ) -> Vec<T> {
         let creation = self.run.review.as_creation_of(stripped);
-        let is_creation = self.run.review.operation == Operation::Create;
-        let groups =
-            [(old, About::AnyRequest), (new, if is_creation { About::ThisRequest } else { About::AnyOperation })];
-        let remaining = |(mut suspects, about): (Vec<T>, About)| {
-            acquit(&self.run.about(about, &creation).mutate(&creation.object, &[], self.mode).object, &mut suspects);
-            suspects
+        let reinject = |about, only_policy, suspects: &mut Vec<T>| {
+            if !suspects.is_empty() {
+                let mut run = self.run.about(about, &creation);
+                run.only_policy = only_policy;
+                acquit(&run.mutate(&creation.object, &[], self.mode).object, suspects);
+            }
         };
-        groups.into_iter().filter(|(suspects, _)| !suspects.is_empty()).flat_map(remaining).collect()
+        let is_creation = self.run.review.operation == Operation::Create;
+        reinject(if is_creation { About::ThisRequest } else { About::AnyOperation }, None, &mut new);
+        reinject(About::AnyRequest, None, &mut old);
+        if !old.is_empty() {
+            // Among all of them, a policy for other users may have won the field.
+            for (position, _) in self.run.aside(&creation).candidates(&creation.object, Phase::Mutate) {
+                reinject(About::AnyRequest, Some(position), &mut old);
+            }
+        }
+        old.into_iter().chain(new).collect()
     }
 
     fn forbidden_tolerations(&self, place: &Place, allowed: &[Json]) -> Vec<String> {
@@ -89,8 +105,8 @@ impl Judge<'_> {
         }
         let mut stripped = self.object.clone();
         list.put(&mut stripped, Some(kept.into()));
-        let stored: HashSet<String> = list.read(stored).items().iter().map(Json::to_string).collect();
-        let (old, new) = suspects.into_iter().partition(|entry| stored.contains(&entry.to_string()));
+        let stored: HashSet<_> = list.read(stored).items().iter().map(Toleration::of).collect();
+        let (old, new) = suspects.into_iter().partition(|entry| stored.contains(&Toleration::of(entry)));
         let forbidden = self.not_injected(stripped, old, new, |reinjected, suspects| {
             let injected: Vec<Json> =
                 list.read(reinjected).items().iter().filter(|entry| !is_allowed(entry)).cloned().collect();

@@ -40,6 +40,8 @@ pub struct Run<'a> {
     pub context: &'a Context,
     pub session: &'a Session,
     pub about: About,
+    /// The position of the one policy whose steps run, if not all do.
+    pub only_policy: Option<usize>,
     /// `None` if nobody wants them.
     traces: Option<&'a RefCell<Vec<Trace>>>,
     namespace: OnceCell<Result<Option<Json>, Failure>>,
@@ -60,6 +62,7 @@ impl<'a> Run<'a> {
             context,
             session,
             about: About::ThisRequest,
+            only_policy: None,
             traces,
             namespace: OnceCell::new(),
             pod: OnceCell::new(),

@@ -290,10 +290,10 @@ fn why_unverifiable(policy: &Policy) -> Option<&'static str> {
         [&["object", "metadata", "name"], &["request", "name"], &["request", "object", "metadata", "name"]];
     if policy.steps.is_empty() {
         Some("the policy has no steps")
-    } else if expressions.iter().any(|expression| name_paths.iter().any(|path| expression.may_read(path)))
-        || policy.all_matches().any(|conditions| !conditions.names.is_empty())
-    {
+    } else if expressions.iter().any(|expression| name_paths.iter().any(|path| expression.may_read(path))) {
         Some("the steps depend on the object's name")
+    } else if policy.all_matches().any(|conditions| !conditions.names.is_empty()) {
+        Some("`match` or `exclude` has `names`, which a generated name may fit in only one phase")
     } else if expressions.iter().any(|expression| expression.reads_cluster())
         || policy.steps.iter().any(|step| !step.clause.implied_lookups.is_empty())
     {

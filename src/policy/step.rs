@@ -155,7 +155,8 @@ impl Reader<'_> {
             }
             Some(verb) => check_types(self, &value.span, verb, clause.for_each.as_ref(), setting.kinds),
             None => {
-                if let Some(path) = value.get("path").and_then(|path| Path::parse(path.text()?).ok()) {
+                let written = value.get("path").filter(|_| target == Target::AnyField);
+                if let Some(path) = written.and_then(|path| Path::parse(path.text()?).ok()) {
                     check_path(self, &value.span, path, clause.for_each.as_ref(), setting.kinds);
                 }
             }

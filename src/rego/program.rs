@@ -66,7 +66,9 @@ impl Program {
             }
         };
         match self.tuned.get_or_init(|| self.build_tuned()).as_ref().map(|engine| run(engine, ENTRY)) {
-            None | Some(Err(Error { cause: Cause::Policy, .. })) => {}
+            // The tuned code can need more depth and more memory, but not more time.
+            Some(Err(error)) if error.cause != Cause::Cluster && error.message != limits::out_of_time().message => {}
+            None => {}
             Some(result) => return result,
         }
         let engine = self.plain.get_or_init(|| self.build_plain()).as_ref().map_err(Error::clone)?;

@@ -67,6 +67,11 @@ fn both_versions_of_the_language_load() {
 }
 
 #[test]
+fn an_object_pattern_does_not_match_a_number() {
+    assert_eq!(evaluate(r#"p({"a": a}) := a"#, "data.lib.p(input.object.spec.big)").unwrap(), "undefined");
+}
+
+#[test]
 fn mistakes_are_reported_where_they_stand() {
     let module = "allowed := true\nis_web(x) if x == \"web\"";
     for (query, expected) in [

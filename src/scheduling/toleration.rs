@@ -9,7 +9,7 @@ const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 const DEFAULT_SECONDS: i64 = 300;
 
 /// A view of one entry of `tolerations`. Absent fields are empty, as they are for the scheduler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Toleration<'a> {
     pub key: &'a str,
     /// `Equal` where the entry leaves it out.

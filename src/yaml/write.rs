@@ -68,7 +68,7 @@ fn write_field(key: &str, value: &Json, indent: usize, out: &mut String) {
 }
 
 fn pad(width: usize, out: &mut String) {
-    (0..width).for_each(|_| out.push(' '));
+    out.extend(std::iter::repeat_n(' ', width));
 }
 
 fn write_string(text: &str, out: &mut String) {
@@ -97,13 +97,11 @@ fn suits_plain(text: &str) -> bool {
     // Other readers of YAML 1.1 take these for dates, times and very large numbers.
     let is_numeric = text.starts_with(|first: char| first.is_ascii_digit())
         && (text.contains(':') || text.bytes().all(|byte| byte.is_ascii_digit() || b"-+_eE".contains(&byte)));
-    let mut previous = '\0';
-    let is_special = |next| matches!((std::mem::replace(&mut previous, next), next), (':', ' ') | (' ', '#'));
+    let is_one_word = text.bytes().all(|byte| byte.is_ascii_graphic());
     starts_well
         && !is_numeric
         && !text.ends_with([' ', ':'])
-        && !text.chars().any(is_special)
-        && !text.contains(needs_escape)
+        && (is_one_word || !(text.contains(": ") || text.contains(" #") || text.contains(needs_escape)))
         && Plain::of(text) == Plain::String
 }
 

@@ -291,5 +291,6 @@ fn every_command_takes_policies() {
 #[test]
 fn what_cannot_be_decided_is_not_counted_as_refused() {
     let dir = with_policy("match: {kinds: [Pod], namespaceSelector: {matchLabels: {a: b}}}, mutate: [labels: {a: b}]");
-    dir.usher(&["eval", "pod.yaml"]).run().exits(2).says("0 changed, 0 refused, 1 undecided");
+    dir.write("job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {}}}}");
+    dir.usher(&["eval", "pod.yaml", "job.yaml"]).run().exits(2).says("0 changed, 0 refused, 2 undecided");
 }

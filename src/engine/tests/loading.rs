@@ -114,10 +114,7 @@ fn a_policy_that_cannot_work_does_not_load() {
         ("exclude: [{objectSelector: {}}], mutate: [labels: {a: b}]", "would take out every request"),
         ("exclude: [{namespaceSelector: {matchLabels: {}}}], mutate: [labels: {a: b}]", "would take out every request"),
         ("paramsFrom: a, mutate: [labels: {a: b}]", "the policy's own name"),
-        (
-            "verify: true, match: {kinds: [Pod], names: [web-b*]}, mutate: [labels: {a: b}]",
-            "depend on the object's name",
-        ),
+        ("verify: true, match: {kinds: [Pod], names: [web-b*]}, mutate: [labels: {a: b}]", "has `names`"),
         ("verify: true, mutate: [labels: {a: {$rego: input.object.metadata.name}}]", "depend on the object's name"),
         ("verify: true, match: {kinds: [StorageClass]}, mutate: [volumeGroups: {pool: p}]", "depend on lookups"),
         ("paramsFrom: b, mutate: [labels: {a: b}]", "no policy is named `b`"),
@@ -151,6 +148,7 @@ fn doubtful_values_draw_warnings() {
         &problems_of(&["mutate: [set: {path: spec.priorityClass, value: a}]"]),
         &["usher knows no field `priorityClass`"],
     );
+    assert_texts(&problems_of(&["mutate: [labels: {path: fast, a: {$rego: input.params.a}}]"]), &[]);
     assert_texts(&problems_of(&["params: {version: 1.10}, mutate: [labels: {a: b}]"]), &["`1.10` is read as 1.1"]);
     assert_texts(&problems_of(&["mutate: [{set: {path: resources.limits.cpu, value: 1}, forEach: containers}]"]), &[]);
 }

@@ -220,3 +220,25 @@ fn a_stored_daemon_set_pod_keeps_its_controllers_tolerations() {
     world.update(&owned(own), &owned(&format!("{own}, activeDeadlineSeconds: 5"))).allowed();
     world.update(&owned(""), &owned(own)).denied(&["disk-pressure"]);
 }
+
+#[test]
+fn a_stored_entry_passes_if_any_one_policy_injects_it() {
+    let world = world(&[
+        "priority: 1, match: {kinds: [Deployment], users: [admin]}, mutate: [nodeSelector: {pool: gpu}, tolerations: [{key: gpu, operator: Exists}]]",
+        "match: {kinds: [Deployment]}, mutate: [nodeSelector: {pool: std}]",
+        "match: {kinds: [Deployment]}, validate: [allowedNodeSelector: {zone: [a]}, allowedTolerations: [{key: ok}]]",
+    ]);
+    let scaled = |stored, update| {
+        world.update(&workload("Deployment", "", "", stored), &workload("Deployment", "", "replicas: 2", update))
+    };
+    scaled("nodeSelector: {pool: std}", "nodeSelector: {pool: std}").allowed();
+    scaled("tolerations: [{key: gpu, operator: Exists}]", "tolerations: [{operator: Exists, key: gpu}]").allowed();
+    scaled("nodeSelector: {pool: own}", "nodeSelector: {pool: own}").denied(&["{pool: own} is not allowed"]);
+}
+
+#[test]
+fn a_step_that_would_fail_does_not_make_another_steps_toleration_forbidden_on_update() {
+    world(&["mutate: [tolerations: [{key: gpu}], pinTo: [n1]]", "validate: [allowedTolerations: [{key: ok}]]"])
+        .update(&pod("nodeName: n2"), &pod("nodeName: n2, tolerations: [{key: gpu}]"))
+        .allowed();
+}

@@ -378,6 +378,11 @@ fn an_empty_map_is_a_value_where_it_has_a_meaning() {
         .create(&pod("volumes: [{name: a, emptyDir: {}}]"))
         .denied(&["spec.volumes[0].emptyDir is {}, but must be unset"]);
     steps("{remove: spec.securityContext, onConflict: deny}").create(&pod("securityContext: {}")).allowed();
+    world(&[
+        "match: {kinds: [PodDisruptionBudget]}, mutate: [set: {path: spec.selector, value: {matchLabels: {a: b}}}]",
+    ])
+    .create(&y("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: a}, spec: {selector: {}}}"))
+    .unchanged();
     world(&["match: {kinds: [NetworkPolicy]}, mutate: [set: {path: spec.podSelector, value: {matchLabels: {a: b}}}]"])
         .create(&y(
             "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: a}, spec: {podSelector: {}}}",

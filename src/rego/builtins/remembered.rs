@@ -29,7 +29,7 @@ pub const ALL: &[Builtin] = &[
     }),
 ];
 
-/// A collection goes by its address, since comparing two could take longer than any function.
+/// A collection or a long text goes by its address, since comparing two could take longer than any function.
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
     Text(Arc<str>),
@@ -43,11 +43,15 @@ thread_local! {
 }
 
 fn keys(call: &[Value]) -> Vec<Key> {
+    const LONGEST_COMPARED: usize = 256;
     let key = |value: &Value| match value {
-        Value::String(text) => Key::Text(text.clone()),
+        Value::String(text) if text.len() <= LONGEST_COMPARED => Key::Text(text.clone()),
+        Value::String(text) => Key::Address(text.as_ptr().addr()),
         Value::Array(items) => Key::Address(Arc::as_ptr(items).addr()),
         Value::Set(items) => Key::Address(Arc::as_ptr(items).addr()),
         Value::Object(fields) => Key::Address(Arc::as_ptr(fields).addr()),
+        // A float and an integer can have one text, and differ in arithmetic.
+        Value::Number(number) => Key::OtherScalar(format!("{number:?} {:?}", std::mem::discriminant(number))),
         scalar => Key::OtherScalar(format!("{scalar:?}")),
     };
     call.iter().map(key).collect()

@@ -72,7 +72,8 @@ impl Lowerer<'_> {
         let Expr::Object { fields, .. } = pattern else { return text };
         let name = self.fresh_name("object");
         let object = if is_declared { disguised(&name) } else { name.clone() };
-        let checks = [format!("count({name}) == {}", fields.len()), format!("{text} = {object}")];
+        let count = self.builtin_call("count", std::slice::from_ref(&name));
+        let checks = [format!("{count} == {}", fields.len()), format!("{text} = {object}")];
         self.follow_ups.splice(start..start, checks);
         name
     }

@@ -11,7 +11,8 @@ use crate::rego::builtins::operators::COLLECTED;
 use crate::rego::lower::VARIABLE_MARK;
 use crate::rego::syntax::{self, Step};
 
-/// Statements up to the first call in a loop. They bind all their variables themselves, whatever follows them.
+/// Statements up to the first call in a loop. They bind all their variables themselves, whatever follows them, and
+/// only to parts of values that exist anyway, so that a list of their solutions is small.
 struct Start<'a> {
     statements: &'a [LiteralStmt],
     variables: Vec<&'a str>,
@@ -50,6 +51,10 @@ impl<'a> Start<'a> {
             if !nodes().filter_map(Node::variable).all(|name| is_known(name.text())) {
                 return None;
             }
+            // regorus may put a `walk` off until after later statements.
+            if nodes().filter_map(Node::call).any(|(name, _)| name.text() == "walk") {
+                return None;
+            }
             if is_in_loop && nodes().any(|node| node.call().is_some()) {
                 return Some(Self { statements: body.query.stmts.get(..=position)?, variables });
             }
@@ -81,7 +86,8 @@ impl<'a> Start<'a> {
 fn assignment(statement: &LiteralStmt) -> Option<(&str, Vec<&str>)> {
     let Literal::Expr { expr, .. } = &statement.literal else { return None };
     let Expr::AssignExpr { op: AssignOp::ColEq, lhs, rhs, .. } = &**expr else { return None };
-    let indices = syntax::reference(rhs).1.into_iter().filter_map(|step| match step {
+    let (Expr::Var { .. }, steps) = syntax::reference(rhs) else { return None };
+    let indices = steps.into_iter().filter_map(|step| match step {
         Step::Index(index) => Some(Node::Term(index).variable()?.text()),
         Step::Key(_) => None,
     });

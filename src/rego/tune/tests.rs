@@ -116,3 +116,27 @@ fn an_error_in_tuned_code_names_the_written_line() {
         "lib.rego:14: a rule, a function or a key has several different values"
     );
 }
+
+#[test]
+fn what_plain_code_frees_in_each_round_is_not_kept() {
+    let definition = "found contains n if { n := numbers[_]; all := numbers.range(1, 3000 + n); n == all[1] }\n";
+    let module = format!("numbers_ := numbers.range(1, 9)\n{}", definition.replace("numbers[", "numbers_[").repeat(2));
+    let (text, [tuned, _]) = compile(&module, "data.lib.found").unwrap().0.both_ways(&Json::NULL).unwrap();
+    assert_eq!((text.contains("start0"), tuned), (false, Some(vec![Json::parse("[2]").unwrap()])));
+}
+
+#[test]
+fn a_walk_keeps_its_place() {
+    let definition =
+        "found contains c if { c := xs[_][i]; walk(numbers.range(1, 1e8), [_, i]); input.object.missing }\n";
+    let module = format!("xs := [[5, 6]]\n{}", definition.repeat(2));
+    let (_, [tuned, plain]) = compile(&module, "data.lib.found").unwrap().0.both_ways(&Json::NULL).unwrap();
+    assert_eq!(tuned, plain);
+}
+
+#[test]
+fn a_float_is_not_taken_for_the_integer_that_it_equals() {
+    let module = format!("f(x) := x + 1 if {{ {} }}", "type_name(x); ".repeat(12) + "true");
+    let query = "[data.lib.f(9007199254740992.0), data.lib.f(9007199254740992)][1]";
+    assert_eq!(value(&module, query), "9007199254740993");
+}
