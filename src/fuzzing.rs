@@ -170,7 +170,12 @@ pub fn rego(data: &[u8]) {
     };
     for expression in compiled {
         match expression {
-            Ok(expression) => drop(expression.evaluate(&INPUT, None, &Session::new(TIME_LIMIT))),
+            Ok(expression) => match expression.both_ways(&INPUT, TIME_LIMIT) {
+                Some((_, [Some(tuned), Some(plain)])) => {
+                    assert!(tuned == plain || expression.unrepeatable_builtin().is_some(), "tuning changes the result");
+                }
+                _ => drop(expression.evaluate(&INPUT, None, &Session::new(TIME_LIMIT))),
+            },
             Err(problems) => check_diagnostics(&problems),
         }
     }

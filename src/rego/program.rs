@@ -176,12 +176,13 @@ pub fn blame(error: &anyhow::Error, text: &str) -> (Option<usize>, Problem) {
     (code, Problem::new(start..start, message))
 }
 
-#[cfg(test)]
-impl Program {
+#[cfg(any(test, fuzzing))]
+impl super::Expression {
     /// The tuned text with its result, and the plain result. Neither stands in for the other.
-    pub fn both_ways(&self, input: &Json) -> Option<(String, [Option<Vec<Json>>; 2])> {
-        let (engines, input) = ([self.build_tuned()?, self.build_plain().ok()?], value::from_json(input).ok()?);
-        let results = engines.map(|engine| self.run(&engine, ENTRY, &input, None, Duration::from_secs(600)).ok());
-        Some((tune::tuned(self.text())?, results))
+    pub fn both_ways(&self, input: &Json, limit: Duration) -> Option<(String, [Option<Vec<Json>>; 2])> {
+        let (program, input) = (&self.0, value::from_json(input).ok()?);
+        let engines = [program.build_tuned()?, program.build_plain().ok()?];
+        let results = engines.map(|engine| program.run(&engine, ENTRY, &input, None, limit).ok());
+        Some((tune::tuned(program.text())?, results))
     }
 }

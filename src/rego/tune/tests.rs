@@ -4,6 +4,7 @@ use crate::json::Json;
 use crate::rego::Session;
 use crate::rego::tests::{INPUT, compile};
 
+const AMPLE: Duration = Duration::from_secs(600);
 const FUNCTIONS: &str = r#"
 size(x) := 1 if is_number(x)
 size(x) := count(x) + count(upper(x)) + count(trim(x, "a")) if { is_string(x); not startswith(x, "b") }
@@ -63,7 +64,8 @@ fn tuned_code_gives_what_the_plain_code_gives() {
         };
         let rules: String = (0..3).map(definition).collect();
         let Ok(expression) = compile(&format!("{FUNCTIONS}{rules}"), "data.lib.found") else { continue };
-        let (text, [tuned, plain]) = expression.0.both_ways(&input).unwrap_or_else(|| panic!("not tuned: {rules}"));
+        let (text, [tuned, plain]) =
+            expression.both_ways(&input, AMPLE).unwrap_or_else(|| panic!("not tuned: {rules}"));
         assert_eq!(tuned, plain, "{rules}");
         let has_found = plain.is_some_and(|solutions| !solutions[0].items().is_empty());
         uses.iter_mut().for_each(|(mark, count)| *count += usize::from(has_found && text.contains(*mark)));
@@ -72,7 +74,7 @@ fn tuned_code_gives_what_the_plain_code_gives() {
 }
 
 fn value(module: &str, query: &str) -> String {
-    let (expression, session) = (compile(module, query).unwrap(), Session::new(Duration::from_secs(600)));
+    let (expression, session) = (compile(module, query).unwrap(), Session::new(AMPLE));
     match expression.value(&Json::parse(INPUT).unwrap(), None, &session) {
         Ok(value) => value.unwrap().to_string(),
         Err(error) => error.message,
@@ -90,8 +92,7 @@ fn nothing_is_remembered_across_a_with() {
 #[test]
 fn nothing_is_remembered_from_another_evaluation() {
     let expression = compile(FUNCTIONS, "[data.lib.size(input.params), data.lib.size(input.params)]").unwrap();
-    let (session, mut input) =
-        (Session::new(Duration::from_secs(600)), Json::parse(r#"{"params": {"a": 1}}"#).unwrap());
+    let (session, mut input) = (Session::new(AMPLE), Json::parse(r#"{"params": {"a": 1}}"#).unwrap());
     for (containers, expected) in [("[]", "[1,1]"), ("[0]", "[0,0]")] {
         input.set_at(&["object", "spec", "containers"], Json::parse(containers).unwrap());
         assert_eq!(expression.value(&input, None, &session).unwrap().unwrap().to_string(), expected);
@@ -103,7 +104,7 @@ fn a_chain_that_only_the_plain_code_can_follow_has_its_value() {
     let chain: String =
         (1..=12).map(|n| format!("f{n}(x) := f{0}(x) if x > 0\nf{n}(x) := f{0}(x) if x < 0\n", n - 1)).collect();
     let module = format!("f0(x) := x\n{chain}");
-    let (_, [tuned, plain]) = compile(&module, "data.lib.f12(7)").unwrap().0.both_ways(&Json::NULL).unwrap();
+    let (_, [tuned, plain]) = compile(&module, "data.lib.f12(7)").unwrap().both_ways(&Json::NULL, AMPLE).unwrap();
     assert_eq!((tuned, plain), (None, Some(vec![7.into()])));
     assert_eq!(value(&module, "data.lib.f12(7)"), "7");
 }
@@ -121,7 +122,7 @@ fn an_error_in_tuned_code_names_the_written_line() {
 fn what_plain_code_frees_in_each_round_is_not_kept() {
     let definition = "found contains n if { n := numbers[_]; all := numbers.range(1, 3000 + n); n == all[1] }\n";
     let module = format!("numbers_ := numbers.range(1, 9)\n{}", definition.replace("numbers[", "numbers_[").repeat(2));
-    let (text, [tuned, _]) = compile(&module, "data.lib.found").unwrap().0.both_ways(&Json::NULL).unwrap();
+    let (text, [tuned, _]) = compile(&module, "data.lib.found").unwrap().both_ways(&Json::NULL, AMPLE).unwrap();
     assert_eq!((text.contains("start0"), tuned), (false, Some(vec![Json::parse("[2]").unwrap()])));
 }
 
@@ -130,7 +131,7 @@ fn a_walk_keeps_its_place() {
     let definition =
         "found contains c if { c := xs[_][i]; walk(numbers.range(1, 1e8), [_, i]); input.object.missing }\n";
     let module = format!("xs := [[5, 6]]\n{}", definition.repeat(2));
-    let (_, [tuned, plain]) = compile(&module, "data.lib.found").unwrap().0.both_ways(&Json::NULL).unwrap();
+    let (_, [tuned, plain]) = compile(&module, "data.lib.found").unwrap().both_ways(&Json::NULL, AMPLE).unwrap();
     assert_eq!(tuned, plain);
 }
 
