@@ -37,9 +37,14 @@ enum Key {
     Address(usize),
 }
 
+struct Known {
+    /// Held so that their addresses are not used again.
+    _arguments: Vec<Value>,
+    result: Value,
+}
+
 thread_local! {
-    /// An entry holds its arguments, so that their addresses are not used again.
-    static KNOWN: RefCell<HashMap<Vec<Key>, (Vec<Value>, Value)>> = RefCell::default();
+    static KNOWN: RefCell<HashMap<Vec<Key>, Known>> = RefCell::default();
 }
 
 fn keys(call: &[Value]) -> Vec<Key> {
@@ -58,11 +63,12 @@ fn keys(call: &[Value]) -> Vec<Key> {
 }
 
 pub fn recall(call: &[Value]) -> Option<Value> {
-    KNOWN.with_borrow(|known| known.get(&keys(call)).map(|(_, result)| result.clone()))
+    KNOWN.with_borrow(|known| known.get(&keys(call)).map(|known| known.result.clone()))
 }
 
 pub fn keep(call: &[Value], result: &Value) {
-    KNOWN.with_borrow_mut(|known| known.insert(keys(call), (call.to_vec(), result.clone())));
+    KNOWN
+        .with_borrow_mut(|known| known.insert(keys(call), Known { _arguments: call.to_vec(), result: result.clone() }));
 }
 
 /// For the end of an evaluation.
