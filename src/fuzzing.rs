@@ -295,3 +295,12 @@ fn model_matches(pattern: &str, name: &str) -> bool {
     }
     matched[name.len()]
 }
+
+#[test]
+fn each_target_keeps_its_promises_on_a_seed() {
+    review(include_bytes!("../tests/fuzz/reviews/pod.json"));
+    paths(b"spec.containers[name=app].env[0]");
+    globs("a*b?\n*é\naxbé".as_bytes());
+    policy(include_bytes!("../tests/fuzz/policies.yaml"));
+    rego(include_bytes!("../tests/fuzz/tuned.rego"));
+}

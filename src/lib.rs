@@ -6,7 +6,7 @@ mod cluster;
 mod diagnostic;
 mod driver;
 mod engine;
-#[cfg(fuzzing)]
+#[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod gatekeeper;
 mod glob;

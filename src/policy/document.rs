@@ -285,15 +285,18 @@ impl Reader<'_> {
 fn why_unverifiable(policy: &Policy) -> Option<&'static str> {
     let of_matches = policy.all_matches().filter_map(|conditions| conditions.when.as_ref());
     let expressions: Vec<_> = policy.step_expressions().chain(of_matches).map(|code| &code.expression).collect();
-    // A generated name exists only in the second phase.
+    // The first phase sees only the prefix of a generated name, and what is added to that has no dash.
+    let is_prefix = |glob: &Glob| glob.as_str().strip_suffix("-*").is_some_and(|start| !start.contains(['*', '?']));
+    let has_steady_names = policy.matches.names.iter().all(|glob| is_prefix(glob) || glob.literal().is_some())
+        && policy.exclusions.iter().flat_map(|(exclusion, _)| &exclusion.names).all(is_prefix);
     let name_paths: [&[&str]; 3] =
         [&["object", "metadata", "name"], &["request", "name"], &["request", "object", "metadata", "name"]];
     if policy.steps.is_empty() {
         Some("the policy has no steps")
     } else if expressions.iter().any(|expression| name_paths.iter().any(|path| expression.may_read(path))) {
         Some("the steps depend on the object's name")
-    } else if policy.all_matches().any(|conditions| !conditions.names.is_empty()) {
-        Some("`match` or `exclude` has `names`, which a generated name may fit in only one phase")
+    } else if !has_steady_names {
+        Some("a generated name may fit `names` in only one phase, unless they are prefixes such as `web-*`")
     } else if expressions.iter().any(|expression| expression.reads_cluster())
         || policy.steps.iter().any(|step| !step.clause.implied_lookups.is_empty())
     {

@@ -113,8 +113,12 @@ fn a_policy_that_cannot_work_does_not_load() {
         ("exclude: [{}], mutate: [labels: {a: b}]", "would take out every request"),
         ("exclude: [{objectSelector: {}}], mutate: [labels: {a: b}]", "would take out every request"),
         ("exclude: [{namespaceSelector: {matchLabels: {}}}], mutate: [labels: {a: b}]", "would take out every request"),
+        ("verify: true, exclude: [{names: [web]}], mutate: [labels: {a: b}]", "may fit `names` in only one phase"),
         ("paramsFrom: a, mutate: [labels: {a: b}]", "the policy's own name"),
-        ("verify: true, match: {kinds: [Pod], names: [web-b*]}, mutate: [labels: {a: b}]", "has `names`"),
+        (
+            "verify: true, match: {kinds: [Pod], names: [web-b*]}, mutate: [labels: {a: b}]",
+            "may fit `names` in only one phase",
+        ),
         ("verify: true, mutate: [labels: {a: {$rego: input.object.metadata.name}}]", "depend on the object's name"),
         ("verify: true, match: {kinds: [StorageClass]}, mutate: [volumeGroups: {pool: p}]", "depend on lookups"),
         ("paramsFrom: b, mutate: [labels: {a: b}]", "no policy is named `b`"),
@@ -125,6 +129,12 @@ fn a_policy_that_cannot_work_does_not_load() {
             "{spec}: {problems:#?}"
         );
     }
+}
+
+#[test]
+fn verify_takes_names_that_both_phases_agree_on() {
+    let names = "match: {kinds: [Pod], names: [db, web-*]}, exclude: [{names: [web-test-*], users: [ann]}]";
+    assert_texts(&problems_of(&[&format!("verify: true, {names}, mutate: [labels: {{a: b}}]")]), &[]);
 }
 
 #[test]

@@ -20,6 +20,7 @@ use super::Snapshot;
 use crate::diagnostic::Diagnostics;
 
 /// Has no `Debug`, since `url` may hold a password.
+#[derive(Default)]
 pub struct Settings {
     /// `https://`, `file://` or a local path.
     pub url: String,
