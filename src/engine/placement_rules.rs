@@ -160,11 +160,11 @@ impl Judge<'_> {
         let (demands, cluster) = (Demands::of(&spec), &self.run.context.cluster);
         let name = spec.str_at(&["nodeName"]);
         if name.is_empty() {
-            return Ok(demands.why_no_node_fits(cluster.list(&Kind::NODE, "")?.iter().map(|node| node.json())));
+            return Ok(demands.why_no_node_fits(cluster.list(&Kind::NODE, "")?.iter().map(|node| node.node())));
         }
         // Read singly, so that a node which has only just joined is found.
         Ok(match cluster.get(&Kind::NODE, "", name)? {
-            Some(node) => demands.misfit(node.json()).map(|misfit| format!("node {name} does not fit: {misfit}")),
+            Some(node) => demands.misfit(node.node()).map(|misfit| format!("node {name} does not fit: {misfit}")),
             None => Some(format!("node {name} does not exist")),
         })
     }

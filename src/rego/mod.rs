@@ -28,22 +28,34 @@ use regorus::Value;
 pub use testing::{TestOutcome, run_tests};
 
 use crate::json::Json;
+use crate::scheduling::fit::Node;
 
-/// An object that outlives a review. It is converted for Rego at most once, when first read there.
+/// An object that outlives a review. What is derived from it is worked out at most once, when first needed.
 #[derive(Clone)]
-pub struct Document(Arc<(Json, OnceLock<Result<Value, Error>>)>);
+pub struct Document(Arc<Forms>);
+
+#[derive(Default)]
+struct Forms {
+    json: Json,
+    value: OnceLock<Result<Value, Error>>,
+    node: OnceLock<Box<Node>>,
+}
 
 impl Document {
     pub fn new(json: Json) -> Self {
-        Self(Arc::new((json, OnceLock::new())))
+        Self(Arc::new(Forms { json, ..Forms::default() }))
     }
 
     pub fn json(&self) -> &Json {
-        &self.0.0
+        &self.0.json
+    }
+
+    pub fn node(&self) -> &Node {
+        self.0.node.get_or_init(|| Node::of(self.json()).into())
     }
 
     fn value(&self) -> Result<Value, Error> {
-        self.0.1.get_or_init(|| value::from_json(self.json())).clone()
+        self.0.value.get_or_init(|| value::from_json(self.json())).clone()
     }
 }
 

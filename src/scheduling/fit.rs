@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::Toleration;
 use super::affinity::{REQUIRED_TERMS, Term};
-use crate::json::Json;
+use crate::json::{Json, Text};
 
 /// Why a pod does not fit a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +37,30 @@ impl fmt::Display for Misfit<'_> {
     }
 }
 
+/// What the filters read of a node. Going through thousands of whole objects would spend its time waiting for memory.
+pub struct Node {
+    pub name: Text,
+    labels: Json,
+    is_cordoned: bool,
+    /// The key, value and effect of those that keep pods away.
+    taints: Vec<[Text; 3]>,
+}
+
+impl Node {
+    pub fn of(node: &Json) -> Self {
+        let (metadata, spec) = (node.field("metadata"), node.field("spec"));
+        let text = |object: &Json, field| object.field(field).as_text().cloned().unwrap_or_default();
+        let taints =
+            spec.field("taints").items().iter().map(|taint| ["key", "value", "effect"].map(|field| text(taint, field)));
+        Self {
+            name: text(metadata, "name"),
+            labels: metadata.field("labels").clone(),
+            is_cordoned: spec.field("unschedulable").as_bool() == Some(true),
+            taints: taints.filter(|[.., effect]| effect == "NoSchedule" || effect == "NoExecute").collect(),
+        }
+    }
+}
+
 /// What a pod asks of a node, read once to be tried on many.
 pub struct Demands<'a> {
     node_name: &'a str,
@@ -61,26 +85,22 @@ impl<'a> Demands<'a> {
     }
 
     /// The first filter that the node fails.
-    pub fn misfit<'n>(&self, node: &'n Json) -> Option<Misfit<'n>> {
-        let (metadata, spec) = (node.field("metadata"), node.field("spec"));
-        let (name, labels) = (metadata.str_at(&["name"]), metadata.field("labels"));
+    pub fn misfit<'n>(&self, node: &'n Node) -> Option<Misfit<'n>> {
+        let (name, labels) = (node.name.as_str(), &node.labels);
         let is_named = |term: &Term| term.named_node().is_some_and(|named| named == name);
         if self.names_nodes && !self.terms.iter().flatten().any(is_named) {
             return Some(Misfit::NotNamed);
         }
-        if spec.field("unschedulable").as_bool() == Some(true)
-            && !self.tolerates("node.kubernetes.io/unschedulable", "", "NoSchedule")
-        {
+        if node.is_cordoned && !self.tolerates("node.kubernetes.io/unschedulable", "", "NoSchedule") {
             return Some(Misfit::Cordoned);
         }
         if !self.node_name.is_empty() && self.node_name != name {
             return Some(Misfit::OtherNodeName);
         }
-        for taint in spec.field("taints").items() {
-            let [key, value, effect] = ["key", "value", "effect"].map(|field| taint.str_at(&[field]));
-            if matches!(effect, "NoSchedule" | "NoExecute") && !self.tolerates(key, value, effect) {
-                return Some(Misfit::Taint { key, value });
-            }
+        if let Some([key, value, _]) =
+            node.taints.iter().find(|[key, value, effect]| !self.tolerates(key, value, effect))
+        {
+            return Some(Misfit::Taint { key, value });
         }
         let is_selected = self.node_selector.fields().iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.terms.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)));
@@ -88,7 +108,7 @@ impl<'a> Demands<'a> {
     }
 
     /// `None` if a node fits; otherwise the scheduler's summary, which counts the nodes by reason.
-    pub fn why_no_node_fits<'n>(&self, nodes: impl IntoIterator<Item = &'n Json>) -> Option<String> {
+    pub fn why_no_node_fits<'n>(&self, nodes: impl IntoIterator<Item = &'n Node>) -> Option<String> {
         let mut counts: BTreeMap<Misfit<'_>, usize> = BTreeMap::new();
         for node in nodes {
             let reason = match self.misfit(node)? {

@@ -20,11 +20,8 @@ pub fn write(out: &mut impl Write, cluster: &dyn ClusterView, before: &Json, aft
     };
     let (before, after) = (Demands::of(before.field("spec")), Demands::of(after.field("spec")));
     let mut by_outcome: BTreeMap<(Option<Misfit<'_>>, Option<Misfit<'_>>), Vec<&str>> = BTreeMap::new();
-    for node in nodes.iter().map(|node| node.json()) {
-        by_outcome
-            .entry((after.misfit(node), before.misfit(node)))
-            .or_default()
-            .push(node.str_at(&["metadata", "name"]));
+    for node in nodes.iter().map(|node| node.node()) {
+        by_outcome.entry((after.misfit(node), before.misfit(node))).or_default().push(&node.name);
     }
     let mut rows = vec![["NODE", "BEFORE", "AFTER", "WHY NOT"].map(String::from).to_vec()];
     let (mut fitting_before, mut fitting_after) = (0, 0);
@@ -49,7 +46,7 @@ pub fn write(out: &mut impl Write, cluster: &dyn ClusterView, before: &Json, aft
         "  Of {}, {fitting_before} fit before and {fitting_after} after.",
         counted(nodes.len(), "node", "nodes")
     )?;
-    match after.why_no_node_fits(nodes.iter().map(|node| node.json())) {
+    match after.why_no_node_fits(nodes.iter().map(|node| node.node())) {
         Some(summary) => writeln!(out, " {}", printable(&summary)),
         None => writeln!(out),
     }

@@ -111,7 +111,7 @@ impl Plan {
             };
             nodes.unwrap_or_default()
         });
-        let misfit = |spec| Demands::of(spec).why_no_node_fits(nodes.iter().map(Document::json));
+        let misfit = |spec| Demands::of(spec).why_no_node_fits(nodes.iter().map(Document::node));
         let (effect, is_gone, message) = match (misfit(before), misfit(after)) {
             (None, Some(reason)) => (Effect::Unschedulable, false, reason),
             (Some(reason), None) => (Effect::Schedulable, true, reason),

@@ -196,7 +196,12 @@ fn affinity_never_widens() {
             spec
         });
         let (before, after) = (Demands::of(&before), Demands::of(&after));
-        assert!(nodes.iter().all(|node| before.misfit(node).is_none() || after.misfit(node).is_some()));
+        assert!(
+            nodes
+                .iter()
+                .map(crate::scheduling::fit::Node::of)
+                .all(|node| before.misfit(&node).is_none() || after.misfit(&node).is_some())
+        );
     });
 }
 
