@@ -116,11 +116,12 @@ fn fault(object: &Json) -> Option<(String, &'static str)> {
     }
     // No policy would match it, and the manifest would pass for one that they have nothing against.
     let kind = Kind::of(object);
-    if kind.meant().is_some_and(|meant| meant.name == kind.name) {
+    let meant = kind.meant();
+    if meant.as_ref().is_some_and(|meant| meant.name == kind.name) {
         let message = format!("there is no kind {} in {}", object.field("kind"), object.field("apiVersion"));
         return Some((message, "`kubectl api-resources` shows each kind's `apiVersion`"));
     }
-    if kind.meant().is_some() || !kind.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+    if meant.is_some() || !kind.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
         let message = format!("there is no kind {}", object.field("kind"));
         return Some((message, "a kind is one word with exact capitals, as in `Pod` or `StorageClass`"));
     }

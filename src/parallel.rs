@@ -3,7 +3,7 @@
 use std::panic::resume_unwind;
 use std::thread;
 
-const MOST_THREADS: usize = 4;
+pub const MOST_THREADS: usize = 4;
 
 /// Cuts the items into about so many runs, works on those at the same time, and gives the results in order.
 pub fn in_runs<T: Sync, R: Send>(items: &[T], runs: usize, work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {

@@ -61,12 +61,13 @@ impl Path {
     pub fn from_rfc6901(pointer: &str) -> Self {
         let mut path = Self::default();
         for token in pointer.split('/').skip(1) {
-            let may_be_list = path.0.len() > usize::from(MAX_DEPTH) || string_map_at(&path.keys()).is_none();
-            path.0.push(match token.parse() {
-                Ok(index) if may_be_list => Segment::Index(index),
-                Err(_) if token == "-" && may_be_list => Segment::Every,
+            let may_be_list = || path.0.len() > usize::from(MAX_DEPTH) || string_map_at(&path.keys()).is_none();
+            let segment = match token.parse() {
+                Ok(index) if may_be_list() => Segment::Index(index),
+                Err(_) if token == "-" && may_be_list() => Segment::Every,
                 _ => Segment::Key(token.replace("~1", "/").replace("~0", "~").into()),
-            });
+            };
+            path.0.push(segment);
         }
         path
     }

@@ -8,7 +8,7 @@ use super::Evaluated;
 use crate::cli::output::{self, BOLD, DIM, write_diff, write_finding, write_verdict};
 use crate::engine::{Decision, Finding};
 use crate::json::{self, Json, PatchOperation};
-use crate::parallel::in_runs;
+use crate::parallel::{MOST_THREADS, in_runs};
 use crate::policy::Mode;
 use crate::text::{counted, printable};
 use crate::yaml;
@@ -68,7 +68,7 @@ pub fn yaml(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
         [if position > 0 { "---\n" } else { "" }.into(), yaml::to_string(object)]
     };
     // In batches, so that the whole text is never in memory.
-    for batch in objects.chunks(4 * OBJECTS_WORTH_A_THREAD) {
+    for batch in objects.chunks(MOST_THREADS * OBJECTS_WORTH_A_THREAD) {
         let texts = in_runs(batch, batch.len() / OBJECTS_WORTH_A_THREAD, |run| {
             run.iter().flat_map(document).collect::<String>()
         });
