@@ -129,7 +129,7 @@ pub fn policy(data: &[u8]) {
             let policies = &compiled.policies;
             check_diagnostics(&[compiled.warnings, policies.lint(CONTEXT.now)].concat());
             drop((policies.scopes(), policies.lookups()));
-            let context = Context { time_limit: TIME_LIMIT, ..CONTEXT.clone() };
+            let context = Context { work_limit: TIME_LIMIT, ..CONTEXT.clone() };
             REVIEWS.iter().for_each(|review| check_decision(policies, review, &context));
         }
         Err(problems) => check_diagnostics(&problems.0),

@@ -26,6 +26,8 @@ impl Kind {
     pub const NAMESPACE: Self = Self::fixed("", "Namespace");
     pub const NODE: Self = Self::fixed("", "Node");
     pub const POD: Self = Self::fixed("", "Pod");
+    pub const SECRET: Self = Self::fixed("", "Secret");
+    pub const RUNTIME_CLASS: Self = Self::fixed("node.k8s.io", "RuntimeClass");
     pub const BINDING: Self = Self::fixed("", "Binding");
     pub const STORAGE_CLASS: Self = Self::fixed("storage.k8s.io", "StorageClass");
 
@@ -108,6 +110,13 @@ impl Kind {
 
     pub fn unversioned(&self) -> Self {
         Self { version: Text::new(), ..self.clone() }
+    }
+
+    /// Whether a policy that names this needs the API server to convert what was sent as something else: another
+    /// version, or an Event of the other group.
+    pub fn needs_conversion(&self) -> bool {
+        let has_one_version = ["", "apps", "batch"].contains(&self.group.as_str()) && self.version == "v1";
+        (!self.version.is_empty() && !has_one_version) || (self.name == "Event" && self.is_built_in())
     }
 
     pub fn is_built_in(&self) -> bool {

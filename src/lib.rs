@@ -13,6 +13,7 @@ mod glob;
 mod json;
 mod kind;
 mod manifest;
+mod message;
 mod parallel;
 mod policy;
 mod rego;

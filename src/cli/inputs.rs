@@ -117,4 +117,8 @@ impl ClusterView for Overlay {
         let by_name: BTreeMap<_, _> = stored.into_iter().chain(given).map(|object| (key(&object), object)).collect();
         Ok(by_name.into_values().collect())
     }
+
+    fn plural(&self, kind: &Kind) -> Result<Option<String>, Unavailable> {
+        self.given.plural(kind)?.map_or_else(|| self.live.plural(kind), |plural| Ok(Some(plural)))
+    }
 }

@@ -12,6 +12,7 @@ use crate::engine::{Context, Decision, FindingKind};
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::manifest::{self, Manifest};
+use crate::message::Audience;
 use crate::review::{Operation, Review, Synthetic};
 
 #[derive(clap::Args)]
@@ -114,7 +115,7 @@ pub fn outcome_of<'a>(decisions: impl Iterator<Item = &'a Decision>) -> anyhow::
     let mut outcome = Outcome::Fine;
     for denial in decisions.flat_map(Decision::findings_with_pod).filter(|finding| finding.is_denial()) {
         if denial.kind == FindingKind::MissingContext {
-            bail!("cluster data is missing for {denial}");
+            bail!("cluster data is missing for {}", denial.line(Audience::Requester));
         }
         outcome = Outcome::Findings;
     }

@@ -32,7 +32,7 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
     kube::Client::try_from(config).context("cannot make a client from the kubeconfig")
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {
     #[error("{message}")]
     Refused { code: StatusCode, message: String },

@@ -6,11 +6,15 @@ use futures_util::future::select_all;
 use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
 
-use super::api::Api;
+use super::api::{Api, Failure};
+use super::recent::Recent;
+use super::resource::Resource;
 use super::store::{CacheStatus, Health, Store};
 use super::watch::follow;
+use crate::engine::Unavailable;
 use crate::kind::Kind;
 use crate::policy::Lookup;
+use crate::scheduling::Selector;
 
 /// Over all reviews, so that a burst of misses does not become a burst of requests.
 const CONCURRENT_LIVE_READS: usize = 32;
@@ -31,12 +35,21 @@ pub struct Cache {
     pub(super) api: Api,
     pub(super) live_reads: Arc<Semaphore>,
     watched: Vec<Arc<Watched>>,
+    resources: Recent<Kind, Resource>,
+    pub(super) owner_selectors: Recent<Owner, Result<Option<Selector>, Unavailable>>,
 }
+
+/// A kind with a namespace, a name and a uid.
+pub(super) type Owner = (Kind, [String; 3]);
 
 impl Cache {
     /// Watches nothing.
     pub fn new(api: Api) -> Self {
-        Self { api, live_reads: Arc::new(Semaphore::new(CONCURRENT_LIVE_READS)), watched: Vec::new() }
+        Self::of(api, Arc::new(Semaphore::new(CONCURRENT_LIVE_READS)), Vec::new())
+    }
+
+    fn of(api: Api, live_reads: Arc<Semaphore>, watched: Vec<Arc<Watched>>) -> Self {
+        Self { api, live_reads, watched, resources: Recent::new(), owner_selectors: Recent::new() }
     }
 
     /// The cache for these lookups. It shares the watches that this one has already, and starts the others.
@@ -49,19 +62,41 @@ impl Cache {
             })
         };
         let watched = lookups.into_iter().filter(|lookup| lookup.is_watched).map(watch).collect();
-        Self { api: self.api.clone(), live_reads: self.live_reads.clone(), watched }
+        Self::of(self.api.clone(), self.live_reads.clone(), watched)
     }
 
-    /// Waits until every watch is open, and meanwhile tells `on_error` what is in the way.
-    pub async fn synced(&self, mut on_error: impl FnMut(String)) {
+    /// Waits until every watch is open or has failed.
+    pub async fn settled(&self) {
+        for store in self.stores() {
+            let _ = store.health.subscribe().wait_for(|health| *health != Health::Starting).await;
+        }
+    }
+
+    /// Waits until some watch has tried again.
+    pub async fn changed(&self) {
         let mut healths: Vec<_> = self.stores().map(|store| store.health.subscribe()).collect();
-        while healths.iter().any(|health| *health.borrow() != Health::Synced) {
-            let errors: Vec<String> = self.stores().filter_map(Store::error).collect();
-            if !errors.is_empty() {
-                on_error(errors.join("; "));
-            }
+        if !healths.is_empty() {
             let _ = select_all(healths.iter_mut().map(|health| Box::pin(health.changed()))).await;
         }
+    }
+
+    /// The kinds that cannot be watched, each with the reason.
+    pub fn errors(&self) -> impl Iterator<Item = (&Kind, String)> {
+        self.stores().filter_map(|store| Some((&store.lookup.kind, store.error()?)))
+    }
+
+    /// What the watch or a recent discovery has found.
+    pub(super) fn known_resource(&self, kind: &Kind) -> Option<Resource> {
+        self.store(kind).and_then(Store::resource).or_else(|| self.resources.get(kind))
+    }
+
+    /// `None` if the kind is not installed.
+    pub(super) async fn resource(&self, kind: &Kind) -> Result<Option<Resource>, Failure> {
+        if let Some(known) = self.known_resource(kind) {
+            return Ok(Some(known));
+        }
+        let found = Resource::find(&self.api, kind).await?;
+        Ok(found.inspect(|resource| self.resources.insert(kind.clone(), resource.clone())))
     }
 
     pub fn statuses(&self) -> Vec<CacheStatus> {

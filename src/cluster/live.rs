@@ -104,7 +104,8 @@ impl ClusterView for Live {
                 objects.push(Document::new(object));
                 Ok(())
             };
-            self.visit(kind, &Query::all_in(namespace), collect).map_err(|error| Unavailable(format!("{error:#}")))?;
+            self.visit(kind, &Query::all_in(namespace), collect)
+                .map_err(|error| Unavailable::because(format!("{error:#}")))?;
             // The API server's order is that of its storage keys, in which `a-b/x` precedes `a/x`.
             let key = |object: &Document| {
                 ["namespace", "name"].map(|key| object.json().at(&["metadata", key]).as_text().cloned())
@@ -112,6 +113,11 @@ impl ClusterView for Live {
             objects.sort_by_cached_key(key);
             Ok(objects)
         })
+    }
+
+    fn plural(&self, kind: &Kind) -> Result<Option<String>, Unavailable> {
+        let resource = self.resource(kind).map_err(|error| unreadable(kind, "", "", &error))?;
+        Ok(resource.map(|resource| resource.plural))
     }
 }
 

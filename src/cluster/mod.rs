@@ -6,6 +6,7 @@ mod lease;
 mod live;
 mod permissions;
 mod reading;
+mod recent;
 mod registration;
 mod resource;
 mod store;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
 
+use super::api::Failure;
 use super::resource::{Object, Resource};
 use crate::kind::Kind;
 use crate::policy::Lookup;
@@ -60,13 +61,17 @@ struct State {
     objects: Objects,
     /// `None` while the watch is open.
     lost_at: Option<Instant>,
+    /// Before the first whole list, no objects is not the same as none.
+    is_listed: bool,
 }
 
 #[derive(Clone, PartialEq)]
 pub enum Health {
     Starting,
     Synced,
-    Lost(String),
+    Lost(Failure),
+    /// A request for a list goes unanswered, as when a conversion webhook hangs.
+    Stalled,
 }
 
 /// Its one writer is the watch.
@@ -80,14 +85,15 @@ pub struct Store {
 
 impl Store {
     pub fn new(lookup: Lookup) -> Self {
-        let state = State { resource: None, objects: Objects::default(), lost_at: Some(Instant::now()) };
+        let state =
+            State { resource: None, objects: Objects::default(), lost_at: Some(Instant::now()), is_listed: false };
         Self { lookup, state: RwLock::new(state), health: watch::Sender::new(Health::Starting), needed: Notify::new() }
     }
 
-    /// `None` if the objects are too old to count.
+    /// `None` if the objects are missing, or too old to count.
     pub fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> Option<T> {
         let state = self.state();
-        state.lost_at.is_none_or(|lost_at| lost_at.elapsed() < GRACE).then(|| read(&state.objects))
+        (state.is_listed && state.lost_at.is_none_or(|lost_at| lost_at.elapsed() < GRACE)).then(|| read(&state.objects))
     }
 
     pub fn resource(&self) -> Option<Resource> {
@@ -101,23 +107,27 @@ impl Store {
     /// Swaps in a whole list, which is up to date.
     pub fn replace(&self, resource: Option<Resource>, objects: Objects) {
         // The old objects are freed after the lock is.
-        let _old = std::mem::replace(&mut *self.state_mut(), State { resource, objects, lost_at: None });
-        if let Health::Lost(_) = self.health.send_replace(Health::Synced) {
+        let _old =
+            std::mem::replace(&mut *self.state_mut(), State { resource, objects, lost_at: None, is_listed: true });
+        if let Health::Lost(_) | Health::Stalled = self.health.send_replace(Health::Synced) {
             tracing::info!(kind = %self.lookup.kind, "the cache is in step again");
         }
     }
 
-    pub fn lose(&self, error: String) {
+    pub fn lose(&self, health: Health) {
         self.state_mut().lost_at.get_or_insert_with(Instant::now);
-        let health = Health::Lost(error.clone());
         if self.health.send_replace(health.clone()) != health {
-            tracing::warn!(kind = %self.lookup.kind, error, "the cache is out of touch");
+            tracing::warn!(kind = %self.lookup.kind, error = self.error(), "the cache is out of touch");
         }
     }
 
     pub fn error(&self) -> Option<String> {
-        let Health::Lost(error) = &*self.health.borrow() else { return None };
-        Some(format!("cannot watch {}: {error}", self.lookup.kind))
+        let reason = match &*self.health.borrow() {
+            Health::Starting | Health::Synced => return None,
+            Health::Lost(failure) => failure.to_string(),
+            Health::Stalled => "the API server does not answer a request to list it".into(),
+        };
+        Some(format!("cannot watch {}: {reason}", self.lookup.kind))
     }
 
     pub fn status(&self) -> CacheStatus {

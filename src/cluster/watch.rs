@@ -13,11 +13,13 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::api::{Api, Failure};
 use super::resource::{Query, Resource};
-use super::store::{Objects, Store};
+use super::store::{Health, Objects, Store};
 
 /// The API server ends each watch after this long, so that one that goes on shows a dead connection.
 const WATCH_SECONDS: u32 = 40;
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 10);
+/// After so long without an answer, nothing waits for the list any more.
+const STALL: Duration = Duration::from_secs(5);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// How often to look for a kind that is not installed.
@@ -31,7 +33,7 @@ pub async fn follow(api: Api, store: Arc<Store>) {
         match list_and_watch(&api, &store).await {
             Ok(()) => pause = DISCOVERY_INTERVAL,
             Err(failure) => {
-                store.lose(failure.to_string());
+                store.lose(Health::Lost(failure));
                 pause = if started.elapsed() > LONGEST_PAUSE { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
             }
         }
@@ -42,14 +44,14 @@ pub async fn follow(api: Api, store: Arc<Store>) {
 
 /// Succeeds only by finding that the kind is not installed.
 async fn list_and_watch(api: &Api, store: &Store) -> Result<(), Failure> {
-    let Some(resource) = Resource::find(api, &store.lookup.kind).await? else {
+    let Some(resource) = noting_a_stall(store, Resource::find(api, &store.lookup.kind)).await? else {
         store.replace(None, Objects::default());
         return Ok(());
     };
     let query = Query { selector: store.lookup.selector.clone(), ..Query::all_in("") };
     let (mut objects, mut token) = (Objects::default(), String::new());
     let version = loop {
-        let page = resource.page(api, &query, &token).await?;
+        let page = noting_a_stall(store, resource.page(api, &query, &token)).await?;
         page.objects.into_iter().for_each(|object| objects.insert(object));
         match page.next {
             Some(next) => token = next,
@@ -58,13 +60,24 @@ async fn list_and_watch(api: &Api, store: &Store) -> Result<(), Failure> {
     };
     let mut watch = Watch { api, store, resource, version };
     // The list counts only once it is known that it can be kept up to date.
-    let mut events = watch.open().await?;
+    let mut events = noting_a_stall(store, watch.open()).await?;
     store.replace(Some(watch.resource.clone()), objects);
     loop {
         let opened = Instant::now();
         watch.apply_all(events).await?;
         sleep_until(opened + SHORTEST_PAUSE).await;
         events = watch.open().await?;
+    }
+}
+
+async fn noting_a_stall<T>(store: &Store, request: impl Future<Output = T>) -> T {
+    let mut request = std::pin::pin!(request);
+    match timeout(STALL, &mut request).await {
+        Ok(answer) => answer,
+        Err(_) => {
+            store.lose(Health::Stalled);
+            request.await
+        }
     }
 }
 

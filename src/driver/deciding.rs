@@ -1,5 +1,5 @@
-//! Where and for how long a review is evaluated. Each wait and each evaluation gets at most half of the time that is
-//! left, so that whatever goes wrong, the answer that says so still arrives.
+//! Where and for how long a review is evaluated. Each wait gets at most half of the time that is left, so that
+//! whatever goes wrong, the answer that says so still arrives.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -24,11 +24,12 @@ const LONGEST_IDLE: Duration = Duration::from_secs(10);
 pub struct Workers {
     permits: Arc<Semaphore>,
     threads: Threads,
+    trusts_callers: bool,
 }
 
 impl Workers {
-    pub fn new() -> Self {
-        Self { permits: Arc::new(Semaphore::new(THREADS)), threads: Threads::new(LONGEST_IDLE) }
+    pub fn new(trusts_callers: bool) -> Self {
+        Self { permits: Arc::new(Semaphore::new(THREADS)), threads: Threads::new(LONGEST_IDLE), trusts_callers }
     }
 
     /// Evaluates again for as long as the engine misses objects that can be fetched.
@@ -49,13 +50,18 @@ impl Workers {
             }
         };
         let is_quick = bytes <= INLINE_BYTES && !policies.may_be_slow(review, phase);
+        let context = Context {
+            deadline: Some(deadline),
+            withholds_secret_data: !self.trusts_callers,
+            ..Context::new(view, jiff::Timestamp::now())
+        };
         loop {
             // The rare paths are boxed, which keeps the future of every other review small.
             let decision = if is_quick {
-                evaluate(policies, review, phase, view.clone(), deadline)?
+                evaluate(policies, review, phase, &context)?
             } else {
-                let (policies, review, view) = (policies.clone(), review.clone(), view.clone());
-                Box::pin(self.run(deadline, move || evaluate(&policies, &review, phase, view, deadline))).await?
+                let (policies, review, context) = (policies.clone(), review.clone(), context.clone());
+                Box::pin(self.run(deadline, move || evaluate(&policies, &review, phase, &context))).await?
             };
             match reading.as_ref().filter(|reading| reading.has_misses()) {
                 Some(reading) => Box::pin(reading.fetch_misses(half_of_the_time(deadline))).await,
@@ -77,19 +83,13 @@ impl Workers {
     }
 }
 
-fn evaluate(
-    policies: &PolicySet,
-    review: &Review,
-    phase: Phase,
-    view: Arc<dyn ClusterView>,
-    deadline: Instant,
-) -> Result<Decision, Undecided> {
-    let time_limit = half_of_the_time(deadline);
-    if time_limit.is_zero() {
+fn evaluate(policies: &PolicySet, review: &Review, phase: Phase, context: &Context) -> Result<Decision, Undecided> {
+    if context.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
         return Err(Undecided::Overloaded);
     }
-    let context = Context { time_limit, ..Context::new(view, jiff::Timestamp::now()) };
-    catch_unwind(AssertUnwindSafe(|| policies.decide(review, phase, &context))).map_err(|_| Undecided::Crashed)
+    let decision = catch_unwind(AssertUnwindSafe(|| policies.decide(review, phase, context)));
+    let decision = decision.map_err(|_| Undecided::Crashed)?;
+    if decision.is_overloaded { Err(Undecided::Overloaded) } else { Ok(decision) }
 }
 
 fn half_of_the_time(deadline: Instant) -> Duration {
@@ -102,7 +102,7 @@ mod tests {
 
     #[tokio::test]
     async fn work_that_finds_no_thread_in_time_never_runs() {
-        let workers = Workers::new();
+        let workers = Workers::new(false);
         let busy = workers.permits.clone().acquire_many_owned(THREADS as u32).await.unwrap();
         let (ran, runs) = std::sync::mpsc::channel();
         let refused = workers.run(Instant::now() + Duration::from_millis(20), move || Ok(ran.send(()))).await;

@@ -31,6 +31,8 @@ pub struct Settings {
     /// Where the last good revision is kept, besides the ConfigMap.
     pub state_dir: Option<PathBuf>,
     pub cluster: ClusterData,
+    /// Whether only those can post a review who may read the Secrets that policies look up.
+    pub trusts_callers: bool,
 }
 
 pub struct Git {
@@ -64,13 +66,15 @@ pub enum Undecided {
 
 #[derive(Clone, Default)]
 pub struct Status {
-    /// `None` until a revision has loaded whole and its lookups have synced. usher is ready from then on.
+    /// `None` until a revision has loaded whole and its lookups have synced or failed. usher is ready from then on.
     pub revision: Option<Arc<str>>,
     /// The names of the active revision's policies.
     pub policies: Vec<Arc<str>>,
     /// Why the source's present state is not the active revision.
     pub last_error: Option<String>,
     pub reload_failures: u64,
+    /// Why the active revision is not in the state folder.
+    pub state_error: Option<String>,
     pub caches: Vec<CacheStatus>,
     /// `None` if usher does not register.
     pub registration: Option<RegistrationStatus>,
@@ -96,7 +100,12 @@ impl Driver {
         let config_map = cluster.clone().and_then(|(api, namespace)| Some((api, namespace?)));
         let revisions = Arc::new(Revisions::new(data, Places { folder: settings.state_dir, config_map }));
         tokio::spawn(revisions.clone().follow(sources::follow(settings.folders, settings.git)));
-        Arc::new(Self { revisions, workers: Workers::new(), cluster, registrar: OnceLock::new() })
+        Arc::new(Self {
+            revisions,
+            workers: Workers::new(settings.trusts_callers),
+            cluster,
+            registrar: OnceLock::new(),
+        })
     }
 
     /// Decides one phase of a review whose body had `bytes` bytes, by `deadline`. Dropping the future drops work

@@ -1,5 +1,6 @@
 //! Turns each state of the source into the active revision, or into the reason why not.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use super::Status;
 use super::saved::{Places, pack};
 use super::sources::Parts;
 use crate::cluster::{Cache, Published};
-use crate::engine::GivenObjects;
+use crate::engine::{GivenObjects, PolicySet};
+use crate::kind::Kind;
 use crate::source::{Snapshot, compile};
 
 /// How long a start waits for a source that does not answer, before it turns to the last good revision.
@@ -30,12 +32,15 @@ pub struct Revision {
     pub data: Data,
     /// Of the files. A saved revision can have the source's commit, and be from another `--git-path`.
     hash: String,
+    /// The files that hold more than comments.
+    filled_files: BTreeSet<Arc<str>>,
 }
 
 #[derive(Default)]
 struct Failures {
     last: Option<String>,
     count: u64,
+    state_error: Option<String>,
 }
 
 pub struct Revisions {
@@ -71,7 +76,12 @@ impl Revisions {
     pub fn status(&self) -> Status {
         let mut status = {
             let failures = self.failures();
-            Status { last_error: failures.last.clone(), reload_failures: failures.count, ..Status::default() }
+            Status {
+                last_error: failures.last.clone(),
+                reload_failures: failures.count,
+                state_error: failures.state_error.clone(),
+                ..Status::default()
+            }
         };
         if let Some(active) = self.active() {
             status.revision = Some(active.published.revision.clone());
@@ -105,7 +115,7 @@ impl Revisions {
                     Some(Err(error)) => self.fail(error, true),
                     None => {}
                 }
-                std::future::pending().await
+                self.keep_saving().await
             };
             // A newer state of the source takes over from one that still waits for its lookups.
             tokio::select! {
@@ -124,17 +134,76 @@ impl Revisions {
             }
             return;
         }
-        let mut is_new = true;
-        let Some(revision) = self.prepare(snapshot, |error| self.fail(error, std::mem::take(&mut is_new))).await else {
-            return;
-        };
-        // Saving comes first, so that a crash cannot undo a revision that has been seen to be active.
-        let (places, published) = (self.places.clone(), revision.published.clone());
-        if let Ok(Err(error)) = spawn_blocking(move || places.write_file(&published.archive)).await {
-            tracing::warn!(error = format!("{error:#}"), "the revision will not survive a restart");
+        if let Some(error) = self.emptied_file(&snapshot).await {
+            return self.fail(error, true);
         }
+        let revision = match self.prepare(snapshot).await {
+            Ok(revision) => revision,
+            Err(error) => return self.fail(format!("{error:#}"), true),
+        };
+        self.hold_while_it_would_refuse(&revision).await;
+        // Saving comes first, so that a crash cannot undo a revision that has been seen to be active.
+        self.save(revision.published.clone()).await;
         self.failures().last = None;
         self.activate(revision, "a revision is active");
+    }
+
+    /// A command that fails leaves the file empty to which its output was sent, and its policies would just stop.
+    async fn emptied_file(&self, snapshot: &Snapshot) -> Option<String> {
+        let mut blank = snapshot.blank_files().peekable();
+        blank.peek()?;
+        let filled = match self.active() {
+            Some(active) => active.filled_files.clone(),
+            None => self.places.read().await.ok()??.filled_files(),
+        };
+        let path = blank.find(|path| filled.contains(*path))?;
+        Some(format!(
+            "{path}: the file is empty, and the last good revision has policies from it \
+             (to remove them, delete the file or leave a comment in it)"
+        ))
+    }
+
+    /// Keeps a revision back that would refuse requests for want of a lookup, as long as another can serve instead.
+    async fn hold_while_it_would_refuse(&self, revision: &Revision) {
+        let Data::Cached(cache) = &revision.data else { return };
+        let mut is_new = true;
+        loop {
+            let active = self.active();
+            let is_no_worse =
+                |kind: &Kind| active.iter().flat_map(|active| active.missing_lookups()).any(|(own, _)| own == kind);
+            let errors = revision.missing_lookups().filter(|(kind, _)| !is_no_worse(kind)).map(|(_, error)| error);
+            let errors = Vec::from_iter(errors).join("; ");
+            if errors.is_empty() || (active.is_none() && !self.has_saved_other_than(revision).await) {
+                return;
+            }
+            self.fail(errors, std::mem::take(&mut is_new));
+            drop(active);
+            let _ = tokio::time::timeout(RETRY_INTERVAL, cache.changed()).await;
+        }
+    }
+
+    async fn has_saved_other_than(&self, revision: &Revision) -> bool {
+        let saved = self.places.read().await.ok().flatten().filter(|saved| saved.hash() != revision.hash);
+        spawn_blocking(move || saved.is_some_and(|saved| compile(&saved).is_ok())).await.unwrap_or(false)
+    }
+
+    async fn save(&self, published: Arc<Published>) {
+        let places = self.places.clone();
+        let saved = spawn_blocking(move || places.write_file(&published.archive)).await;
+        let error = saved.unwrap_or_else(|crash| Err(crash.into())).err().map(|error| format!("{error:#}"));
+        let before = std::mem::replace(&mut self.failures().state_error, error.clone());
+        if let Some(error) = error.filter(|_| before.is_none()) {
+            tracing::warn!(error, "the revision will not survive a restart");
+        }
+    }
+
+    /// Never returns.
+    async fn keep_saving(&self) {
+        while let Some(active) = self.active().filter(|_| self.failures().state_error.is_some()) {
+            tokio::time::sleep(RETRY_INTERVAL).await;
+            self.save(active.published.clone()).await;
+        }
+        std::future::pending().await
     }
 
     /// Serves the saved revision, if the source gives none at the start.
@@ -154,10 +223,12 @@ impl Revisions {
         loop {
             match self.places.read().await {
                 Ok(Some(snapshot)) => {
-                    if let Some(revision) = self.prepare(snapshot, &mut warn).await
-                        && self.active().is_none()
-                    {
-                        self.activate(revision, "the last good revision is active");
+                    match self.prepare(snapshot).await {
+                        Ok(revision) if self.active().is_none() => {
+                            self.activate(revision, "the last good revision is active")
+                        }
+                        Ok(_) => {}
+                        Err(error) => warn(format!("{error:#}")),
                     }
                     return;
                 }
@@ -170,36 +241,37 @@ impl Revisions {
         }
     }
 
-    /// Compiles the files and waits for their lookups. `on_error` hears of whatever is in the way.
-    async fn prepare(&self, snapshot: Snapshot, mut on_error: impl FnMut(String)) -> Option<Revision> {
-        let is_saved = self.places.exist();
+    /// Compiles the files, and waits until their lookups have synced or failed.
+    async fn prepare(&self, snapshot: Snapshot) -> anyhow::Result<Revision> {
+        let (is_saved, data) = (self.places.exist(), self.initial_data.clone());
         let compiled = spawn_blocking(move || {
             let compiled = compile(&snapshot)?;
             compiled.warnings.iter().for_each(|warning| tracing::warn!(%warning, "a policy has a warning"));
             let archive = if is_saved { pack(&snapshot)? } else { Vec::new() };
-            let hash = snapshot.hash();
-            anyhow::Ok((
-                Arc::new(Published { revision: snapshot.revision.into(), policies: compiled.policies, archive }),
-                hash,
-            ))
+            let (hash, filled_files) = (snapshot.hash(), snapshot.filled_files());
+            let published = Published { revision: snapshot.revision.into(), policies: compiled.policies, archive };
+            anyhow::Ok(Revision { published: Arc::new(published), data, hash, filled_files })
         });
-        let published = compiled.await.unwrap_or_else(|crash| Err(crash.into()));
-        let (published, hash) = published.map_err(|error| on_error(format!("{error:#}"))).ok()?;
-        let data = match self.active().map_or_else(|| self.initial_data.clone(), |active| active.data.clone()) {
-            Data::Cached(earlier) => {
-                let cache = earlier.for_lookups(published.policies.lookups());
-                cache.synced(on_error).await;
-                Data::Cached(Arc::new(cache))
-            }
-            given @ Data::Given(_) => given,
-        };
-        Some(Revision { published, data, hash })
+        let mut revision = compiled.await??;
+        if let Data::Cached(earlier) = self.active().map_or(revision.data.clone(), |active| active.data.clone()) {
+            let cache = earlier.for_lookups(revision.published.policies.lookups());
+            cache.settled().await;
+            revision.data = Data::Cached(Arc::new(cache));
+        }
+        Ok(revision)
     }
 
     fn activate(&self, revision: Revision, message: &str) {
         let published = revision.published.clone();
-        self.active.store(Some(Arc::new(revision)));
-        tracing::info!(revision = &*published.revision, policies = published.policies.policies().len(), "{message}");
+        let earlier = self.active.swap(Some(Arc::new(revision)));
+        let (now, before) = (&*published.policies, earlier.as_ref().map(|earlier| &*earlier.published.policies));
+        tracing::info!(
+            revision = &*published.revision,
+            policies = now.policies().len(),
+            added = before.and_then(|before| names_only_in(now, before)),
+            removed = before.and_then(|before| names_only_in(before, now)),
+            "{message}"
+        );
         self.published.send_replace(Some(published));
     }
 
@@ -209,11 +281,28 @@ impl Revisions {
         if is_new || failures.last.as_ref() != Some(&error) {
             tracing::error!(error, "cannot load the policies");
         }
-        *failures = Failures { last: Some(error), count: failures.count + u64::from(is_new) };
+        failures.last = Some(error);
+        failures.count += u64::from(is_new);
         self.failed.notify_one();
     }
 
     fn failures(&self) -> MutexGuard<'_, Failures> {
         self.failures.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+impl Revision {
+    /// The kinds for want of which it refuses requests, each with the reason.
+    fn missing_lookups(&self) -> impl Iterator<Item = (&Kind, String)> {
+        let cache = if let Data::Cached(cache) = &self.data { Some(cache) } else { None };
+        let errors = cache.into_iter().flat_map(|cache| cache.errors());
+        errors.filter(|(kind, _)| self.published.policies.refuses_without(kind))
+    }
+}
+
+fn names_only_in(policies: &PolicySet, other: &PolicySet) -> Option<String> {
+    let [own, other] =
+        [policies, other].map(|set| set.policies().into_iter().map(|origin| origin.policy).collect::<BTreeSet<_>>());
+    let names: Vec<&str> = own.difference(&other).map(|name| &**name).collect();
+    (!names.is_empty()).then(|| names.join(", "))
 }

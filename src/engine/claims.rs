@@ -5,6 +5,7 @@ use std::ops::Bound;
 
 use super::{Finding, FindingKind};
 use crate::json::{Json, Pointer, Token};
+use crate::message::Message;
 use crate::policy::{Mode, OnConflict, Origin, Policy, Step};
 
 /// The step that writes.
@@ -27,7 +28,7 @@ impl Author<'_> {
         &self.step.clause.origin
     }
 
-    pub fn finding(&self, kind: FindingKind, message: String) -> Finding {
+    pub fn finding(&self, kind: FindingKind, message: Message) -> Finding {
         Finding { kind, mode: self.mode, origin: self.origin().clone(), message }
     }
 }
@@ -37,6 +38,8 @@ pub struct Claim<'a> {
     /// Null if the step wants the field gone.
     pub value: Json,
     pub on_conflict: OnConflict,
+    /// For a list entry that the step only wants to be there. Its fields are free.
+    pub is_presence_only: bool,
 }
 
 /// How a later step means to write.
@@ -59,6 +62,7 @@ impl Claim<'_> {
         let is_higher = self.by.policy.priority > later.policy.priority;
         let is_specified = rest.get(&self.value).is_some();
         match self.on_conflict {
+            _ if self.is_presence_only && !rest.tokens().is_empty() => false,
             _ if self.value.is_null() => !self.clears_for(later),
             OnConflict::Deny => true,
             OnConflict::Overwrite if is_higher => true,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use crate::json::{Json, PatchOperation};
+use crate::message::{Audience, Message};
 use crate::policy::{Mode, Origin};
 use crate::rego::Cause;
 use crate::review::{Refusal, Response, Review};
@@ -40,7 +41,7 @@ pub struct Finding {
     /// Only a finding under `Enforce` has an effect. An error under `onError: allow` is recorded under `Warn`.
     pub mode: Mode,
     pub origin: Origin,
-    pub message: String,
+    pub message: Message,
 }
 
 impl Finding {
@@ -57,21 +58,19 @@ impl Finding {
     }
 
     /// The message on one line, worded by whether it had its effect.
-    pub fn effect(&self) -> impl fmt::Display {
+    pub fn effect(&self, audience: Audience) -> impl fmt::Display {
         let prefix = match (self.kind, self.mode) {
             (FindingKind::Warning, _) | (_, Mode::Enforce) => "",
             (FindingKind::Change, _) => "would have ",
             (FindingKind::Violation, _) => "would refuse: ",
             (FindingKind::Error | FindingKind::MissingContext, _) => "skipped: ",
         };
-        fmt::from_fn(move |formatter| write!(formatter, "{prefix}{}", printable(&self.message)))
+        fmt::from_fn(move |formatter| write!(formatter, "{prefix}{}", printable(&self.message.shown_to(audience))))
     }
-}
 
-/// One line: `policy (file:line): what`.
-impl fmt::Display for Finding {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}: {}", self.origin, self.effect())
+    /// One line: `policy (file:line): what`.
+    pub fn line(&self, audience: Audience) -> impl fmt::Display {
+        fmt::from_fn(move |formatter| write!(formatter, "{}: {}", self.origin, self.effect(audience)))
     }
 }
 
@@ -101,6 +100,8 @@ pub struct Decision {
     pub traces: Vec<Trace>,
     /// For a workload, the pod that it would make. It never counts towards `is_allowed`.
     pub pod: Option<Box<PodPreview>>,
+    /// Whether other reviews kept an enforcing policy from its end. The decision is then void.
+    pub is_overloaded: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -137,14 +138,18 @@ impl Decision {
     /// What the client is told besides denials, one line each. A dry run also hears of every change.
     pub fn warnings(&self, dry_run: bool) -> Vec<String> {
         let is_told = |finding: &&Finding| finding.mode != Mode::Shadow && (dry_run || !finding.is_applied_change());
-        let own = self.findings.iter().filter(is_told).filter(|finding| !finding.is_denial()).map(Finding::to_string);
+        let own = self.findings.iter().filter(is_told).filter(|finding| !finding.is_denial());
+        let own = own.map(|finding| finding.line(Audience::Requester).to_string());
         let of_pod = self.pod.iter().flat_map(|pod| &pod.decision.findings).filter(is_told);
         // Whether the pods' cluster data will exist by the time they are made is not known.
-        let of_pod = of_pod.map(|finding| match finding.kind {
-            FindingKind::MissingContext => format!("its pods could not be checked: {finding}"),
-            _ if finding.is_denial() => format!("its pods will be refused: {finding}"),
-            FindingKind::Change if finding.is_applied_change() => format!("its pods will be changed: {finding}"),
-            _ => format!("its pods: {finding}"),
+        let of_pod = of_pod.map(|finding| {
+            let lead = match finding.kind {
+                FindingKind::MissingContext => "its pods could not be checked",
+                _ if finding.is_denial() => "its pods will be refused",
+                _ if finding.is_applied_change() => "its pods will be changed",
+                _ => "its pods",
+            };
+            format!("{lead}: {}", finding.line(Audience::Requester))
         });
         own.chain(of_pod).collect()
     }
@@ -157,7 +162,8 @@ impl Decision {
         }
         Response {
             uid: &review.uid,
-            refusal: (!self.is_allowed()).then(|| Refusal::forbidden(joined(self.denials(), LONGEST_REFUSAL))),
+            refusal: (!self.is_allowed())
+                .then(|| Refusal::forbidden(joined(self.denials(), Audience::Requester, LONGEST_REFUSAL))),
             patch: &self.patch,
             warnings: within_warning_limits(warnings),
             audit_annotations: self.audit_annotations(revision),
@@ -174,7 +180,7 @@ impl Decision {
         let mut annotations = BTreeMap::new();
         for key in self.findings.iter().map(key_of) {
             let findings = self.findings.iter().filter(|finding| key_of(finding) == key);
-            annotations.entry(key).or_insert_with(|| joined(findings, LONGEST_AUDIT_ANNOTATION));
+            annotations.entry(key).or_insert_with(|| joined(findings, Audience::Anyone, LONGEST_AUDIT_ANNOTATION));
         }
         if !annotations.is_empty() {
             annotations.insert("revision", revision.into());
@@ -183,12 +189,12 @@ impl Decision {
     }
 }
 
-fn joined<'a>(findings: impl Iterator<Item = &'a Finding>, longest: usize) -> String {
+fn joined<'a>(findings: impl Iterator<Item = &'a Finding>, audience: Audience, longest: usize) -> String {
     use fmt::Write;
     let mut text = String::with_capacity(192);
     for finding in findings {
         let separator = if text.is_empty() { "" } else { "; " };
-        if write!(text, "{separator}{finding}").is_err() || text.len() > longest {
+        if write!(text, "{separator}{}", finding.line(audience)).is_err() || text.len() > longest {
             break;
         }
     }

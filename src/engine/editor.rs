@@ -6,9 +6,11 @@ use std::ops::Bound;
 
 use super::claims::{Access, Author, Claim, ancestors};
 use super::entries::counterpart;
-use super::run::{Failure, failure};
+use super::run::Failure;
 use super::{Finding, FindingKind};
 use crate::json::{Json, Pointer, Token};
+use crate::kind::Kind;
+use crate::message::Message;
 use crate::policy::{OnConflict, Segment};
 use crate::rego::Session;
 
@@ -29,10 +31,26 @@ struct Write {
     change: usize,
 }
 
+/// What a step did, and where.
+pub struct Change {
+    pub field: Pointer,
+    pub finding: Finding,
+}
+
+impl Change {
+    /// A warning from the step that last changed this field, a part of it or a parent.
+    pub fn warning_about(changes: &[Change], field: &Pointer, message: Message) -> Option<Finding> {
+        let touching = changes.iter().filter(|change| change.field.contains(field) || field.contains(&change.field));
+        let change = touching.max_by_key(|change| !change.field.tokens().is_empty())?;
+        Some(Finding { kind: FindingKind::Warning, message, ..change.finding.clone() })
+    }
+}
+
 pub struct Editor<'a> {
     pub object: Json,
     pub received: Json,
-    frozen: &'a [Pointer],
+    kind: &'a Kind,
+    frozen: Vec<Pointer>,
     session: &'a Session,
     /// Writes tried so far.
     tries: usize,
@@ -43,18 +61,21 @@ pub struct Editor<'a> {
     /// Violations and warnings of this pass.
     pub notes: Vec<Finding>,
     /// Of all passes. A change that a later write undid is `None`.
-    pub changes: Vec<Option<Finding>>,
+    pub changes: Vec<Option<Change>>,
     writes: BTreeMap<Pointer, Write>,
+    /// The entries that `add` has written, by their list and their key: the step's rank and its value.
+    pub added: BTreeMap<(Pointer, String), ((usize, usize), Json)>,
     /// Whether something was replaced or removed, rather than only added.
     has_undone: bool,
 }
 
 impl<'a> Editor<'a> {
-    pub fn new(received: &Json, frozen: &'a [Pointer], session: &'a Session) -> Self {
+    pub fn new(received: &Json, kind: &'a Kind, frozen: Vec<Pointer>, session: &'a Session) -> Self {
         let (claims, writes) = (BTreeMap::new(), BTreeMap::new());
         Self {
             object: received.clone(),
             received: received.clone(),
+            kind,
             frozen,
             session,
             tries: 0,
@@ -63,6 +84,7 @@ impl<'a> Editor<'a> {
             notes: Vec::new(),
             changes: Vec::new(),
             writes,
+            added: BTreeMap::new(),
             has_undone: false,
         }
     }
@@ -80,19 +102,16 @@ impl<'a> Editor<'a> {
         if is_needed {
             self.received = self.object.clone();
             self.writes.clear();
+            self.added.clear();
         }
         is_needed
-    }
-
-    pub fn has_frozen_parts(&self) -> bool {
-        !self.frozen.is_empty()
     }
 
     pub fn is_frozen(&self, field: &Pointer) -> bool {
         self.frozen.iter().any(|frozen| frozen.contains(field))
     }
 
-    pub fn warn(&mut self, by: Author<'a>, message: String) {
+    pub fn warn(&mut self, by: Author<'a>, message: Message) {
         self.notes.push(by.finding(FindingKind::Warning, message));
     }
 
@@ -132,8 +151,7 @@ impl<'a> Editor<'a> {
         let on_conflict = if is_cleared { OnConflict::Overwrite } else { on_conflict };
         let target = match (received.as_ref().filter(|received| **received != wanted), on_conflict) {
             (Some(other), OnConflict::Deny) => {
-                let message = format!("{field} is {}, but must be {}", describe(other), describe(&value));
-                self.notes.push(by.finding(FindingKind::Violation, message));
+                self.refuse(by, &field, other, &value);
                 other.clone()
             }
             (Some(other), OnConflict::Keep) => other.clone(),
@@ -147,14 +165,14 @@ impl<'a> Editor<'a> {
         {
             let is_restored = received.as_ref() == Some(&target);
             let message = if target.is_null() {
-                format!("removed {field}")
+                Message::new("removed {}", &[&field])
             } else {
-                format!("set {field} to {}", target.brief())
+                Message::new("set {} to {}", &[&field, &by.quote(self.kind, &field, &target)])
             };
             self.has_undone |= !current.is_null();
             self.put(&field, target.clone())?;
             let write = Write { rank: by.rank, value: target, change: self.changes.len() };
-            self.changes.push((!is_restored).then(|| by.finding(FindingKind::Change, message)));
+            self.record(by, &field, (!is_restored).then_some(message));
             // The same write in a later pass undoes nothing.
             if self
                 .writes
@@ -166,14 +184,31 @@ impl<'a> Editor<'a> {
                 *undone = None;
             }
         }
-        self.claims.insert(field, Claim { by, value, on_conflict });
+        self.claims.insert(field, Claim { by, value, on_conflict, is_presence_only: false });
         Ok(())
+    }
+
+    /// For `onConflict: deny`.
+    pub fn refuse(&mut self, by: Author<'a>, field: &Pointer, received: &Json, wanted: &Json) {
+        let (received, wanted) = (by.quote_received(self.kind, field, received), by.quote(self.kind, field, wanted));
+        let message = Message::new("{} is {}, but must be {}", &[field, &received, &wanted]);
+        self.notes.push(by.finding(FindingKind::Violation, message));
+    }
+
+    fn record(&mut self, by: Author<'a>, field: &Pointer, message: Option<Message>) {
+        let change = |message| Change { field: field.clone(), finding: by.finding(FindingKind::Change, message) };
+        self.changes.push(message.map(change));
     }
 
     /// Keeps lower priorities from a field, unless a higher one has it already.
     pub fn claim_as_it_is(&mut self, by: Author<'a>, field: Pointer) {
         let value = field.read(&self.object).clone();
-        self.claims.entry(field).or_insert(Claim { by, value, on_conflict: by.step.on_conflict });
+        self.claims.entry(field).or_insert(Claim {
+            by,
+            value,
+            on_conflict: by.step.on_conflict,
+            is_presence_only: false,
+        });
     }
 
     /// Changes a list that many steps may add to. It claims nothing, and says whether it was let through.
@@ -182,7 +217,7 @@ impl<'a> Editor<'a> {
         by: Author<'a>,
         list: &Pointer,
         entries: Vec<Json>,
-        message: Option<String>,
+        message: Message,
     ) -> Result<bool, Failure> {
         self.count_try()?;
         let (is_shorter, value) = (entries.len() < self.entries(list)?.len(), Json::from(entries));
@@ -191,17 +226,11 @@ impl<'a> Editor<'a> {
         }
         self.has_undone |= is_shorter;
         self.put(list, value)?;
-        self.changes.push(message.map(|message| by.finding(FindingKind::Change, message)));
+        self.record(by, list, Some(message));
         Ok(true)
     }
 
-    pub fn append(
-        &mut self,
-        by: Author<'a>,
-        list: &Pointer,
-        entry: Json,
-        message: Option<String>,
-    ) -> Result<bool, Failure> {
+    pub fn append(&mut self, by: Author<'a>, list: &Pointer, entry: Json, message: Message) -> Result<bool, Failure> {
         if self
             .banned
             .get(list)
@@ -223,23 +252,26 @@ impl<'a> Editor<'a> {
         if value.is_array() || value.is_null() {
             Ok(value.items())
         } else {
-            Err(failure(format!("{list} is {}, not a list", value.type_name())))
+            Err(Failure::policy(Message::new("{} is {}, not a list", &[list, &value.type_name()])))
         }
     }
 
-    /// Whether a higher priority or the API server has a say in some part of the field.
-    pub fn has_protected_parts(&self, field: &Pointer) -> bool {
-        self.protected_parts(field).next().is_some()
+    /// Whether a higher priority or the API server has a say in a list entry, or in some part of it.
+    pub fn is_protected(&self, entry: &Pointer) -> bool {
+        self.claims.contains_key(entry) || self.protected_parts(entry).next().is_some()
     }
 
     /// For a step that has to give way to a claim on some part of its field. Between equals, the client is told.
     pub fn warn_of_claimed_parts(&mut self, by: Author<'a>, field: &Pointer, value: &Json) {
-        let mut claims = self.protected_parts(field).filter_map(|part| self.claims.get_key_value(part));
+        let mut claims =
+            [field].into_iter().chain(self.protected_parts(field)).filter_map(|part| self.claims.get_key_value(part));
         let rival =
             claims.find(|(_, claim)| claim.by.policy.priority == by.policy.priority && claim.by.rank != by.rank);
         let message = rival.map(|(part, claim)| {
-            let (winner, ours) = (claim.by.origin(), describe(value));
-            format!("wants {ours} for {field}, but {winner} has the same priority, claims {part} and comes first")
+            Message::new(
+                "wants {} for {}, but {} has the same priority, claims {} and comes first",
+                &[&by.quote(self.kind, field, value), field, claim.by.origin(), part],
+            )
         });
         drop(claims);
         self.notes.extend(message.map(|message| by.finding(FindingKind::Warning, message)));
@@ -247,7 +279,7 @@ impl<'a> Editor<'a> {
 
     /// Replaces the whole object, but for its frozen parts.
     pub fn replace_object(&mut self, mut object: Json) {
-        for frozen in self.frozen {
+        for frozen in &self.frozen {
             match frozen.get(&self.object) {
                 _ if frozen.tokens().is_empty() => return,
                 value if value != frozen.get(&object) => drop(frozen.put(&mut object, value.cloned())),
@@ -269,12 +301,12 @@ impl<'a> Editor<'a> {
         if field.put(&mut self.object, Some(value).filter(|value| !value.is_null())) {
             return Ok(());
         }
-        Err(failure(format!("cannot write {field}: something on the way to it is not a map")))
+        Err(Failure::policy(Message::new("cannot write {}: something on the way to it is not a map", &[field])))
     }
 
     /// Whether the field is frozen, or an earlier step has a say in it. Where only their names put that step first,
     /// the client is told.
-    fn is_barred(&mut self, by: Author<'a>, field: &Pointer, value: &Json, access: Access) -> bool {
+    pub fn is_barred(&mut self, by: Author<'a>, field: &Pointer, value: &Json, access: Access) -> bool {
         if self.is_frozen(field) {
             return true;
         }
@@ -284,9 +316,11 @@ impl<'a> Editor<'a> {
         drop(claims);
         let theirs = rest.read(&claim.value);
         if theirs != value && claim.by.policy.priority == by.policy.priority && claim.by.rank.0 != by.rank.0 {
-            let (winner, theirs, ours) = (claim.by.origin(), describe(theirs), describe(value));
-            let message =
-                format!("wants {ours} for {field}, but {winner} has the same priority, wants {theirs} and comes first");
+            let (ours, theirs) = (by.quote(self.kind, field, value), claim.by.quote(self.kind, field, theirs));
+            let message = Message::new(
+                "wants {} for {}, but {} has the same priority, wants {} and comes first",
+                &[&ours, field, claim.by.origin(), &theirs],
+            );
             self.warn(by, message);
         }
         true
@@ -325,8 +359,4 @@ impl<'a> Editor<'a> {
         }
         Some(value)
     }
-}
-
-fn describe(value: &Json) -> String {
-    if value.is_null() { "unset".into() } else { value.brief() }
 }

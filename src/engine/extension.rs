@@ -2,6 +2,7 @@
 
 use super::{Context, Event, Finding, Scope, Trace};
 use crate::json::Json;
+use crate::kind::Kind;
 use crate::policy::{Lookup, Origin};
 use crate::rego::Session;
 use crate::review::Review;
@@ -14,6 +15,8 @@ pub struct Report<'a> {
     pub session: &'a Session,
     /// Whether an Exception takes this request out of the named policy, and why.
     pub exception: &'a dyn Fn(&str) -> Option<String>,
+    /// The kind as the client sent it, if this review is of a conversion and there is another of the original.
+    pub also_reviewed_as: Option<Kind>,
 }
 
 impl Report<'_> {
@@ -32,6 +35,9 @@ pub trait Extension: Send + Sync {
     fn scopes(&self) -> Vec<Scope>;
 
     fn lookups(&self) -> Vec<Lookup>;
+
+    /// Whether requests would be refused if this kind could not be read.
+    fn refuses_without(&self, kind: &Kind) -> bool;
 
     /// Applies the mutators to `object`, after usher's own steps, and says whether any selected it. The engine calls
     /// this until nothing changes, and undoes changes to what an update may not change.

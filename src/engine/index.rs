@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::NAMESPACE_NAME_LABEL;
-use super::matching::{is_about, labels};
+use super::matching::{labels, may_be_about};
 use crate::glob::Glob;
 use crate::json::Json;
 use crate::kind::Kind;
@@ -82,7 +82,7 @@ impl Index {
     /// The positions of a superset of the matching policies, in order.
     pub fn candidates(&self, review: &Review, known: &Known<'_>) -> Vec<usize> {
         let mut found = Vec::new();
-        for (_, index) in self.kinds.iter().filter(|(kind, _)| is_about(kind, review)) {
+        for (_, index) in self.kinds.iter().filter(|(kind, _)| may_be_about(kind, review)) {
             found.extend(&index.unanchored);
             for &probe in &index.probes {
                 index.look_up(probe, review, known, &mut found);

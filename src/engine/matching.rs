@@ -33,13 +33,13 @@ const CONDITIONS: [Condition; 11] = {
     [Kinds, Subresources, Operations, Namespaces, Names, Users, Groups, ObjectSelector, Owners, NamespaceSelector, When]
 };
 
-/// Whether the request is for this kind, or for a subresource of it.
-pub fn is_about(kind: &Kind, review: &Review) -> bool {
-    let is_parent = || {
-        let resource = review.request.field("resource");
-        kind.group == resource.str_at(&["group"]) && kind.conventional_resource() == resource.str_at(&["resource"])
+/// Whether the request may be for this kind, or for a subresource of it. Only the cluster knows a custom kind's plural.
+pub fn may_be_about(kind: &Kind, review: &Review) -> bool {
+    let may_be_parent = || {
+        let (group, plural) = review.resource();
+        kind.group == group && (!kind.is_built_in() || kind.conventional_resource() == plural)
     };
-    kind.matches(&review.kind) || (!review.subresource.is_empty() && is_parent())
+    kind.matches(&review.kind) || (!review.subresource.is_empty() && review.lacks_its_parent() && may_be_parent())
 }
 
 /// A selector on the name label alone can be decided without reading the Namespace.
@@ -77,6 +77,13 @@ impl Run<'_> {
         }
         self.trace(&policy.heading.origin, || Event::Reached);
         undecided.map_or(Ok(true), Err)
+    }
+
+    /// The kind as the client sent it, if this review is of a conversion that only some policies asked for. The others
+    /// get a call of their own, with the object as it was sent.
+    pub fn also_reviewed_as(&self) -> Option<Kind> {
+        let is_asked_for = self.set.converted_kinds.iter().any(|kind| kind.matches(&self.review.kind));
+        is_asked_for.then(|| self.review.converted_from()).flatten()
     }
 
     /// Why a policy in another format is skipped, if it is. An exception that cannot be evaluated excuses nothing.
@@ -132,7 +139,7 @@ impl Conditions<'_> {
             }
             Condition::Users if run.about == About::AnyRequest => self.phase.is_some() || given.users.is_empty(),
             Condition::Groups if run.about == About::AnyRequest => self.phase.is_some() || given.groups.is_empty(),
-            Condition::Kinds => given.kinds.is_empty() || given.kinds.iter().any(|kind| is_about(kind, review)),
+            Condition::Kinds => given.kinds.is_empty() || self.kind_holds()?,
             Condition::Subresources => self.subresource_holds(),
             Condition::Operations => given.operations.is_empty() || given.operations.contains(&review.operation),
             Condition::Namespaces => {
@@ -150,6 +157,18 @@ impl Conditions<'_> {
             Condition::NamespaceSelector => given.namespace_selector.is_empty() || self.namespace_is_selected()?,
             Condition::When => given.when.as_ref().map_or(Ok(true), |when| self.view.holds(when))?,
         })
+    }
+
+    fn kind_holds(&self) -> Result<bool, Failure> {
+        let (kinds, run) = (&self.given.kinds, self.view.run);
+        if kinds.iter().any(|kind| kind.matches(&run.review.kind)) {
+            let is_judged_as_sent = |sent: Kind| kinds.iter().any(|kind| kind.matches(&sent));
+            return Ok(self.phase.is_none() || !run.also_reviewed_as().is_some_and(is_judged_as_sent));
+        }
+        if !kinds.iter().any(|kind| may_be_about(kind, run.review)) {
+            return Ok(false);
+        }
+        Ok(run.parent_kind()?.is_some_and(|parent| kinds.iter().any(|kind| kind.is(&parent.group, &parent.name))))
     }
 
     fn subresource_holds(&self) -> bool {
@@ -184,9 +203,16 @@ impl Conditions<'_> {
         Ok(self.current()?.at(&["metadata", "ownerReferences"]).items())
     }
 
-    /// By the new or the old labels, so that one update cannot both drop a label and escape its policy.
+    /// The stored object, if its labels count too. They do for rules, so that one update cannot both drop a label and
+    /// escape its policy. For an exclusion, they would let that very update through.
+    fn stored(&self) -> &Json {
+        let review = self.view.run.review;
+        let counts = self.phase == Some(Phase::Validate) && !review.lacks_its_parent();
+        if counts { &review.old_object } else { Json::null() }
+    }
+
     fn selects(&self, selector: &Selector) -> Result<bool, Failure> {
-        let old = &self.view.run.review.old_object;
+        let old = self.stored();
         Ok(selector.matches(labels(self.current()?)) || (!old.is_null() && selector.matches(labels(old))))
     }
 
@@ -200,9 +226,7 @@ impl Conditions<'_> {
         }
         let holds_for = |namespace: &Json| by_others.iter().all(|requirement| requirement.matches(labels(namespace)));
         if run.review.kind.matches(&Kind::NAMESPACE) {
-            return Ok([self.view.object, &run.review.old_object]
-                .into_iter()
-                .any(|each| !each.is_null() && holds_for(each)));
+            return Ok([self.current()?, self.stored()].into_iter().any(|each| !each.is_null() && holds_for(each)));
         }
         Ok(by_others.is_empty() || run.namespace()?.is_some_and(holds_for))
     }

@@ -1,7 +1,9 @@
-//! `(PolicySet, Review, ClusterView) → Decision`. Synchronous, with no I/O. The date is given; only the time limit reads a clock.
+//! `(PolicySet, Review, ClusterView) → Decision`. Synchronous, with no I/O. The date is given; only the limits read a clock.
 
+mod admission_plugins;
 mod claims;
 mod decision;
+mod disclosure;
 mod editor;
 mod entries;
 mod extension;
@@ -9,8 +11,10 @@ mod immutable;
 mod index;
 mod matching;
 mod mutation;
+mod owner_selector;
 mod phases;
 mod placement_rules;
+mod placement_warnings;
 mod preview;
 mod repair;
 mod run;
@@ -19,20 +23,21 @@ mod validation;
 mod verbs;
 mod view;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use decision::{Decision, Event, Finding, FindingKind, PodPreview, Trace};
 pub use extension::{Extension, Report};
 pub use preview::WORKLOADS;
 pub use scope::{ResourceScope, Scope};
-pub use view::{ClusterView, GivenObjects, Unavailable};
+pub use view::{ClusterView, GivenObjects, Unavailable, selector_of};
 
 use self::index::{Index, Known};
 use crate::diagnostic::Diagnostic;
 use crate::kind::Kind;
 use crate::policy::{Documents, Exception, Origin, Policy, Target};
+use crate::rego::{Session, WORK_LIMIT};
 use crate::review::Review;
 
 /// The label by which the API server lets selectors see a namespace's name.
@@ -60,8 +65,12 @@ pub struct Context {
     pub cluster: Arc<dyn ClusterView>,
     /// For exceptions' expiry.
     pub now: jiff::Timestamp,
-    /// For all Rego and all writes together.
-    pub time_limit: Duration,
+    /// The processor time of one phase, for all Rego and all writes together.
+    pub work_limit: Duration,
+    /// When the caller stops waiting, if it ever does.
+    pub deadline: Option<Instant>,
+    /// Make it an error to read the data of a looked-up Secret.
+    pub withholds_secret_data: bool,
     /// Treat every policy as if its mode were `enforce`.
     pub enforce: bool,
     /// Record traces.
@@ -70,7 +79,19 @@ pub struct Context {
 
 impl Context {
     pub fn new(cluster: Arc<dyn ClusterView>, now: jiff::Timestamp) -> Self {
-        Self { cluster, now, time_limit: Duration::from_secs(8), enforce: false, explain: false }
+        Self {
+            cluster,
+            now,
+            work_limit: WORK_LIMIT,
+            deadline: None,
+            withholds_secret_data: false,
+            enforce: false,
+            explain: false,
+        }
+    }
+
+    fn session(&self) -> Session {
+        Session::new(self.work_limit).with_deadline(self.deadline).withholding_secret_data(self.withholds_secret_data)
     }
 }
 
@@ -90,6 +111,10 @@ pub struct PolicySet {
     has_rehearsals: bool,
     governs_pods: bool,
     may_write_labels: bool,
+    /// The kinds of the policies that name subresources.
+    subresource_parents: BTreeSet<Kind>,
+    /// The kinds to which the API server converts objects for some policy.
+    converted_kinds: BTreeSet<Kind>,
 }
 
 fn takes_part(policy: &Policy, phase: Phase) -> bool {
@@ -110,15 +135,21 @@ impl PolicySet {
         let has_slow_exception = exceptions.iter().any(|exception| exception.matches.when.is_some());
         let (mutating, validating) =
             (index(&|policy| takes_part(policy, Phase::Mutate)), index(&|policy| takes_part(policy, Phase::Validate)));
-        let extension_scopes = extension.iter().flat_map(|extension| extension.scopes());
+        let extension_scopes: Vec<Scope> = extension.iter().flat_map(|extension| extension.scopes()).collect();
+        let with_subresources = policies.iter().filter(|policy| !policy.matches.subresources.is_empty());
+        let kinds = policies.iter().flat_map(|policy| &policy.matches.kinds);
+        let kinds = kinds.chain(extension_scopes.iter().map(|scope| &scope.kind));
         let mut steps = policies.iter().flat_map(|policy| &policy.steps);
         Self {
             slow: index(&|policy| {
                 has_slow_exception || !policy.lookups.is_empty() || policy.expressions().next().is_some()
             }),
             has_rehearsals: policies.iter().any(|policy| policy.mode != crate::policy::Mode::Enforce),
-            governs_pods: mutating.has(&Kind::POD) || validating.has(&Kind::POD) || { extension_scopes }
-                .any(|scope| scope.covers_new_pods()),
+            governs_pods: mutating.has(&Kind::POD)
+                || validating.has(&Kind::POD)
+                || extension_scopes.iter().any(Scope::covers_new_pods),
+            subresource_parents: with_subresources.flat_map(|policy| policy.matches.kinds.clone()).collect(),
+            converted_kinds: kinds.filter(|kind| kind.needs_conversion()).cloned().collect(),
             may_write_labels: steps.any(|step| matches!(step.target, Target::Metadata | Target::AnyField)),
             positions: policies
                 .iter()

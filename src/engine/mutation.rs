@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::claims::{Author, Claim};
-use super::editor::Editor;
+use super::editor::{Change, Editor};
 use super::matching::labels;
-use super::run::{About, Failure, Run, Viewpoint, failure};
+use super::run::{About, Failure, Run, Viewpoint};
 use super::verbs::{Work, reach_of};
 use super::{Event, Finding, FindingKind, Phase, Report};
 use crate::json::{Json, Pointer, diff};
 use crate::kind::Kind;
+use crate::message::{Audience, Message};
 use crate::policy::{Mode, Origin, Policy, Step};
 use crate::rego::Cause;
+use crate::review::string_data;
 
 const MAX_PASSES: usize = 8;
 
@@ -35,25 +37,44 @@ type Failed = (usize, Finding);
 
 impl<'a> Run<'a> {
     /// The object after the enforcing policies' steps, and those of the policies in `mode` among them.
-    pub fn mutate(&self, received: &Json, frozen: &'a [Pointer], mode: Mode) -> Mutated<'a> {
-        // A policy that fails changes nothing, so the others start again without it.
-        let mut failed: BTreeMap<usize, Finding> = BTreeMap::new();
+    pub fn mutate(&self, received: &Json, frozen: &[Pointer], mode: Mode) -> Mutated<'a> {
+        // A policy that fails changes nothing, so the others start again without it. So they do without a label that
+        // has to stay as it is.
+        let (mut failed, mut kept_labels) = (BTreeMap::<usize, Finding>::new(), BTreeMap::new());
         loop {
+            let closed = frozen.iter().chain(kept_labels.keys()).cloned().collect();
             let mut attempt = Attempt {
                 run: self,
                 mode,
-                editor: Editor::new(received, frozen, self.session),
+                editor: Editor::new(received, &self.review.kind, closed, self.session),
+                is_update: !frozen.is_empty(),
                 left_out: &failed,
                 by_extension: ByExtension::default(),
             };
             let newly_failed = attempt.settle();
-            if newly_failed.is_empty() {
-                let Attempt { editor, by_extension, .. } = attempt;
-                let findings =
-                    editor.changes.into_iter().flatten().chain(editor.notes).chain(failed.into_values()).collect();
-                return Mutated { object: editor.object, findings, claims: editor.claims, by_extension };
+            if !newly_failed.is_empty() {
+                failed.extend(newly_failed);
+                continue;
             }
-            failed.extend(newly_failed);
+            let Attempt { editor, by_extension, .. } = attempt;
+            let changes: Vec<Change> = editor.changes.into_iter().flatten().collect();
+            let kept_before = kept_labels.len();
+            kept_labels.extend(self.labels_to_keep(received, &editor.object, &changes));
+            if kept_labels.len() > kept_before {
+                continue;
+            }
+            let warnings = self.placement_warnings(received, &editor.object, &changes);
+            let findings = (changes.into_iter().map(|change| change.finding))
+                .chain(editor.notes)
+                .chain(kept_labels.into_values().flatten())
+                .chain(warnings)
+                .chain(failed.into_values());
+            return Mutated {
+                object: editor.object,
+                findings: findings.collect(),
+                claims: editor.claims,
+                by_extension,
+            };
         }
     }
 
@@ -75,6 +96,8 @@ struct Attempt<'a, 'r> {
     run: &'r Run<'a>,
     mode: Mode,
     editor: Editor<'a>,
+    /// Whether some parts are closed because the object is stored already.
+    is_update: bool,
     left_out: &'r BTreeMap<usize, Finding>,
     by_extension: ByExtension,
 }
@@ -84,7 +107,7 @@ impl<'a> Attempt<'a, '_> {
     /// may yet add what an earlier one misses.
     fn settle(&mut self) -> Vec<Failed> {
         let (received, mut earlier_notes) = (self.editor.received.clone(), Vec::new());
-        let mut changing_passes = 0;
+        let (mut changing_passes, mut earlier_changes) = (0, 0);
         loop {
             let (before, changes_before) = (self.editor.object.clone(), self.editor.changes.len());
             let (failed, must_stop) = self.pass();
@@ -95,9 +118,13 @@ impl<'a> Attempt<'a, '_> {
                 }
                 continue;
             }
-            self.editor.changes.truncate(changes_before);
+            // Changes that add up to nothing, as when one step overwrites an entry and others redo their part, are none.
+            let is_as_received =
+                self.editor.changes.len() > earlier_changes && self.editor.object == self.editor.received;
+            self.editor.changes.truncate(if is_as_received { earlier_changes } else { changes_before });
+            earlier_changes = self.editor.changes.len();
             earlier_notes.append(&mut self.editor.notes);
-            if !failed.is_empty() || !self.editor.start_second_review() {
+            if !failed.is_empty() || self.run.is_hypothetical || !self.editor.start_second_review() {
                 self.editor.notes = earlier_notes;
                 return failed;
             }
@@ -125,7 +152,7 @@ impl<'a> Attempt<'a, '_> {
                 while candidates.next_if(|(next, _)| *next <= position).is_some() {}
             }
             if let Err((origin, failure)) = outcome {
-                let is_final = failure.cause == Cause::Limit;
+                let is_final = failure.cause.is_limit();
                 let error = (position, run.error(policy, origin, failure));
                 if is_final {
                     return (vec![error], true);
@@ -139,15 +166,16 @@ impl<'a> Attempt<'a, '_> {
 
     fn run_policy(&mut self, position: usize, policy: &'a Policy) -> Result<(), (&'a Origin, Failure)> {
         let run = self.run;
-        let is_moot = |editor: &Editor<'_>| policy.steps.iter().all(|step| is_frozen(run, editor, step));
         match run.matches(policy, &self.editor.object, Phase::Mutate) {
             Ok(true) if policy.has_steps_for(&run.review.kind) => {}
-            Err(failure) if !is_moot(&self.editor) => return Err((&policy.heading.origin, failure)),
+            Err(failure) if !policy.steps.iter().all(|step| self.is_frozen(step)) => {
+                return Err((&policy.heading.origin, failure));
+            }
             _ => return Ok(()),
         }
         for (index, step) in policy.steps.iter().enumerate() {
             let origin = &step.clause.origin;
-            if is_frozen(run, &self.editor, step) {
+            if self.is_frozen(step) {
                 run.trace(origin, || Event::Skipped("an update does not change this part of a stored object".into()));
             } else if step.target.narrows_the_node() && !policy.narrows_daemon_sets && run.is_daemon_set_pod() {
                 run.trace(origin, || {
@@ -170,12 +198,14 @@ impl<'a> Attempt<'a, '_> {
         for item in run.items(clause, &object, &["initContainers", "containers"]) {
             let view = Viewpoint { run, policy: Some(by.policy), object: &object, item: item.as_ref() };
             let explained = |failure: Failure| match view.message(clause) {
-                Some(message) => Failure { message: format!("{message}: {failure}"), ..failure },
+                Some(message) => Failure { message: Message::new("{}: {}", &[&message, &failure.message]), ..failure },
                 None => failure,
             };
             // The author's words are for an expression that fails, and say more than that it is undefined.
             let reworded = |failure: Failure| match view.message(clause) {
-                Some(message) if failure.cause == Cause::Policy => Failure { message, ..failure },
+                Some(message) if failure.cause == Cause::Policy => {
+                    Failure { message: message.or_else(&failure.message), ..failure }
+                }
                 _ => explained(failure),
             };
             if !view.enters(clause).map_err(reworded)? {
@@ -183,7 +213,9 @@ impl<'a> Attempt<'a, '_> {
             }
             let verb = view.resolve(&by.step.verb).map_err(reworded)?;
             if let Some(reason) = by.step.misfit(&verb, &run.review.kind) {
-                return Err(explained(failure(format!("the computed value does not fit the field: {reason}"))));
+                let reason = Message::value(format!(": {reason}"), Audience::Requester).or_else(&"".into());
+                let message = Message::new("the computed value does not fit the field{}", &[&reason]);
+                return Err(explained(Failure::policy(message)));
             }
             let notes_before = self.editor.notes.len();
             let outcome =
@@ -191,7 +223,8 @@ impl<'a> Attempt<'a, '_> {
             for note in
                 self.editor.notes.iter_mut().skip(notes_before).filter(|note| note.kind == FindingKind::Violation)
             {
-                note.message = view.message(clause).unwrap_or_else(|| note.message.clone());
+                note.message =
+                    view.message(clause).map_or_else(|| note.message.clone(), |own| own.or_else(&note.message));
             }
             outcome.map_err(explained)?;
         }
@@ -201,16 +234,21 @@ impl<'a> Attempt<'a, '_> {
     fn run_extension(&mut self) {
         let run = self.run;
         let Some(extension) = &run.set.extension else { return };
-        let (before, mut object) = (self.editor.object.clone(), self.editor.object.clone());
+        let (before, is_secret) = (self.editor.object.clone(), run.review.kind.matches(&Kind::SECRET));
+        let shown = if is_secret { string_data::spelled_out(&before) } else { before.clone() };
+        let mut object = shown.clone();
         let findings = run.report(|report: &mut Report<'_>| {
             self.by_extension.is_selected |= extension.mutate(run.review, &mut object, report)
         });
-        self.editor.replace_object(object);
+        self.editor.replace_object(if is_secret { string_data::merged(&object, &shown) } else { object });
         let changed = diff(&before, &self.editor.object);
         let is_all_frozen = self.editor.is_frozen(&Pointer::default());
         for finding in findings {
             match finding.kind {
-                FindingKind::Change if !changed.is_empty() => self.editor.changes.push(Some(finding)),
+                // A mutator does not say where it wrote.
+                FindingKind::Change if !changed.is_empty() => {
+                    self.editor.changes.push(Some(Change { field: Pointer::default(), finding }));
+                }
                 FindingKind::Change => {}
                 _ if is_all_frozen => {}
                 _ => self.editor.notes.push(finding),
@@ -222,17 +260,25 @@ impl<'a> Attempt<'a, '_> {
     /// Fails the policies whose steps still changed something in the last pass.
     fn unsettled(&mut self, received: Json, changes_before: usize) -> Vec<Failed> {
         let run = self.run;
-        let mut restless: Vec<_> =
-            self.editor.changes.iter().skip(changes_before).flatten().map(|change| change.origin.clone()).collect();
+        let mut restless: Vec<_> = self
+            .editor
+            .changes
+            .iter()
+            .skip(changes_before)
+            .flatten()
+            .map(|change| change.finding.origin.clone())
+            .collect();
         restless.sort();
         restless.dedup();
         let names = restless.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        let message =
-            format!("the object has not settled after {MAX_PASSES} passes; these steps keep changing it: {names}");
+        let message = Message::new(
+            "the object has not settled after {} passes; these steps keep changing it: {}",
+            &[&MAX_PASSES, &Message::public(names)],
+        );
         let failed: Vec<Failed> = (run.set.policies.iter().enumerate())
             .filter_map(|(position, policy)| {
                 let origin = restless.iter().find(|origin| origin.policy == policy.heading.origin.policy)?;
-                Some((position, run.error(policy, origin, failure(&message))))
+                Some((position, run.error(policy, origin, Failure::policy(message.clone()))))
             })
             .collect();
         if failed.is_empty() {
@@ -245,13 +291,14 @@ impl<'a> Attempt<'a, '_> {
         }
         failed
     }
-}
 
-/// Whether all that the step could write is closed to this update. Such a step is not evaluated, so it cannot fail.
-fn is_frozen(run: &Run<'_>, editor: &Editor<'_>, step: &Step) -> bool {
-    if !editor.has_frozen_parts() {
-        return false;
+    /// Whether all that the step could write is closed to this update. Such a step is not evaluated, so it cannot fail.
+    fn is_frozen(&self, step: &Step) -> bool {
+        if !self.is_update {
+            return false;
+        }
+        let (editor, reach) = (&self.editor, reach_of(step, &self.run.review.kind, &self.editor.object));
+        editor.is_frozen(&Pointer::default())
+            || (!reach.is_empty() && reach.iter().all(|field| editor.is_frozen(field)))
     }
-    let reach = reach_of(step, &run.review.kind, &editor.object);
-    editor.is_frozen(&Pointer::default()) || (!reach.is_empty() && reach.iter().all(|field| editor.is_frozen(field)))
 }

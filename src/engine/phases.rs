@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
+use std::time::Instant;
 
 use super::immutable::frozen_parts;
 use super::index::Known;
@@ -12,49 +13,58 @@ use super::{Context, Decision, Event, Finding, Phase, PodPreview, PolicySet, Rep
 use crate::json::{Json, Pointer, diff};
 use crate::kind::Kind;
 use crate::policy::{Mode, Policy};
-use crate::rego::Session;
 use crate::review::{Operation, Review, is_marked_as_mirror};
 
 impl PolicySet {
     /// Decides one phase, as the server does.
     pub fn decide(&self, review: &Review, phase: Phase, context: &Context) -> Decision {
-        self.decide_in(&Session::new(context.time_limit), review, phase, context)
-    }
-
-    /// Decides both phases in turn, as the API server would have them decided.
-    pub fn admit(&self, review: &Review, context: &Context) -> Decision {
-        self.admit_in(&Session::new(context.time_limit), review, context)
-    }
-
-    fn admit_in(&self, session: &Session, review: &Review, context: &Context) -> Decision {
-        let mut decision = self.decide_in(session, review, Phase::Mutate, context);
-        if decision.is_allowed() {
-            let changed = (!decision.patch.is_empty()).then(|| review.with_object(decision.object.clone()));
-            let validated = self.decide_in(session, changed.as_ref().unwrap_or(review), Phase::Validate, context);
-            decision.findings = distinct([decision.findings, validated.findings].concat());
-            decision.traces = summarised([decision.traces, validated.traces].concat());
-            decision.pod = validated.pod;
-        }
-        decision
-    }
-
-    fn decide_in(&self, session: &Session, review: &Review, phase: Phase, context: &Context) -> Decision {
-        let traces = RefCell::default();
-        let run = Run::new(self, review, context, session, context.explain.then_some(&traces));
+        let (session, traces) = (context.session(), RefCell::default());
+        let run = Run::new(self, review, context, &session, context.explain.then_some(&traces));
         let (object, mut findings) = run.phase(phase);
         run.excuse_old_faults(&mut findings, |unchanged| unchanged.phase(phase).1);
-        let mut decision =
-            Decision { object, findings: distinct(findings), traces: summarised(traces.take()), ..Decision::default() };
+        if review.kind.matches(&Kind::SECRET) || session.has_read_secret() {
+            findings.iter_mut().for_each(|finding| finding.message.withhold_values());
+        }
+        let mut decision = Decision {
+            object,
+            findings: distinct(findings),
+            traces: summarised(traces.take()),
+            is_overloaded: session.is_overloaded(),
+            ..Decision::default()
+        };
         if phase == Phase::Mutate && !decision.is_allowed() {
             decision.object = review.object.clone();
             decision.findings.retain(|finding| !finding.is_applied_change());
         }
         decision.patch = diff(&review.object, &decision.object);
         if phase == Phase::Validate && self.governs_pods {
-            let preview = |review| Box::new(PodPreview { decision: self.admit_in(session, &review, context), review });
-            decision.pod = pods_of(review).into_iter().map(preview).min_by_key(|pod| pod.decision.is_allowed());
+            decision.pod = self.preview(review, context);
         }
         decision
+    }
+
+    /// Decides both phases in turn, as the API server would have them decided.
+    pub fn admit(&self, review: &Review, context: &Context) -> Decision {
+        let mut decision = self.decide(review, Phase::Mutate, context);
+        if decision.is_allowed() {
+            let changed = (!decision.patch.is_empty()).then(|| review.with_object(decision.object.clone()));
+            let validated = self.decide(changed.as_ref().unwrap_or(review), Phase::Validate, context);
+            decision.findings = distinct([decision.findings, validated.findings].concat());
+            decision.traces = summarised([decision.traces, validated.traces].concat());
+            decision.pod = validated.pod;
+            decision.is_overloaded |= validated.is_overloaded;
+        }
+        decision
+    }
+
+    /// A workload's pod; a refused one, if they differ. It only warns, so it never uses up the workload's time.
+    fn preview(&self, workload: &Review, context: &Context) -> Option<Box<PodPreview>> {
+        let previews = pods_of(workload).into_iter().map(|review| {
+            let halfway = |deadline: Instant| deadline - deadline.saturating_duration_since(Instant::now()) / 2;
+            let context = Context { deadline: context.deadline.map(halfway), ..context.clone() };
+            Box::new(PodPreview { decision: self.admit(&review, &context), review })
+        });
+        previews.filter(|pod| !pod.decision.is_overloaded).min_by_key(|pod| pod.decision.is_allowed())
     }
 }
 
@@ -146,7 +156,7 @@ impl<'a> Run<'a> {
                 .map(|(position, _)| position)
                 .collect()
         } else {
-            let object = Some(object).filter(|_| !self.is_about_absent_pod());
+            let object = Some(object).filter(|_| !self.review.lacks_its_parent());
             set.index(phase).candidates(self.review, &Known { object, namespace: &|| self.namespace().ok().flatten() })
         };
         positions.into_iter().filter_map(move |position| Some((position, set.policies.get(position)?)))
@@ -161,6 +171,7 @@ impl<'a> Run<'a> {
             context: self.context,
             session: self.session,
             exception: &exception,
+            also_reviewed_as: self.also_reviewed_as(),
         };
         work(&mut report);
         for Trace { origin, event } in report.traces {

@@ -98,8 +98,11 @@ impl Judge<'_> {
         let is_allowed = |entry: &Json| {
             [allowed, Toleration::defaults(), &of_daemon_set].iter().any(|permitted| is_in(permitted, entry))
         };
-        let (kept, suspects): (Vec<Json>, Vec<Json>) =
+        let (kept, mut suspects): (Vec<Json>, Vec<Json>) =
             list.read(self.object).items().iter().cloned().partition(is_allowed);
+        if !suspects.is_empty() && self.run.review.kind.matches(&Kind::POD) {
+            self.run.drop_tolerations_of_plugins(self.object, &mut suspects);
+        }
         if suspects.is_empty() {
             return Vec::new();
         }
@@ -122,7 +125,11 @@ impl Judge<'_> {
                 allowed_key == key && value.as_text().is_some_and(|value| values.contains(value))
             })
         };
-        let (kept, suspects): (Vec<_>, Vec<_>) = map.read(self.object).fields().iter().cloned().partition(is_allowed);
+        let (kept, mut suspects): (Vec<_>, Vec<_>) =
+            map.read(self.object).fields().iter().cloned().partition(is_allowed);
+        if !suspects.is_empty() && self.run.review.kind.matches(&Kind::POD) {
+            self.run.drop_selectors_of_plugins(self.object, &mut suspects);
+        }
         if suspects.is_empty() {
             return Vec::new();
         }

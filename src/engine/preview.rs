@@ -5,7 +5,7 @@ use crate::json::Json;
 use crate::kind::Kind;
 use crate::policy::places::template_of;
 use crate::review::{Operation, Review, Synthetic};
-use crate::scheduling::Toleration;
+use crate::scheduling::{Selector, Toleration};
 
 pub const WORKLOADS: [Kind; 7] = [
     Kind::fixed("apps", "Deployment"),
@@ -81,7 +81,21 @@ fn pod_of(review: &Review, ordinal: i64) -> Option<Review> {
         _ if kind.name == "Deployment" => label(&mut pod, "pod-template-hash", GENERATED),
         _ => {}
     }
-    Synthetic { namespace: review.namespace.clone(), ..Synthetic::by_creator_of(&pod) }.review(&pod).ok()
+    let request = Synthetic { namespace: review.namespace.clone(), ..Synthetic::by_creator_of(&pod) };
+    let written = workload.at(keys.split_last()?.1).field("selector");
+    Some(Review { owner_selector: Some(owner_selector(kind, written, &pod)), ..request.review(&pod).ok()? })
+}
+
+/// The workload's own selector, and what the API server or the controller adds to it.
+fn owner_selector(kind: &Kind, written: &Json, pod: &Json) -> Selector {
+    let labels = pod.at(&["metadata", "labels"]);
+    let mut selector = Selector::from_json(written).unwrap_or_default();
+    let implied = labels.fields().iter().filter(|(key, _)| match kind.name.as_str() {
+        "ReplicationController" => written.is_unset(),
+        _ => key == "pod-template-hash",
+    });
+    selector.0.extend(Selector::from_json(&Json::object(implied.cloned())).unwrap_or_default().0);
+    selector
 }
 
 fn label(pod: &mut Json, key: &str, value: &str) {

@@ -11,8 +11,8 @@ use super::run::{About, Run};
 use super::{Finding, FindingKind, Phase};
 use crate::json::{Json, Pointer, Token, diff};
 use crate::kind::Kind;
+use crate::message::Message;
 use crate::policy::{Mode, OnConflict, Origin};
-use crate::scheduling::Toleration;
 
 impl Run<'_> {
     /// The update with the stored values put back, and warnings that say so.
@@ -52,7 +52,7 @@ impl Run<'_> {
                 changeable.range::<Pointer, _>(*field..).next().is_some_and(|part| field.contains(part));
             parts.iter().any(|part| part.contains(field)) && !is_changeable && !has_changeable
         };
-        for field in overwritten(&as_new, &repaired).iter().filter(is_fixed) {
+        for field in self.overwritten(&as_new, &repaired).iter().filter(is_fixed) {
             let in_stored = counterpart(field, &as_new.object, stored);
             if let Some((in_stored, in_update)) = in_stored.zip(counterpart(field, &as_new.object, &repaired)) {
                 copy(&mut repaired, &in_update, in_stored.get(stored));
@@ -89,6 +89,21 @@ impl Run<'_> {
         };
         by_own_policy.or_else(by_extension)
     }
+
+    /// The fields in which steps replace what a manifest says.
+    fn overwritten(&self, as_new: &Mutated<'_>, update: &Json) -> Vec<Pointer> {
+        let replaces_default = |field: &Pointer| match field.tokens() {
+            [_, Token::Key(list), Token::Index(index), _] if list == "tolerations" => {
+                self.is_default_toleration(update, *index)
+            }
+            _ => false,
+        };
+        let claimed = as_new
+            .claims
+            .iter()
+            .filter(|(field, claim)| claim.on_conflict == OnConflict::Overwrite || replaces_default(field));
+        claimed.map(|(field, _)| field).chain(&as_new.by_extension.changed).cloned().collect()
+    }
 }
 
 /// Writes only if the value differs, so that no empty parent is created.
@@ -97,17 +112,6 @@ fn copy(object: &mut Json, field: &Pointer, value: Option<&Json>) {
     if field.get(object).filter(|present| !present.is_null()) != value {
         field.put(object, value.cloned());
     }
-}
-
-/// The fields in which steps replace what a manifest says.
-fn overwritten(as_new: &Mutated<'_>, update: &Json) -> Vec<Pointer> {
-    let replaces_default =
-        |field: &Pointer| field.split_last().is_some_and(|(entry, _)| Toleration::of(entry.read(update)).is_default());
-    let claimed = as_new
-        .claims
-        .iter()
-        .filter(|(field, claim)| claim.on_conflict == OnConflict::Overwrite || replaces_default(field));
-    claimed.map(|(field, _)| field).chain(&as_new.by_extension.changed).cloned().collect()
 }
 
 fn restoration_warning(origin: Origin, update: &Json, repaired: &Json, kind: &str) -> Option<Finding> {
@@ -121,10 +125,10 @@ fn restoration_warning(origin: Origin, update: &Json, repaired: &Json, kind: &st
     fields.dedup();
     let more = if fields.len() > NAMED_FIELDS { " and more" } else { "" };
     fields.truncate(NAMED_FIELDS);
-    let message = format!(
+    let message = Message::public(format!(
         "kept the stored {}{more}, which is immutable or set by a policy; recreate the {kind} to change it",
         fields.join(", ")
-    );
+    ));
     (!fields.is_empty()).then_some(Finding { kind: FindingKind::Warning, mode: Mode::Enforce, origin, message })
 }
 
@@ -137,9 +141,9 @@ fn outdated_parameters(as_new: &Mutated<'_>, parts: &[Pointer], stored: &Json) -
         kind: FindingKind::Warning,
         mode: Mode::Enforce,
         origin: claim.by.step.clause.origin.clone(),
-        message: format!(
-            "gives {field} the value {}, which this class lacks and can get only if it is recreated",
-            claim.value.brief()
+        message: Message::new(
+            "gives {} the value {}, which this class lacks and can get only if it is recreated",
+            &[field, &claim.by.quote(&Kind::STORAGE_CLASS, field, &claim.value)],
         ),
     };
     differing.map(warning).collect()

@@ -4,19 +4,17 @@ use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
+use super::disclosure::authors_words;
 use super::{ClusterView, Context, Event, Finding, FindingKind, PolicySet, Trace, Unavailable};
 use crate::json::{Json, Pointer, Text};
 use crate::kind::Kind;
+use crate::message::{Audience, Message};
 use crate::policy::{Clause, Code, Computed, ForEach, Lookup, Mode, Origin, Policy, places};
 use crate::rego::{self, Cause, Document, Session};
 use crate::review::Review;
 
 /// Why a policy could not be evaluated.
 pub type Failure = rego::Error;
-
-pub fn failure(message: impl Into<String>) -> Failure {
-    Failure { message: message.into(), cause: Cause::Policy }
-}
 
 impl From<Unavailable> for Failure {
     fn from(Unavailable(message): Unavailable) -> Self {
@@ -42,10 +40,13 @@ pub struct Run<'a> {
     pub about: About,
     /// The position of the one policy whose steps run, if not all do.
     pub only_policy: Option<usize>,
+    /// Whether it asks what the steps would make of an object that lacks an entry. It asks no such question itself.
+    pub is_hypothetical: bool,
     /// `None` if nobody wants them.
     traces: Option<&'a RefCell<Vec<Trace>>>,
     namespace: OnceCell<Result<Option<Json>, Failure>>,
-    pod: OnceCell<Result<Json, Failure>>,
+    parent_kind: OnceCell<Result<Option<Kind>, Failure>>,
+    parent: OnceCell<Result<Json, Failure>>,
 }
 
 impl<'a> Run<'a> {
@@ -63,9 +64,11 @@ impl<'a> Run<'a> {
             session,
             about: About::ThisRequest,
             only_policy: None,
+            is_hypothetical: false,
             traces,
             namespace: OnceCell::new(),
-            pod: OnceCell::new(),
+            parent_kind: OnceCell::new(),
+            parent: OnceCell::new(),
         }
     }
 
@@ -80,7 +83,7 @@ impl<'a> Run<'a> {
 
     /// Works for the policies that do not enforce.
     pub fn rehearse(&self, work: impl FnOnce(&Run<'_>) -> Vec<Finding>) -> Vec<Finding> {
-        let session = self.session.for_rehearsal();
+        let session = self.session.for_unenforced();
         work(&Run::new(self.set, self.review, self.context, &session, self.traces))
     }
 
@@ -98,7 +101,7 @@ impl<'a> Run<'a> {
         if self.context.enforce { Mode::Enforce } else { policy.mode }
     }
 
-    pub fn finding(&self, kind: FindingKind, policy: &Policy, origin: &Origin, message: String) -> Finding {
+    pub fn finding(&self, kind: FindingKind, policy: &Policy, origin: &Origin, message: Message) -> Finding {
         Finding { kind, mode: self.mode_of(policy), origin: origin.clone(), message }
     }
 
@@ -120,20 +123,38 @@ impl<'a> Run<'a> {
         self.namespace.get_or_init(read).as_ref().map(Option::as_ref).map_err(Failure::clone)
     }
 
-    /// Whether the request is about a pod that it does not carry: a Binding, an eviction, an `exec`.
-    pub fn is_about_absent_pod(&self) -> bool {
-        let is_pod_subresource = || self.review.request.str_at(&["resource", "resource"]) == "pods";
-        self.review.kind.matches(&Kind::BINDING)
-            || (!self.review.subresource.is_empty() && !self.review.kind.matches(&Kind::POD) && is_pod_subresource())
+    /// The kind of the object whose subresource the request is for, if a policy can be about it.
+    pub fn parent_kind(&self) -> Result<Option<&Kind>, Failure> {
+        let find = || {
+            let (group, plural) = self.review.resource();
+            if self.review.kind.matches(&Kind::BINDING) {
+                return Ok(Some(Kind::POD));
+            }
+            let named = || self.set.subresource_parents.iter().filter(|kind| kind.group == group);
+            let by_convention = named().find(|kind| kind.conventional_resource() == plural).cloned();
+            if let Some(kind) = by_convention.or_else(|| Kind::of_resource(plural).filter(|kind| kind.group == group)) {
+                return Ok(Some(kind));
+            }
+            for kind in named().filter(|kind| !kind.is_built_in()) {
+                if self.context.cluster.plural(kind)?.is_some_and(|own| own == plural) {
+                    return Ok(Some(kind.clone()));
+                }
+            }
+            Ok(None)
+        };
+        self.parent_kind.get_or_init(find).as_ref().map(Option::as_ref).map_err(Failure::clone)
     }
 
-    /// The object whose labels and owners count.
+    /// The object whose labels and owners count: for a Scale, a Binding and their like, the one that they are about.
     pub fn selected<'b>(&'b self, object: &'b Json) -> Result<&'b Json, Failure> {
-        if !self.is_about_absent_pod() {
+        if !self.review.lacks_its_parent() {
             return Ok(object);
         }
-        let read = || Ok(self.context.cluster.existing(&Kind::POD, &self.review.namespace, self.review.name())?);
-        self.pod.get_or_init(read).as_ref().map_err(Failure::clone)
+        let read = || match self.parent_kind()? {
+            Some(kind) => Ok(self.context.cluster.existing(kind, &self.review.namespace, self.review.name())?),
+            None => Ok(Json::NULL),
+        };
+        self.parent.get_or_init(read).as_ref().map_err(Failure::clone)
     }
 
     /// The entries that a step or rule runs for; the whole object once if it has no `forEach`.
@@ -190,8 +211,15 @@ impl Viewpoint<'_> {
     }
 
     /// The author's own words. If they cannot be computed, the caller's default must do: the verdict stands.
-    pub fn message(&self, clause: &Clause) -> Option<String> {
-        Some(self.resolve(clause.message.as_ref()?).ok()?.to_string())
+    pub fn message(&self, clause: &Clause) -> Option<Message> {
+        Some(self.authors_words(self.resolve(clause.message.as_ref()?).ok()?.to_string()))
+    }
+
+    pub fn authors_words(&self, text: String) -> Message {
+        match self.policy {
+            Some(policy) => authors_words(text, policy, &self.run.review.kind),
+            None => Message::for_requester(text),
+        }
     }
 
     fn input(&self, code: &Code) -> Result<Json, Failure> {
@@ -223,12 +251,15 @@ struct Declared {
 impl Declared {
     /// The kind in the version that the policy has declared, which is the one that is cached for it.
     fn kind(&self, name: &str) -> Result<Kind, Failure> {
-        let kind = Kind::parse(name).map_err(|help| failure(format!("unknown kind `{name}` ({help})")))?;
+        let kind = Kind::parse(name).map_err(|help| {
+            let details = Message::value(format!(" `{name}` ({help})"), Audience::Requester).or_else(&"".into());
+            Failure::policy(Message::new("unknown kind{}", &[&details]))
+        })?;
         let declared = || self.lookups.iter().map(|lookup| &lookup.kind);
         match declared().find(|each| **each == kind).or_else(|| declared().find(|each| each.matches(&kind))) {
             Some(declared) => Ok(declared.clone()),
             None if kind.matches(&Kind::NAMESPACE) => Ok(kind),
-            None => Err(failure(format!("{name} is not among the policy's `lookups`"))),
+            None => Err(Failure::policy(Message::new("{} is not among the policy's `lookups`", &[&kind]))),
         }
     }
 

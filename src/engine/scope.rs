@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::immutable::has_immutable_parts;
 use super::matching::{POD_SUBRESOURCES_WITH_RULES, needs_namespace};
+use super::owner_selector::POD_OWNERS;
 use super::preview::WORKLOADS;
 use super::{Phase, PolicySet, takes_part};
 use crate::glob::Glob;
 use crate::json::Text;
 use crate::kind::Kind;
-use crate::policy::{FailurePolicy, Lookup, Mode, Policy};
-use crate::review::Operation;
+use crate::policy::{Code, FailurePolicy, Lookup, Match, Mode, Policy};
+use crate::review::{Operation, carries_the_object};
 use crate::scheduling::Selector;
 
 /// Where an object lives. A Namespace is cluster-scoped.
@@ -130,48 +131,93 @@ impl PolicySet {
         let declared = self.policies.iter().flat_map(|policy| policy.lookups.iter().cloned());
         let of_extension = self.extension.iter().flat_map(|extension| extension.lookups());
         let namespaces = self.reads_namespaces().then(|| Lookup::of_all(Kind::NAMESPACE));
-        let pods = self.reads_absent_pods().then(|| Lookup { is_watched: false, ..Lookup::of_all(Kind::POD) });
+        let singles = self.absent_parents().into_iter().chain(self.kinds_consulted()).map(Lookup::of_single);
         let mut by_kind: BTreeMap<Kind, Lookup> = BTreeMap::new();
-        for lookup in declared.chain(of_extension).chain(namespaces).chain(pods) {
+        for lookup in declared.chain(of_extension).chain(namespaces).chain(singles) {
             // The core group has one version. Elsewhere, two may differ in their fields or in being served at all.
             let kind = if lookup.kind.group.is_empty() { lookup.kind.unversioned() } else { lookup.kind.clone() };
             let merged = by_kind.entry(kind.clone()).or_insert_with(|| Lookup { kind, ..lookup.clone() });
-            merged.selector.0.retain(|requirement| lookup.selector.0.contains(requirement));
-            merged.is_watched |= lookup.is_watched;
+            if lookup.is_watched && merged.is_watched {
+                merged.selector.0.retain(|requirement| lookup.selector.0.contains(requirement));
+            } else if lookup.is_watched {
+                *merged = Lookup { kind: merged.kind.clone(), ..lookup };
+            }
         }
         by_kind.into_values().collect()
     }
 
+    /// Whether requests would be refused if this watched kind could not be read.
+    pub fn refuses_without(&self, kind: &Kind) -> bool {
+        let mut strict = self.policies.iter().filter(|policy| policy.mode == Mode::Enforce && !policy.allows_on_error);
+        let is_it = |lookup: &Lookup| lookup.kind.matches(kind);
+        let reads_it = |policy: &Policy| {
+            policy.lookups.iter().any(is_it)
+                || (kind.matches(&Kind::NAMESPACE) && reads_namespaces(policy.all_matches(), policy.expressions()))
+        };
+        strict.any(reads_it) || self.extension.iter().any(|extension| extension.refuses_without(kind))
+    }
+
     fn reads_namespaces(&self) -> bool {
         let of_exceptions = || self.exceptions.iter().map(|exception| &exception.matches);
-        let mut matches = self.policies.iter().flat_map(Policy::all_matches).chain(of_exceptions());
-        let mut expressions = self
+        let matches = self.policies.iter().flat_map(Policy::all_matches).chain(of_exceptions());
+        let expressions = self
             .policies
             .iter()
             .flat_map(Policy::expressions)
             .chain(of_exceptions().filter_map(|given| given.when.as_ref()));
-        let is_namespace = |name: &String| Kind::parse(name).is_ok_and(|kind| kind.matches(&Kind::NAMESPACE));
-        matches.any(|given| needs_namespace(&given.namespace_selector))
-            || expressions.any(|code| {
-                code.expression.may_read(&["namespace"]) || code.expression.cluster_kinds().iter().any(is_namespace)
-            })
+        reads_namespaces(matches, expressions)
     }
 
-    fn reads_absent_pods(&self) -> bool {
-        self.policies.iter().any(|policy| {
+    /// The kinds whose labels or owners a policy asks about, in a request that does not carry the object.
+    fn absent_parents(&self) -> Vec<Kind> {
+        let asking = self.policies.iter().filter(|policy| {
             let exceptions = self.exceptions.iter().filter(|exception| exception.names(policy.heading.name()));
             let mut matches = policy.all_matches().chain(exceptions.map(|exception| &exception.matches));
             matches.any(|given| !given.object_selector.is_empty() || !given.owners.is_empty())
-                && scopes_of(policy).iter().any(|scope| lacks_the_pod(&scope.kind, &scope.subresource))
-        })
+        });
+        let scopes = asking.flat_map(scopes_of).filter(|scope| lacks_the_parent(&scope.kind, &scope.subresource));
+        scopes.map(|scope| if is_pod_request(&scope.kind) { Kind::POD } else { scope.kind.unversioned() }).collect()
+    }
+
+    /// The kinds that the engine reads now and then by itself, and can do without.
+    fn kinds_consulted(&self) -> Vec<Kind> {
+        let for_pods =
+            || self.policies.iter().filter(|policy| policy.matches.kinds.iter().any(|kind| kind.matches(&Kind::POD)));
+        let of_extension = self.extension.iter().flat_map(|extension| extension.scopes());
+        let has_mutators = { of_extension }.any(|scope| scope.phase == Phase::Mutate && scope.covers_new_pods());
+        let mut steps = self.policies.iter().flat_map(|policy| &policy.steps);
+        let mut kinds = Vec::new();
+        if has_mutators || for_pods().flat_map(|policy| &policy.steps).any(|step| step.may_write_labels) {
+            kinds.extend(POD_OWNERS);
+        }
+        if has_mutators || steps.any(|step| step.target.narrows_the_node()) {
+            kinds.push(Kind::NODE);
+        }
+        if for_pods().flat_map(|policy| &policy.rules).any(|rule| rule.is_allow_list) {
+            kinds.extend([Kind::NAMESPACE, Kind::RUNTIME_CLASS]);
+        }
+        kinds
     }
 }
 
-/// Whether such a request is about a pod but does not carry it, so that the API server cannot see its labels.
-fn lacks_the_pod(kind: &Kind, subresource: &str) -> bool {
-    let carries_it =
-        subresource.is_empty() || subresource == "status" || POD_SUBRESOURCES_WITH_RULES.contains(&subresource);
-    kind.matches(&Kind::BINDING) || (kind.matches(&Kind::POD) && !carries_it)
+fn reads_namespaces<'a>(
+    mut matches: impl Iterator<Item = &'a Match>,
+    mut code: impl Iterator<Item = &'a Code>,
+) -> bool {
+    let is_namespace = |name: &String| Kind::parse(name).is_ok_and(|kind| kind.matches(&Kind::NAMESPACE));
+    matches.any(|given| needs_namespace(&given.namespace_selector))
+        || code.any(|Code { expression, .. }| {
+            expression.may_read(&["namespace"]) || expression.cluster_kinds().iter().any(is_namespace)
+        })
+}
+
+fn is_pod_request(kind: &Kind) -> bool {
+    kind.matches(&Kind::BINDING) || kind.is("policy", "Eviction")
+}
+
+/// Whether such a request does not carry the object that it is about, so that the API server cannot see its labels.
+fn lacks_the_parent(kind: &Kind, subresource: &str) -> bool {
+    is_pod_request(kind) || !carries_the_object(subresource)
 }
 
 fn scopes_of(policy: &Policy) -> Vec<Scope> {
@@ -190,7 +236,7 @@ fn scopes_of(policy: &Policy) -> Vec<Scope> {
                 resource_scope: ResourceScope::Any,
                 namespaces: given.namespaces.clone(),
                 namespace_selector: given.namespace_selector.clone(),
-                object_selector: if lacks_the_pod(kind, subresource) {
+                object_selector: if lacks_the_parent(kind, subresource) {
                     Selector::default()
                 } else {
                     given.object_selector.clone()

@@ -4,10 +4,11 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use super::placement_rules::Judge;
-use super::run::{Failure, Run, Viewpoint, failure};
+use super::run::{Failure, Run, Viewpoint};
 use super::{Finding, FindingKind, Phase};
 use crate::json::{Json, View};
-use crate::policy::{Mode, Policy, Rule, Test};
+use crate::message::{Audience, Message};
+use crate::policy::{Code, Mode, Policy, Rule, Test};
 use crate::review::Operation;
 
 const CONTAINER_LISTS: &[&str] = &["initContainers", "containers", "ephemeralContainers"];
@@ -59,34 +60,39 @@ impl Run<'_> {
             if !view.enters(clause)? {
                 continue;
             }
-            let or_else = |default: String| {
-                let place = item.as_ref().map(|item| format!(" for {item}")).unwrap_or_default();
-                view.message(clause).unwrap_or(default + &place)
+            let described = |template, code: &Code| {
+                let place = item.as_ref().map(|item| Message::new(" for {}", &[item])).unwrap_or_default();
+                Message::new(template, &[code, &place])
             };
-            let with_details = |details: Vec<String>| {
-                let message = if details.is_empty() { None } else { view.message(clause) };
-                details
-                    .into_iter()
-                    .map(|detail| message.as_ref().map_or(detail.clone(), |message| format!("{message}: {detail}")))
-                    .collect()
+            let own_or = |default: Message| view.message(clause).map(|own| own.or_else(&default)).unwrap_or(default);
+            let with_details = |details: Vec<Message>| match details.first().and_then(|_| view.message(clause)) {
+                Some(own) => details.iter().map(|detail| Message::new("{}: {}", &[&own, detail])).collect(),
+                None => details,
             };
-            let messages: Vec<String> = match &rule.test {
+            let messages: Vec<Message> = match &rule.test {
                 Test::Require(code) if view.holds(code)? => Vec::new(),
-                Test::Require(code) => vec![or_else(format!("{} does not hold", code.brief()))],
+                Test::Require(code) => vec![own_or(described("{} does not hold{}", code))],
                 Test::Deny(code) | Test::Warn(code) => match view.evaluate(code)? {
-                    Some(value) if value.as_bool() == Some(true) => vec![or_else(format!("{} holds", code.brief()))],
-                    Some(value) => with_details(messages_in(&value).ok_or_else(|| {
-                        failure(format!(
-                            "{} gives {}, not a boolean, a string or a set of strings",
-                            code.brief(),
-                            value.brief()
-                        ))
-                    })?),
+                    Some(value) if value.as_bool() == Some(true) => vec![own_or(described("{} holds{}", code))],
+                    Some(value) => {
+                        let texts = messages_in(&value).ok_or_else(|| wrong_result(code, &value))?;
+                        let own = |text| view.authors_words(text).or_else(&described("{} holds{}", code));
+                        with_details(texts.into_iter().map(own).collect())
+                    }
                     None => Vec::new(),
                 },
-                Test::Placement(rule) => with_details(
-                    Judge { run: self, mode: self.mode_of(policy), object }.violations(&*view.resolve(rule)?)?,
-                ),
+                Test::Placement(rule) => {
+                    let violations =
+                        Judge { run: self, mode: self.mode_of(policy), object }.violations(&*view.resolve(rule)?)?;
+                    let quoted = |text| {
+                        if rule.fixed().is_some() {
+                            Message::public(text)
+                        } else {
+                            Message::value(text, Audience::Anyone)
+                        }
+                    };
+                    with_details(violations.into_iter().map(quoted).collect())
+                }
             };
             let kind = if matches!(rule.test, Test::Warn(_)) { FindingKind::Warning } else { FindingKind::Violation };
             findings.extend(messages.into_iter().map(|message| self.finding(kind, policy, &clause.origin, message)));
@@ -126,11 +132,16 @@ fn messages_in(value: &Json) -> Option<Vec<String>> {
     Some(messages.into_iter().filter(|message| !message.is_empty()).map(String::from).collect())
 }
 
+fn wrong_result(code: &Code, value: &Json) -> Failure {
+    let value = Message::value(value.brief(), Audience::Requester).or_else(&value.type_name().into());
+    Failure::policy(Message::new("{} gives {}, not a boolean, a string or a set of strings", &[code, &value]))
+}
+
 /// What `verify` makes of something that a step would still do.
 fn undone(finding: &Finding) -> Option<Finding> {
     match finding.kind {
         FindingKind::Change => {
-            let message = format!("a later webhook has undone this change: {}", finding.message);
+            let message = Message::new("a later webhook has undone this change: {}", &[&finding.message]);
             Some(Finding { kind: FindingKind::Violation, message, ..finding.clone() })
         }
         FindingKind::Warning => None,

@@ -4,12 +4,27 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::json::Json;
 use crate::kind::Kind;
+use crate::message::Message;
 use crate::rego::Document;
+use crate::scheduling::Selector;
 
 /// Why cluster data cannot be had, as a whole sentence for the user. Never a synonym for "absent".
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub String);
+#[derive(Clone, Debug)]
+pub struct Unavailable(pub Message);
+
+impl Unavailable {
+    /// For a reason that quotes no value of any object.
+    pub fn because(reason: String) -> Self {
+        Self(Message::public(reason))
+    }
+}
+
+/// What an object's `spec.selector` selects, if it has one and is the owner that the reference means.
+pub fn selector_of(owner: &Document, reference: &Json) -> Option<Selector> {
+    let uids = [owner.json().str_at(&["metadata", "uid"]), reference.str_at(&["uid"])];
+    let is_another = uids[0] != uids[1] && !uids.contains(&"");
+    Selector::from_json(owner.json().at(&["spec", "selector"])).filter(|_| !is_another)
+}
 
 /// A view that misses an object may note the miss and return an error; its owner then fetches the object and
 /// decides again. `namespace` is empty for cluster scope, and in `list` for all namespaces.
@@ -22,7 +37,21 @@ pub trait ClusterView: Send + Sync {
     /// An object that has to be there.
     fn existing(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Json, Unavailable> {
         let found = self.get(kind, namespace, name)?;
-        Ok(found.ok_or_else(|| Unavailable(format!("{kind} {name} was not found")))?.json().clone())
+        Ok(found.ok_or_else(|| Unavailable::because(format!("{kind} {name} was not found")))?.json().clone())
+    }
+
+    /// The selector of the owner in this reference. `None` if it has none, or is gone.
+    fn owner_selector(&self, reference: &Json, namespace: &str) -> Result<Option<Selector>, Unavailable> {
+        let owner = self.get(&Kind::of(reference), namespace, reference.str_at(&["name"]))?;
+        Ok(owner.and_then(|owner| selector_of(&owner, reference)))
+    }
+
+    /// The name of a custom kind's resource. `None` if the kind is not installed.
+    fn plural(&self, kind: &Kind) -> Result<Option<String>, Unavailable> {
+        let definitions = self.list(&Kind::fixed("apiextensions.k8s.io", "CustomResourceDefinition"), "")?;
+        let mut specs = definitions.iter().map(|definition| definition.json().field("spec"));
+        let spec = specs.find(|spec| kind.is(spec.str_at(&["group"]), spec.str_at(&["names", "kind"])));
+        Ok(spec.map(|spec| spec.str_at(&["names", "plural"]).into()))
     }
 
     /// Every object, if the view holds manifests rather than a cluster.
@@ -81,7 +110,7 @@ impl GivenObjects {
         let kind = kind.unversioned();
         let objects = self.by_kind.get(&kind);
         if objects.is_none() && !self.is_whole_cluster {
-            return Err(Unavailable(format!("no {kind} was given: {HOW_TO_GIVE}")));
+            return Err(Unavailable::because(format!("no {kind} was given: {HOW_TO_GIVE}")));
         }
         Ok(objects.into_iter().chain(self.if_namespaced.get(&kind).filter(|_| !namespace.is_empty())))
     }
@@ -95,7 +124,7 @@ impl ClusterView for GivenObjects {
         let key = (namespace.to_owned(), name.to_owned());
         let found = self.of_kind(kind, namespace).map(|mut maps| maps.find_map(|objects| objects.get(&key)).cloned());
         if kind.matches(&Kind::NAMESPACE) && !self.is_whole_cluster && !matches!(found, Ok(Some(_))) {
-            return Err(Unavailable(format!("Namespace {name} was not given: {HOW_TO_GIVE}")));
+            return Err(Unavailable::because(format!("Namespace {name} was not given: {HOW_TO_GIVE}")));
         }
         found
     }

@@ -118,14 +118,26 @@ impl Match {
 
     /// Unlike in Gatekeeper, `*` covers only a pod's subresources: a `Scale` has no labels to require.
     pub fn covers_subresource(&self, review: &Review) -> bool {
-        let is_covered = |kind| subresources(kind).any(|(_, name, _)| review.subresource == *name);
-        review.subresource.is_empty() || self.kinds.iter().any(is_covered)
+        let (group, plural) = review.resource();
+        let is_parent = |name: &&str| {
+            Kind::parse(name).is_ok_and(|kind| kind.group == group && kind.conventional_resource() == plural)
+        };
+        let is_it = |(kind, subresource, parents): &(&str, &str, &[&str])| {
+            review.subresource == *subresource
+                && review.kind.name == *kind
+                && (plural.is_empty() || parents.is_empty() || parents.iter().any(is_parent))
+        };
+        review.subresource.is_empty() || self.kinds.iter().flat_map(subresources).any(is_it)
+    }
+
+    pub fn has_kind(&self, kind: &Kind) -> bool {
+        let fits = |wanted: &Text, own: &Text| wanted == own || wanted == ANY;
+        self.kinds.iter().any(|wanted| fits(&wanted.name, &kind.name) && fits(&wanted.group, &kind.group))
     }
 
     /// `None` if one of the objects that are not null matches.
     pub fn mismatch(&self, request: &Request<'_>, objects: &[&Json]) -> Result<Option<Mismatch>, Error> {
         let (review, namespace) = (request.review, request.review.namespace_name());
-        let fits = |wanted: &Text, own: &Text| wanted == own || wanted == ANY;
         let is_listed =
             |patterns: &[Glob]| !namespace.is_empty() && patterns.iter().any(|each| each.matches(namespace));
         let has_labels = |selector: &Selector, object: &Json| selector.matches(object.at(&["metadata", "labels"]));
@@ -139,11 +151,7 @@ impl Match {
         let other_scope = if review.namespace.is_empty() { ResourceScope::Namespaced } else { ResourceScope::Cluster };
         Ok(Some(if self.is_for_generated {
             Mismatch::Source
-        } else if !self
-            .kinds
-            .iter()
-            .any(|kind| fits(&kind.name, &review.kind.name) && fits(&kind.group, &review.kind.group))
-        {
+        } else if !self.has_kind(&review.kind) {
             Mismatch::Kind
         } else if self.scope == other_scope {
             Mismatch::Scope

@@ -25,8 +25,9 @@ use crate::engine::{Event, Extension, Finding, FindingKind, Phase, Report, Scope
 use crate::glob::Glob;
 use crate::json::Json;
 use crate::kind::Kind;
+use crate::message::Message;
 use crate::policy::{FailurePolicy, Lookup, Mode, Origin};
-use crate::rego::{self, Cause, Session};
+use crate::rego::{self, Session};
 use crate::review::Review;
 
 /// Whether a document with this `apiVersion` is for [`load`].
@@ -59,6 +60,14 @@ impl Gatekeeper {
         constraints.chain(self.mutators.iter().map(|mutator| &mutator.policy))
     }
 
+    fn kinds_read(&self, by: fn(&Policy) -> bool) -> Vec<Kind> {
+        let templates = || self.constraints.iter().filter(|each| by(&each.policy)).map(|each| &each.template);
+        let reads_namespace = templates().any(|template| template.reads_namespace)
+            || self.policies().any(|policy| by(policy) && !policy.matcher.namespace_selector.is_empty());
+        let synced = self.synced.iter().filter(|_| templates().any(|template| template.violation.reads_cluster()));
+        synced.cloned().chain(reads_namespace.then_some(Kind::NAMESPACE)).collect()
+    }
+
     fn check(&self, constraints: &[&Constraint], request: &Request<'_>, session: &Session, report: &mut Report<'_>) {
         let (review, cluster) = (request.review, &report.context.cluster);
         for Constraint { policy, template, parameters, .. } in constraints {
@@ -75,7 +84,11 @@ impl Gatekeeper {
             let inventory = || Inventory::new(cluster.clone(), self.synced.clone(), self.unsynced_namespaces.clone());
             match template.violations(request, parameters, inventory, session) {
                 Ok(messages) => {
-                    for message in messages {
+                    let may_quote_a_secret = review.kind.matches(&Kind::SECRET)
+                        || (template.violation.may_read_secrets() && inventory().may_hold_secrets());
+                    for text in messages {
+                        let message =
+                            if may_quote_a_secret { Message::for_requester(text) } else { Message::public(text) };
                         report.findings.push(policy.finding(FindingKind::Violation, message, report));
                     }
                 }
@@ -86,7 +99,7 @@ impl Gatekeeper {
 }
 
 impl Policy {
-    fn finding(&self, kind: FindingKind, message: String, report: &Report<'_>) -> Finding {
+    fn finding(&self, kind: FindingKind, message: Message, report: &Report<'_>) -> Finding {
         let mode = if report.context.enforce { Mode::Enforce } else { self.mode };
         Finding { kind, mode, origin: self.origin.clone(), message }
     }
@@ -101,6 +114,10 @@ impl Policy {
 
     /// Whether it matches one of these objects and no Exception applies. Records why not.
     fn selects(&self, request: &Request<'_>, objects: &[&Json], report: &mut Report<'_>) -> bool {
+        if report.also_reviewed_as.as_ref().is_some_and(|sent| self.matcher.has_kind(sent)) {
+            self.skip(report, || "it judges the object as it was sent, in another review".into());
+            return false;
+        }
         let mismatch = self.matcher.mismatch(request, objects);
         if let Ok(Some(mismatch)) = mismatch {
             self.skip(report, || mismatch.explain(&self.matcher, request));
@@ -128,11 +145,11 @@ impl Extension for Gatekeeper {
     }
 
     fn lookups(&self) -> Vec<Lookup> {
-        let templates = || self.constraints.iter().map(|constraint| &constraint.template);
-        let reads_namespace = templates().any(|template| template.reads_namespace)
-            || self.policies().any(|policy| !policy.matcher.namespace_selector.is_empty());
-        let synced = self.synced.iter().filter(|_| templates().any(|template| template.violation.reads_cluster()));
-        synced.cloned().chain(reads_namespace.then_some(Kind::NAMESPACE)).map(Lookup::of_all).collect()
+        self.kinds_read(|_| true).into_iter().map(Lookup::of_all).collect()
+    }
+
+    fn refuses_without(&self, kind: &Kind) -> bool {
+        self.kinds_read(|policy| policy.mode == Mode::Enforce).iter().any(|read| read.matches(kind))
     }
 
     fn mutate(&self, review: &Review, object: &mut Json, report: &mut Report<'_>) -> bool {
@@ -157,8 +174,9 @@ impl Extension for Gatekeeper {
             }
             report.trace(&policy.origin, || Event::Reached);
             match mutator.apply(review, object) {
-                Ok(change) => changes.extend(change.map(|change| policy.finding(FindingKind::Change, change, report))),
-                Err(message) => policy.fail(rego::Error { message, cause: Cause::Policy }, report),
+                Ok(None) => {}
+                Ok(Some(change)) => changes.push(policy.finding(FindingKind::Change, Message::public(change), report)),
+                Err(message) => policy.fail(rego::Error::policy(Message::public(message)), report),
             }
         }
         // Two mutators that write one field change it on every pass, and the later one wins.
@@ -174,6 +192,6 @@ impl Extension for Gatekeeper {
         let (enforcing, others): (Vec<_>, Vec<_>) =
             self.constraints.iter().partition(|each| report.context.enforce || each.policy.mode == Mode::Enforce);
         self.check(&enforcing, &request, report.session, report);
-        self.check(&others, &request, &report.session.for_rehearsal(), report);
+        self.check(&others, &request, &report.session.for_unenforced(), report);
     }
 }

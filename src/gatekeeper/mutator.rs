@@ -64,15 +64,17 @@ impl Mutator {
     /// For any operation, if none is given.
     pub fn applies_to(&self, review: &Review, operation: Option<Operation>) -> bool {
         let has = |operations: &[Operation]| operation.is_none_or(|operation| operations.contains(&operation));
-        let is_listed = self.apply_to.iter().any(|(kind, operations)| kind.matches(&review.kind) && has(operations));
+        let is_listed = self.apply_to.iter().any(|(kind, operations)| kind.matches(&review.kind) && has(operations))
+            && review.converted_from().is_none();
         review.subresource.is_empty()
             && OPERATIONS.contains(&review.operation)
             && (is_listed || self.apply_to.is_empty())
     }
 
-    /// Always with UPDATE, so that what it added can be put back.
+    /// Always with UPDATE, so that what it added can be put back. For any version, as the API server would convert
+    /// the others to a listed one, and they are not to be changed.
     pub fn scopes(&self) -> Vec<Scope> {
-        let kinds: Vec<Kind> = self.apply_to.iter().map(|(kind, _)| kind.clone()).collect();
+        let kinds: Vec<Kind> = self.apply_to.iter().map(|(kind, _)| kind.unversioned()).collect();
         self.policy.scopes(
             Phase::Mutate,
             if kinds.is_empty() { &self.policy.matcher.kinds } else { &kinds },

@@ -3,7 +3,6 @@
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::load::{given, group_and_kind, required};
 use super::template::{Template, Templates};
@@ -11,14 +10,14 @@ use super::{Constraint, Inventory, Request};
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use crate::engine::GivenObjects;
 use crate::json::{Json, Text};
+use crate::message::Audience;
 use crate::policy::reader::Reader;
-use crate::rego::{Session, TestOutcome, go_pattern};
+use crate::rego::{Error, Session, TestOutcome, WORK_LIMIT, go_pattern};
 use crate::review::Review;
 use crate::text::counted;
 use crate::yaml::{self, Node};
 
 const LARGEST_FILE: u64 = 32 << 20;
-const TIME_LIMIT: Duration = Duration::from_secs(8);
 
 struct Assertion {
     /// `None` for "at least one".
@@ -43,7 +42,8 @@ pub fn run_suite(path: &Path, file: &Arc<SourceFile>, document: &Node) -> Result
                 skipped,
             });
         };
-        let is_run = !is_set(document, "skip") && !is_set(test, "skip");
+        // usher has no ExpansionTemplates, and the suite's other tests do not depend on them.
+        let is_run = !is_set(document, "skip") && !is_set(test, "skip") && given(test, "expansion").is_none();
         let constraint = is_run.then(|| folder.constraint(reader, test)).flatten();
         if is_set(test, "invalid") {
             let is_refused = constraint.map(|constraint| constraint.is_err());
@@ -112,9 +112,6 @@ impl Folder<'_> {
 
     /// A constraint's own problems are returned rather than reported, as a test may expect them.
     fn constraint(&self, reader: &mut Reader<'_>, test: &Node) -> Option<Result<Constraint, Vec<Diagnostic>>> {
-        if let Some(expansion) = given(test, "expansion") {
-            reader.error(&expansion.span, "ExpansionTemplates are not supported");
-        }
         let (mut templates, mut problems) = (Templates::new(), Vec::new());
         let (file, template) = self.document(reader, test, "template", Some("templates"))?;
         Template::read_into(&mut Reader::new(&file, reader.problems), &template, &mut templates);
@@ -145,13 +142,14 @@ fn violations(constraint: &Constraint, object: Json, inventory: GivenObjects) ->
     };
     let (review, cluster) = (Review::from_request(request).map_err(|error| error.to_string())?, Arc::new(inventory));
     let request = Request::new(&review, &*cluster);
+    let said = |error: Error| error.message.shown_to(Audience::Requester).into_owned();
     let mismatch = constraint.policy.matcher.mismatch(&request, &[&review.object, &review.old_object]);
-    if !constraint.is_for_suites || mismatch.map_err(|error| error.message)?.is_some() {
+    if !constraint.is_for_suites || mismatch.map_err(said)?.is_some() {
         return Ok(Vec::new());
     }
     let inventory = || Inventory::new(cluster.clone(), Arc::default(), Arc::default());
-    let found = constraint.template.violations(&request, &constraint.parameters, inventory, &Session::new(TIME_LIMIT));
-    found.map_err(|error| error.message)
+    let found = constraint.template.violations(&request, &constraint.parameters, inventory, &Session::new(WORK_LIMIT));
+    found.map_err(said)
 }
 
 impl Assertion {

@@ -11,7 +11,7 @@ use crate::diagnostic::Diagnostic;
 use crate::json::{Json, Text};
 use crate::kind::Kind;
 use crate::policy::reader::Reader;
-use crate::rego::{Cause, Code, Error, Expression, Library, Session};
+use crate::rego::{Code, Error, Expression, Library, Session};
 use crate::review::Operation;
 use crate::yaml::Node;
 
@@ -108,10 +108,10 @@ impl Template {
         let keys = found.fields().iter().map(|(key, _)| Json::parse(key.clone()).unwrap_or_default());
         let messages =
             found.items().iter().cloned().chain(keys).map(|each| each.field("msg").as_str().map(String::from));
-        messages.collect::<Option<_>>().filter(|_| found.is_array() || found.is_object()).ok_or_else(|| Error {
-            message: "`violation` must be a set of objects, each with a string `msg`".into(),
-            cause: Cause::Policy,
-        })
+        messages
+            .collect::<Option<_>>()
+            .filter(|_| found.is_array() || found.is_object())
+            .ok_or_else(|| Error::policy("`violation` must be a set of objects, each with a string `msg`"))
     }
 }
 

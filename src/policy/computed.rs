@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::reader::{EXPRESSION_KEY, Reader};
 use crate::diagnostic::{SourceFile, Span};
 use crate::json::{Json, Text, View};
-use crate::rego::{self, Cause, Expression, Library};
+use crate::message::{Audience, Message, Part};
+use crate::rego::{self, Expression, Library};
 use crate::yaml::{Key, Node, Value};
 
 pub type Read<T> = fn(&mut Reader<'_>, &Node) -> Option<T>;
@@ -33,6 +34,12 @@ impl Code {
             Some((end, _)) => format!("`{}…`", line.get(..end).unwrap_or_default()),
             None => format!("`{line}`"),
         }
+    }
+}
+
+impl Part for Code {
+    fn append_to(&self, message: &mut Message) {
+        Message::public(self.brief()).append_to(message);
     }
 }
 
@@ -90,8 +97,8 @@ impl<T: Clone> Computed<T> {
             Self::Fixed(value) => return Ok(Cow::Borrowed(value)),
             Self::PerRequest { node, file, expressions, read } => (node, file, expressions, read),
         };
-        let failure = |message| rego::Error { message, cause: Cause::Policy };
-        let result = |code: &Code| evaluate(code)?.ok_or_else(|| failure(format!("{} is undefined", code.brief())));
+        let result =
+            |code: &Code| evaluate(code)?.ok_or_else(|| rego::Error::policy(Message::new("{} is undefined", &[code])));
         let results = expressions.iter().map(result).collect::<Result<Vec<_>, _>>()?;
         let mut problems = Vec::new();
         let value = read(&mut Reader::new(file, &mut problems), &filled(node, &mut results.iter()));
@@ -103,7 +110,8 @@ impl<T: Clone> Computed<T> {
                 let help =
                     problem.filter(|_| !reason.starts_with("expected")).and_then(|problem| problem.help.as_ref());
                 let help = help.map(|help| format!(" ({help})")).unwrap_or_default();
-                Err(failure(format!("the computed value is not valid: {reason}{help}")))
+                let reason = Message::value(format!(": {reason}{help}"), Audience::Requester).or_else(&"".into());
+                Err(rego::Error::policy(Message::new("the computed value is not valid{}", &[&reason])))
             }
         }
     }

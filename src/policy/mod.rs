@@ -74,4 +74,9 @@ impl Lookup {
     pub fn of_all(kind: Kind) -> Self {
         Self { kind, selector: Selector::default(), is_watched: true }
     }
+
+    /// Live reads of single objects of the kind.
+    pub fn of_single(kind: Kind) -> Self {
+        Self { is_watched: false, ..Self::of_all(kind) }
+    }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::diagnostic::SourceFile;
+use crate::message::{Message, Part};
 use crate::text::printable;
 
 /// A policy, or a step or rule of it.
@@ -24,5 +25,11 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} ({}:{})", printable(&self.policy), printable(&self.file), self.line)
+    }
+}
+
+impl Part for Origin {
+    fn append_to(&self, message: &mut Message) {
+        Message::public(self.to_string()).append_to(message);
     }
 }

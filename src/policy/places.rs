@@ -29,6 +29,14 @@ impl Place {
     pub fn node_selector(&self) -> Pointer {
         self.root.then(&["nodeSelector"])
     }
+
+    /// Why the kind's operator will not pass this place's affinity on to the pods, if it will not.
+    pub fn why_affinity_is_dropped(&self, kind: &Kind, object: &Json) -> Option<&'static str> {
+        let is_separated_runner = kind.is("k6.io", "TestRun")
+            && object.at(&["spec", "separate"]).as_bool() == Some(true)
+            && self.root == Pointer::fixed(&["spec", "runner"]);
+        is_separated_runner.then_some("under `separate: true`, k6-operator replaces the runners' affinity")
+    }
 }
 
 type Keys = &'static [&'static str];

@@ -14,6 +14,8 @@ use crate::yaml::Node;
 pub struct Rule {
     pub clause: Clause,
     pub test: Test,
+    /// Whether it is `allowedTolerations` or `allowedNodeSelector`.
+    pub is_allow_list: bool,
 }
 
 pub enum Test {
@@ -55,11 +57,18 @@ impl Reader<'_> {
         let chosen = self.one_of(&fields, RULES);
         let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), setting);
         let (key, value) = chosen?;
+        let is_allow_list = matches!(key.text.as_str(), "allowedTolerations" | "allowedNodeSelector");
         let has_places: fn(&Kind) -> bool = |kind| shape_of(kind).is_some();
         let (read, suits, reads_nodes): (Read<PlacementRule>, _, _) = match key.text.as_str() {
-            "require" => return Some(Rule { clause, test: Test::Require(self.code(value, setting.library)?) }),
-            "deny" => return Some(Rule { clause, test: Test::Deny(self.code(value, setting.library)?) }),
-            "warn" => return Some(Rule { clause, test: Test::Warn(self.code(value, setting.library)?) }),
+            "require" => {
+                return Some(Rule { clause, is_allow_list, test: Test::Require(self.code(value, setting.library)?) });
+            }
+            "deny" => {
+                return Some(Rule { clause, is_allow_list, test: Test::Deny(self.code(value, setting.library)?) });
+            }
+            "warn" => {
+                return Some(Rule { clause, is_allow_list, test: Test::Warn(self.code(value, setting.library)?) });
+            }
             "allowedTolerations" => (allowed_tolerations, has_places, false),
             "allowedNodeSelector" => (allowed_node_selector, has_places, false),
             "allowedNodes" => {
@@ -75,7 +84,7 @@ impl Reader<'_> {
             self.error_with_help(&key.span, message, "match `Pod`, or write the rule with `require`");
         }
         clause.implied_lookups.extend(reads_nodes.then_some(Kind::NODE));
-        Some(Rule { clause, test: Test::Placement(self.computed(value, setting.library, read)?) })
+        Some(Rule { clause, is_allow_list, test: Test::Placement(self.computed(value, setting.library, read)?) })
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Origin;
 use super::computed::{Code, Computed};
-use super::path::Path;
+use super::path::{Path, Segment};
 use super::places::{Shape, pod_spec_of, shape_of};
 use super::reader::{Fields, Reader};
 use super::shape::{check_list, check_path, check_types, misfit};
@@ -13,7 +13,7 @@ use crate::diagnostic::Span;
 use crate::json::{Pointer, Text};
 use crate::kind::{DECKHOUSE, Kind};
 use crate::rego::Library;
-use crate::yaml::{Key, Node};
+use crate::yaml::{Key, Node, Value};
 
 pub const LVM_VOLUME_GROUP: Kind = Kind::fixed(DECKHOUSE, "LVMVolumeGroup");
 pub const REPLICATED_STORAGE_POOL: Kind = Kind::fixed(DECKHOUSE, "ReplicatedStoragePool");
@@ -79,9 +79,17 @@ pub struct Step {
     pub at: Vec<At>,
     /// For the verbs that take paths: the fields at or under which they write. Empty if a path is computed.
     reach: Vec<Pointer>,
+    /// The keys and scalars that the verb is written with, sorted.
+    literals: Vec<Text>,
+    pub may_write_labels: bool,
 }
 
 impl Step {
+    /// Whether this key or scalar stands in the verb.
+    pub fn has_literal(&self, text: &str) -> bool {
+        self.literals.binary_search_by(|literal| literal.as_str().cmp(text)).is_ok()
+    }
+
     /// Why what the verb has resolved to cannot go into such an object. A fixed one was checked at load.
     pub fn misfit(&self, resolved: &Verb, kind: &Kind) -> Option<String> {
         self.verb.fixed().is_none().then(|| misfit(resolved, self.clause.for_each.as_ref(), kind))?
@@ -169,7 +177,18 @@ impl Reader<'_> {
         }
         let reach = (target == Target::AnyField).then(|| reach_of(&key.text, value)).flatten().unwrap_or_default();
         let default = if key.text == "jsonPatch" { OnConflict::Overwrite } else { OnConflict::Keep };
-        Some(Step { clause, target, verb, on_conflict: on_conflict.unwrap_or(default), at, reach })
+        let mut literals = Vec::new();
+        if matches!(target, Target::Metadata | Target::AnyField) {
+            collect_literals(value, &mut literals);
+            literals.sort();
+        }
+        let labels = Pointer::fixed(&["metadata", "labels"]);
+        let reaches_labels =
+            reach.is_empty() || reach.iter().any(|field| field.contains(&labels) || labels.contains(field));
+        let may_write_labels =
+            key.text == "labels" || (target == Target::AnyField && clause.for_each.is_none() && reaches_labels);
+        let on_conflict = on_conflict.unwrap_or(default);
+        Some(Step { clause, target, verb, on_conflict, at, reach, literals, may_write_labels })
     }
 
     fn at(&mut self, node: &Node) -> Option<At> {
@@ -212,11 +231,33 @@ impl Reader<'_> {
 fn reach_of(verb: &str, value: &Node) -> Option<Vec<Pointer>> {
     let start = |node: &Node| Some(Path::parse(node.text()?).ok()?.fixed_start());
     match (verb, &value.value) {
-        ("jsonPatch", crate::yaml::Value::List(operations)) => operations
+        ("jsonPatch", Value::List(operations)) => operations
             .iter()
             .map(|operation| Some(Path::from_rfc6901(operation.get("path")?.text()?).fixed_start()))
             .collect(),
         ("remove", _) => Some(vec![start(value)?]),
         _ => Some(vec![start(value.get("path")?)?]),
+    }
+}
+
+fn collect_literals(node: &Node, found: &mut Vec<Text>) {
+    match &node.value {
+        Value::Scalar { text, json } => {
+            found.push(text.clone());
+            found.extend(json.as_text().is_none().then(|| json.to_string().into()));
+            // A path such as `env[name=DEBUG]` spells out a part of an entry.
+            for segment in text.contains('[').then(|| Path::parse(text).ok()).flatten().unwrap_or_default().0 {
+                if let Segment::Keyed { key, value } = segment {
+                    found.extend([key, value]);
+                }
+            }
+        }
+        Value::List(items) => items.iter().for_each(|item| collect_literals(item, found)),
+        Value::Map(fields) => {
+            for (key, field) in fields {
+                found.push(key.text.clone());
+                collect_literals(field, found);
+            }
+        }
     }
 }

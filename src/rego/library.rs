@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::code::Problem;
 use super::lower::{self, Dialect, Lowered, Lowerer};
 use super::program::{self, Program};
+use super::regorus_error::RegorusError;
 use super::symbols::{Path, Scope, Symbol, Symbols};
 use super::{Code, Expression, syntax};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
@@ -106,7 +107,8 @@ impl Library {
             // Only regorus's scheduler knows whether they can be bound. It need not see the rules' bodies for that.
             let stubs: Vec<String> = query.uses.rules.iter().map(|id| lower::stub(*id)).collect();
             let text = program::module(stubs.iter().map(String::as_str), &query.text);
-            program::prepare(text.clone(), &BTreeSet::new()).map_err(|error| vec![program::blame(&error, &text).1])?;
+            program::prepare(text.clone(), &BTreeSet::new())
+                .map_err(|error| vec![program::blame(&RegorusError::read(&error, &text), &text).1])?;
         }
         Ok(Program::new(query, &self.rules))
     }
@@ -153,7 +155,8 @@ impl Rules {
 
     fn unschedulable(&self) -> Option<Diagnostic> {
         let text = program::module(self.lowered.iter().map(|rule| rule.text.as_str()), "");
-        let (code, problem) = program::blame(&program::prepare(text.clone(), &BTreeSet::new()).err()?, &text);
+        let error = program::prepare(text.clone(), &BTreeSet::new()).err()?;
+        let (code, problem) = program::blame(&RegorusError::read(&error, &text), &text);
         Some(self.codes.get(code.unwrap_or_default())?.diagnostic(problem))
     }
 }

@@ -3,7 +3,7 @@
 //! Builtins return `None` both for "undefined" and after [`stop`]; their wrapper tells the two apart. Memory is what
 //! this thread has allocated since the evaluation began, so neither the cache nor other reviews count against it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -11,10 +11,12 @@ use std::time::{Duration, Instant};
 use regorus::Value;
 use regorus_mimalloc::current_thread_live_bytes;
 
-use super::{Cluster, Error, value};
+use super::session::{Allowance, thread_time};
+use super::{Cause, Cluster, Document, Error, Session, secret_data, value};
 use crate::json::MAX_DEPTH;
+use crate::message::Message;
 
-pub const LONGEST_EVALUATION: Duration = Duration::from_secs(2);
+const CALLS_BETWEEN_CLOCK_READS: u32 = 64;
 const MEMORY_MIB: usize = 64;
 const MEMORY: usize = MEMORY_MIB << 20;
 /// What an evaluation can always have, so that small ones never fail because of others.
@@ -27,7 +29,15 @@ pub const ENTRY_BYTES: usize = 32;
 static BORROWED: AtomicUsize = AtomicUsize::new(0);
 
 struct Evaluation {
-    deadline: Instant,
+    allowance: Allowance,
+    began: Instant,
+    /// The processor time that went into reading the cluster, which is the cache's work.
+    reading: Duration,
+    /// When it can have used up its work, at the earliest.
+    next_check: Instant,
+    calls: u32,
+    withholds_secret_data: bool,
+    has_read_secret: bool,
     baseline_bytes: i64,
     /// Its part of [`BORROWED`]: the most that it has needed.
     borrowed_bytes: usize,
@@ -36,6 +46,16 @@ struct Evaluation {
 }
 
 impl Evaluation {
+    /// By how much it has overrun its allowance of work, if it has. The thread's clock takes a system call to read.
+    fn overrun(&mut self, now: Instant) -> Option<Duration> {
+        if now < self.next_check {
+            return None;
+        }
+        let used = thread_time().saturating_sub(self.allowance.started + self.reading);
+        self.next_check = now + self.allowance.work.saturating_sub(used);
+        used.checked_sub(self.allowance.work)
+    }
+
     /// Whether the shared memory has room for it to hold so many bytes.
     fn borrow(&mut self, bytes: usize) -> bool {
         let more = bytes.saturating_sub(OWN_MEMORY + self.borrowed_bytes);
@@ -56,29 +76,42 @@ impl Drop for Evaluation {
 
 thread_local! {
     static RUNNING: RefCell<Option<Evaluation>> = const { RefCell::new(None) };
-    static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-}
-
-/// How long this thread's latest evaluation has spent on reads from the cluster.
-pub fn time_waited() -> Duration {
-    WAITED.get()
 }
 
 fn running<T>(visit: impl FnOnce(&mut Evaluation) -> T) -> Option<T> {
     RUNNING.with_borrow_mut(|evaluation| evaluation.as_mut().map(visit))
 }
 
-/// Runs an evaluation. The reason given to [`stop`] outranks whatever it returns.
+/// Runs an evaluation. Too much work, and then the reason given to [`stop`], outrank whatever it returns.
 pub fn run<T>(
-    time: Duration,
+    session: &Session,
+    allowance: Allowance,
     cluster: Option<Arc<dyn Cluster>>,
     evaluate: impl FnOnce() -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let (deadline, baseline_bytes) = (Instant::now() + time, current_thread_live_bytes());
-    RUNNING.set(Some(Evaluation { deadline, baseline_bytes, borrowed_bytes: 0, cluster, failure: None }));
-    WAITED.set(Duration::ZERO);
+    let began = Instant::now();
+    RUNNING.set(Some(Evaluation {
+        allowance,
+        began,
+        reading: Duration::ZERO,
+        next_check: began + allowance.work,
+        calls: 0,
+        withholds_secret_data: session.withholds_secret_data,
+        has_read_secret: false,
+        baseline_bytes: current_thread_live_bytes(),
+        borrowed_bytes: 0,
+        cluster,
+        failure: None,
+    }));
     let result = evaluate();
-    RUNNING.take().and_then(|mut evaluation| evaluation.failure.take()).map_or(result, Err)
+    let Some(mut evaluation) = RUNNING.take() else { return result };
+    if evaluation.has_read_secret {
+        session.note_secret();
+    }
+    let overrun = evaluation.overrun(Instant::now());
+    // However late it was stopped, the policies after it have the same work left.
+    session.forgive(evaluation.reading + overrun.unwrap_or_default());
+    overrun.map(|_| Error::out_of_time()).or(evaluation.failure.take()).map_or(result, Err)
 }
 
 pub fn stop<T>(error: Error) -> Option<T> {
@@ -88,13 +121,26 @@ pub fn stop<T>(error: Error) -> Option<T> {
     None
 }
 
-pub fn out_of_time() -> Error {
-    Error::limit("Rego ran out of time")
-}
-
 /// For a builtin's own loops.
 pub fn check_time() -> Option<()> {
-    if running(|evaluation| Instant::now() < evaluation.deadline)? { Some(()) } else { stop(out_of_time()) }
+    let now = Instant::now();
+    match running(|evaluation| (evaluation.overrun(now), now - evaluation.began >= evaluation.allowance.time))? {
+        (Some(_), _) => stop(Error::out_of_time()),
+        (None, true) => stop(Error::overloaded()),
+        (None, false) => Some(()),
+    }
+}
+
+/// For the end of every builtin, since regorus's timer cannot count processor time.
+pub fn count_call() -> Option<()> {
+    let count = |evaluation: &mut Evaluation| {
+        evaluation.calls = evaluation.calls.wrapping_add(1);
+        evaluation.calls
+    };
+    if running(count)?.is_multiple_of(CALLS_BETWEEN_CLOCK_READS) {
+        check_time()?;
+    }
+    reserve(0)
 }
 
 /// `None` if the evaluation has stopped, or has to because it has no room for so many more bytes.
@@ -105,7 +151,10 @@ pub fn reserve(bytes: usize) -> Option<()> {
         ..=OWN_MEMORY => Some(()),
         needed if needed > MEMORY => out_of_memory(),
         needed if running(|evaluation| evaluation.borrow(needed))? => Some(()),
-        _ => stop(Error::limit("Rego needs more memory than other reviews have left it")),
+        _ => stop(Error {
+            message: "Rego needs more memory than other reviews have left it".into(),
+            cause: Cause::Overloaded,
+        }),
     }
 }
 
@@ -116,19 +165,34 @@ pub fn is_small() -> bool {
 }
 
 fn out_of_memory<T>() -> Option<T> {
-    stop(Error::limit(format!("Rego needs more than {MEMORY_MIB} MiB of memory")))
+    stop(Error::too_large(Message::new("Rego needs more than {} MiB of memory", &[&MEMORY_MIB])))
 }
 
-/// Reads from the cluster. What that allocates belongs to the cache, and is not counted.
+/// Reads from the cluster. The time and the memory that this takes belong to the cache, and are not counted.
 pub fn read_cluster<T>(read: impl FnOnce(&dyn Cluster) -> Result<T, Error>) -> Option<T> {
     let Some(cluster) = running(|evaluation| evaluation.cluster.clone())? else {
         return stop(Error::policy("Rego reads the cluster, but no kind is declared under `lookups`"));
     };
-    let (before, started) = (current_thread_live_bytes(), Instant::now());
+    let (before, started) = (current_thread_live_bytes(), thread_time());
     let result = read(&*cluster);
-    running(|evaluation| evaluation.baseline_bytes += current_thread_live_bytes() - before);
-    WAITED.set(WAITED.get() + started.elapsed());
+    running(|evaluation| {
+        evaluation.baseline_bytes += current_thread_live_bytes() - before;
+        evaluation.reading += thread_time().saturating_sub(started);
+    });
     result.map_or_else(stop, Some)
+}
+
+/// A looked-up object as this evaluation may see it.
+pub fn value_of(document: &Document) -> Result<Value, Error> {
+    let value = document.value()?;
+    if !secret_data::is_secret(document.json()) {
+        return Ok(value);
+    }
+    let is_readable = running(|evaluation| {
+        evaluation.has_read_secret = !evaluation.withholds_secret_data;
+        evaluation.has_read_secret
+    });
+    if is_readable == Some(true) { Ok(value) } else { secret_data::withheld_from(document.json()) }
 }
 
 /// The bytes of a value written out. Values share their parts, so this can be far more than they occupy. Stops the
@@ -140,12 +204,18 @@ pub fn size(value: &Value) -> Option<usize> {
 
 fn add_size(value: &Value, levels: u16, total: &mut usize) -> Option<()> {
     *total += ENTRY_BYTES + if let Value::String(text) = value { text.len() } else { 0 };
+    if secret_data::is_withheld(value) {
+        return stop(secret_data::error());
+    }
     if *total > MEMORY {
         return out_of_memory();
     }
     let mut add = |part| match levels.checked_sub(1) {
         Some(levels) => add_size(part, levels, total),
-        None => stop(Error::policy(format!("Rego built a value that is nested over {MAX_DEPTH} levels deep"))),
+        None => stop(Error::policy(Message::new(
+            "Rego built a value that is nested over {} levels deep",
+            &[&usize::from(MAX_DEPTH)],
+        ))),
     };
     match value {
         Value::Object(fields) => fields.iter().flat_map(|(key, field)| [key, field]).try_for_each(&mut add),

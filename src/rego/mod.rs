@@ -6,11 +6,15 @@
 
 mod builtins;
 mod code;
+mod draft;
 mod library;
 mod limits;
 mod lower;
 mod program;
 mod reach;
+mod regorus_error;
+mod secret_data;
+mod session;
 mod symbols;
 mod syntax;
 mod testing;
@@ -18,16 +22,17 @@ mod tune;
 mod value;
 
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 pub use builtins::go_pattern;
 pub use code::Code;
 pub use library::Library;
 use program::Program;
 use regorus::Value;
+pub use session::{Session, WORK_LIMIT};
 pub use testing::{TestOutcome, run_tests};
 
 use crate::json::Json;
+use crate::message::Message;
 use crate::scheduling::fit::Node;
 
 /// An object that outlives a review. What is derived from it is worked out at most once, when first needed.
@@ -74,27 +79,47 @@ pub trait Cluster: Send + Sync {
 pub enum Cause {
     /// The code, or the input that it was given.
     Policy,
-    /// Time or memory ran out. Another try would only cost as much again.
-    Limit,
+    /// Rules and functions call each other more deeply than regorus can follow.
+    Depth,
+    /// It has used up its processor time.
+    Time,
+    /// It needs too much memory, or an argument is too large.
+    Size,
+    /// Other reviews have taken the time or the memory that it was allowed.
+    Overloaded,
     /// Cluster data could not be had.
     Cluster,
 }
 
+impl Cause {
+    /// Whether another try would only cost as much again.
+    pub fn is_limit(self) -> bool {
+        matches!(self, Self::Time | Self::Size | Self::Overloaded)
+    }
+}
+
 /// One line, without a source excerpt.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug)]
 pub struct Error {
-    pub message: String,
+    pub message: Message,
     pub cause: Cause,
 }
 
 impl Error {
-    fn policy(message: impl Into<String>) -> Self {
+    pub fn policy(message: impl Into<Message>) -> Self {
         Self { message: message.into(), cause: Cause::Policy }
     }
 
-    fn limit(message: impl Into<String>) -> Self {
-        Self { message: message.into(), cause: Cause::Limit }
+    fn too_large(message: Message) -> Self {
+        Self { message, cause: Cause::Size }
+    }
+
+    fn out_of_time() -> Self {
+        Self { message: "Rego ran out of time".into(), cause: Cause::Time }
+    }
+
+    fn overloaded() -> Self {
+        Self { message: "usher is too busy to evaluate it".into(), cause: Cause::Overloaded }
     }
 }
 
@@ -135,8 +160,9 @@ impl Expression {
         let mut solutions = self.0.solutions(input, cluster, session)?;
         match solutions.len() {
             0 | 1 => Ok(solutions.pop()),
-            count => Err(Error::policy(format!(
-                "the expression has {count} different values; for a list, write a comprehension: `[x | ...]`"
+            count => Err(Error::policy(Message::new(
+                "the expression has {} different values; for a list, write a comprehension: `[x | ...]`",
+                &[&count],
             ))),
         }
     }
@@ -160,46 +186,14 @@ impl Expression {
         builtins::CLUSTER_READS.iter().any(|name| self.0.uses.builtins.contains(name))
     }
 
+    /// Whether it can be given a Secret by one of those.
+    pub fn may_read_secrets(&self) -> bool {
+        self.0.uses.may_read_secrets
+    }
+
     /// The kinds that those name by a literal.
     pub fn cluster_kinds(&self) -> &[String] {
         &self.0.uses.cluster_kinds
-    }
-}
-
-/// What the evaluations for one review share: the time limit, and input that is already converted.
-pub struct Session {
-    started: Instant,
-    time_limit: Duration,
-    converted: value::Memo,
-}
-
-impl Session {
-    /// Costs next to nothing, as most reviews run no Rego.
-    pub fn new(time_limit: Duration) -> Self {
-        Self { started: Instant::now(), time_limit, converted: value::Memo::default() }
-    }
-
-    /// For policies that do not enforce. They get little time, so that a slow one cannot hold the threads that
-    /// enforcing ones need.
-    pub fn for_rehearsal(&self) -> Self {
-        const PART_OF_THE_TIME: u32 = 8;
-        Self::new((self.time_limit / PART_OF_THE_TIME).min(self.time_limit.saturating_sub(self.started.elapsed())))
-    }
-
-    /// An error once the review's time is used up, for work outside Rego that a huge object can drag out.
-    pub fn check_time(&self) -> Result<(), Error> {
-        if self.started.elapsed() < self.time_limit {
-            return Ok(());
-        }
-        Err(Error {
-            message: "the review's time is used up: the object is too large for this policy".into(),
-            cause: Cause::Limit,
-        })
-    }
-
-    /// Half of what is left, so that an endless policy leaves time for the others.
-    fn time_for_one(&self) -> Duration {
-        (self.time_limit.saturating_sub(self.started.elapsed()) / 2).min(limits::LONGEST_EVALUATION)
     }
 }
 

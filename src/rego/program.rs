@@ -4,22 +4,23 @@ use std::collections::{BTreeSet, HashSet};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use regorus::utils::limits::ExecutionTimerConfig;
-use regorus::{Engine, LimitError, PolicyLengthConfig, Value};
+use regorus::{Engine, PolicyLengthConfig, Value};
 
 use super::builtins::remembered;
 use super::code::Problem;
 use super::library::Rules;
 use super::lower::{self, Lowered, Uses};
-use super::{Cause, Cluster, Error, Session, builtins, limits, syntax, tune, value};
+use super::regorus_error::{RegorusCause, RegorusError};
+use super::session::{Allowance, thread_time};
+use super::{Cause, Cluster, Error, Session, builtins, limits, secret_data, tune, value};
 use crate::json::Json;
+use crate::message::{Audience, Message};
 
 const ENTRY: &str = "data.l.solutions";
 /// The same value, after evaluating every rule that it may need, each after those that it uses.
 const ENTRY_BOTTOM_UP: &str = "data.l.bottom_up";
-const TOO_DEEP: &str = "rules and functions call each other too deeply";
 const STEPS_BETWEEN_CLOCK_READS: NonZeroU32 = NonZeroU32::MIN.saturating_add(31);
 
 pub struct Program {
@@ -44,6 +45,7 @@ impl Program {
                 uses.merge(&rule.uses);
             }
         }
+        uses.builtins.extend(uses.may_read_secrets.then_some(secret_data::READABLE));
         Self { query: text, rules: rules.clone(), uses, tuned: OnceLock::new(), plain: OnceLock::new() }
     }
 
@@ -56,25 +58,28 @@ impl Program {
     ) -> Result<Vec<Json>, Error> {
         let input = session.converted.convert(input, &self.uses.input)?;
         let run = |engine: &Engine, entry: &str| {
-            let limit = session.time_for_one();
-            match self.run(engine, entry, &input, cluster.clone(), limit) {
-                // regorus's timer cannot be paused for a first, slow read of the cluster, but the second is quick.
-                Err(error) if error.cause == Cause::Limit && limits::time_waited() > limit / 2 => {
-                    self.run(engine, entry, &input, cluster.clone(), session.time_for_one())
+            let mut allowance = session.allowance();
+            loop {
+                match self.run(engine, entry, &input, cluster.clone(), session, allowance) {
+                    // A command waits for as long as a busy machine takes.
+                    Err(error) if error.cause == Cause::Overloaded && !session.has_deadline() => {
+                        let started = thread_time();
+                        session.forgive(started.saturating_sub(allowance.started));
+                        allowance = Allowance { started, time: allowance.time.saturating_mul(4), ..allowance };
+                    }
+                    result => return result.map_err(|error| session.noted(error)),
                 }
-                result => result,
             }
         };
         match self.tuned.get_or_init(|| self.build_tuned()).as_ref().map(|engine| run(engine, ENTRY)) {
             // The tuned code can need more depth and more memory, but not more time.
-            Some(Err(error)) if error.cause != Cause::Cluster && error.message != limits::out_of_time().message => {}
-            None => {}
+            Some(Err(Error { cause: Cause::Policy | Cause::Depth | Cause::Size, .. })) | None => {}
             Some(result) => return result,
         }
         let engine = self.plain.get_or_init(|| self.build_plain()).as_ref().map_err(Error::clone)?;
         match run(engine, ENTRY) {
             // regorus follows a chain of only about ten rules, but remembers those that it has evaluated.
-            Err(error) if error.message.ends_with(TOO_DEEP) => run(engine, ENTRY_BOTTOM_UP),
+            Err(Error { cause: Cause::Depth, .. }) => run(engine, ENTRY_BOTTOM_UP),
             result => result,
         }
     }
@@ -85,15 +90,17 @@ impl Program {
         entry: &str,
         input: &Value,
         cluster: Option<Arc<dyn Cluster>>,
-        limit: Duration,
+        session: &Session,
+        allowance: Allowance,
     ) -> Result<Vec<Json>, Error> {
-        if limit.is_zero() {
-            return Err(limits::out_of_time());
+        let limit = allowance.time;
+        if allowance.work.is_zero() {
+            return Err(Error::out_of_time());
         }
         let mut engine = engine.clone();
         engine.set_input(input.clone());
         engine.set_execution_timer_config(ExecutionTimerConfig { limit, check_interval: STEPS_BETWEEN_CLOCK_READS });
-        limits::run(limit, cluster, || {
+        limits::run(session, allowance, cluster, || {
             let found = catch_unwind(AssertUnwindSafe(|| engine.eval_rule(entry.into())));
             remembered::forget_all();
             let found = found.map_err(|_| Error::policy("the Rego interpreter failed"))?;
@@ -108,7 +115,8 @@ impl Program {
             self.rules.bottom_up.iter().filter(|rule| rule.arity.is_none() && self.uses.rules.contains(&rule.id));
         let steps: String = needed.map(|rule| format!("[0 | {}];\n", rule.name())).collect();
         let bottom_up = format!("bottom_up := value if {{\n{steps}value := solutions\n}}\n");
-        module(rules.map(|rule| rule.text.as_str()).chain([bottom_up.as_str()]), &self.query)
+        let text = module(rules.map(|rule| rule.text.as_str()).chain([bottom_up.as_str()]), &self.query);
+        self.uses.may_read_secrets.then(|| secret_data::guarded(&text)).flatten().unwrap_or(text)
     }
 
     fn build_tuned(&self) -> Option<Engine> {
@@ -123,13 +131,19 @@ impl Program {
     }
 
     fn explain(&self, error: &anyhow::Error) -> Error {
-        if let Some(LimitError::TimeLimitExceeded { .. }) = error.downcast_ref() {
-            return limits::out_of_time();
-        }
-        let (code, problem) = blame(error, &self.text());
+        let text = self.text();
+        let error = RegorusError::read(error, &text);
+        let (code, problem) = blame(&error, &text);
+        let (message, cause) = match error.cause {
+            // Had the evaluation used up its work, that would outrank this.
+            RegorusCause::Timer => return Error::overloaded(),
+            RegorusCause::TooDeep => (Message::public(problem.message), Cause::Depth),
+            RegorusCause::Conflict => (Message::public(problem.message), Cause::Policy),
+            _ => (Message::value(problem.message, Audience::Requester).or_else(&"Rego failed".into()), Cause::Policy),
+        };
         let place = code.and_then(|code| self.rules.codes.get(code)).map(|code| code.place(problem.span.start));
-        let place = place.map(|(file, line)| format!("{file}:{line}: ")).unwrap_or_default();
-        Error::policy(place + &problem.message)
+        let place = Message::public(place.map(|(file, line)| format!("{file}:{line}: ")).unwrap_or_default());
+        Error { message: Message::new("{}{}", &[&place, &message]), cause }
     }
 }
 
@@ -160,18 +174,14 @@ pub fn prepare(text: String, builtins: &BTreeSet<&'static str>) -> anyhow::Resul
 }
 
 /// An error in a lowered module, in terms of the source: the index of the code, and the problem there.
-pub fn blame(error: &anyhow::Error, text: &str) -> (Option<usize>, Problem) {
-    let (offset, message) = syntax::locate(error, text);
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-    // regorus's own words would quote values, which may be secret, and the names that lowering made up.
-    let message = if says(&["multiple outputs", "rule conflicts", "generated multiple times"]) {
-        "a rule, a function or a key has several different values".into()
-    } else if says(&["evaluation nesting"]) {
-        TOO_DEEP.into()
-    } else {
-        lower::with_written_names(message.split(" (path ").next().unwrap_or_default())
+pub fn blame(error: &RegorusError, text: &str) -> (Option<usize>, Problem) {
+    // regorus's own words would quote the names that lowering made up.
+    let message = match error.cause {
+        RegorusCause::Conflict => "a rule, a function or a key has several different values".into(),
+        RegorusCause::TooDeep => "rules and functions call each other too deeply".into(),
+        _ => lower::with_written_names(&error.message),
     };
-    let (code, start) = lower::origin(text, offset).unzip();
+    let (code, start) = lower::origin(text, error.offset).unzip();
     let start = start.unwrap_or_default();
     (code, Problem::new(start..start, message))
 }
@@ -179,10 +189,13 @@ pub fn blame(error: &anyhow::Error, text: &str) -> (Option<usize>, Problem) {
 #[cfg(any(test, fuzzing))]
 impl super::Expression {
     /// The tuned text with its result, and the plain result. Neither stands in for the other.
-    pub fn both_ways(&self, input: &Json, limit: Duration) -> Option<(String, [Option<Vec<Json>>; 2])> {
+    pub fn both_ways(&self, input: &Json, limit: std::time::Duration) -> Option<(String, [Option<Vec<Json>>; 2])> {
         let (program, input) = (&self.0, value::from_json(input).ok()?);
         let engines = [program.build_tuned()?, program.build_plain().ok()?];
-        let results = engines.map(|engine| program.run(&engine, ENTRY, &input, None, limit).ok());
+        let results = engines.map(|engine| {
+            let session = Session::new(limit * 2);
+            program.run(&engine, ENTRY, &input, None, &session, session.allowance()).ok()
+        });
         Some((tune::tuned(program.text())?, results))
     }
 }

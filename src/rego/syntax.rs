@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use regorus::unstable::{self as ast, Lexer, Parser, Source, Token, TokenKind};
 
 use super::code::Problem;
+use super::regorus_error::{RegorusCause, RegorusError};
 use crate::diagnostic::Span;
 
 /// The head that is given to a rule's second and later bodies, which regorus refuses or gives another value.
@@ -107,10 +108,10 @@ fn parse(text: &str, insertions: Insertions, is_v1: bool) -> Result<Parsed, Prob
     match verbatim(&repaired, is_v1) {
         Ok(module) => Ok(Parsed { module, insertions }),
         Err(error) => {
-            let (offset, message) = locate(&error, &repaired);
+            let RegorusError { cause, offset, message } = RegorusError::read(&error, &repaired);
             let start = insertions.original(offset);
             let problem = Problem::new(start..start, format!("invalid Rego: {message}"));
-            Err(if message.contains("keyword is required") {
+            Err(if cause == RegorusCause::MissingKeyword {
                 problem.with_help("this file mixes Rego v0 and v1; `opa fmt --v0-v1` converts it")
             } else {
                 problem
@@ -119,29 +120,10 @@ fn parse(text: &str, insertions: Insertions, is_v1: bool) -> Result<Parsed, Prob
     }
 }
 
-/// The offset in `text` and the message of one of regorus's errors, which it only has in rendered form.
-pub fn locate(error: &anyhow::Error, text: &str) -> (usize, String) {
-    const TAB_COLUMNS: usize = 4;
-    let rendered = error.to_string();
-    let message = rendered.rsplit_once("\nerror: ").or_else(|| rendered.split_once(" error: "));
-    let message = message.map_or(rendered.as_str(), |(_, message)| message).lines().next().unwrap_or_default();
-    let place = rendered.rsplit_once("--> :").map_or(rendered.trim_start_matches(':'), |(_, place)| place);
-    let mut numbers = place.split([':', '\n', ' ']).map_while(|number| number.parse::<usize>().ok());
-    let (line, column) = (numbers.next().unwrap_or(1), numbers.next().unwrap_or(1));
-    let line_start: usize = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
-    let mut columns = 0;
-    let within = text.get(line_start..).unwrap_or_default().find(|character| {
-        let is_there = columns + 1 >= column || character == '\n';
-        columns += if character == '\t' { TAB_COLUMNS } else { 1 };
-        is_there
-    });
-    (within.map_or(text.len(), |within| line_start + within), message.into())
-}
-
 /// All tokens, with their brackets checked: the parser backtracks, and would blame another place.
 fn tokens(text: &str) -> Result<Vec<Token>, Problem> {
     let unreadable = |error: anyhow::Error| {
-        let (offset, message) = locate(&error, text);
+        let RegorusError { offset, message, .. } = RegorusError::read(&error, text);
         let problem = Problem::new(offset..offset, format!("invalid Rego: {message}"));
         match text.get(offset..).and_then(|rest| rest.chars().next()) {
             Some('\'') => problem.with_help("strings are written in double quotes"),

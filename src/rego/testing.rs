@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::lower::{self, Dialect};
 use super::program::Program;
-use super::{Cluster, Code, Document, Error, Library, Session, limits};
+use super::{Cluster, Code, Document, Error, Library, Session, WORK_LIMIT};
 use crate::diagnostic::{Diagnostics, SourceFile};
 use crate::json::Json;
+use crate::message::Audience;
 
 /// The result of one test.
 #[derive(Debug)]
@@ -43,14 +44,14 @@ pub fn run_tests(library: &[Arc<SourceFile>], tests: &[Arc<SourceFile>]) -> Resu
             return None;
         }
         let run = || {
-            let session = Session::new(limits::LONGEST_EVALUATION * 2);
+            let session = Session::new(WORK_LIMIT);
             match Program::new(lower::value_of(symbol), &rules).solutions(
                 &Json::NULL,
                 Some(Arc::new(NoCluster)),
                 &session,
             ) {
                 Ok(values) => failure(values.first()),
-                Err(error) => Some(error.message),
+                Err(error) => Some(error.message.shown_to(Audience::Requester).into()),
             }
         };
         let (file, line) = rules.codes.get(code)?.place(offset);

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::*;
 use crate::diagnostic::{Diagnostic, SourceFile};
 
@@ -14,8 +16,14 @@ pub fn compile(module: &str, expression: &str) -> Result<Expression, Vec<Diagnos
     library.expression(expression, &file, 6..file.text.len())
 }
 
+impl std::fmt::Display for Error {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.message.shown_to(crate::message::Audience::Requester))
+    }
+}
+
 fn session() -> Session {
-    Session::new(Duration::from_secs(600))
+    Session::new(WORK_LIMIT)
 }
 
 fn evaluate(module: &str, expression: &str) -> Result<String, Error> {
@@ -56,7 +64,7 @@ fn a_query_has_the_value_of_its_last_statement() {
 fn a_value_cannot_have_several_solutions() {
     let expression = compile("", "input.object.spec.containers[_].name").unwrap();
     let error = expression.value(&Json::parse(INPUT).unwrap(), None, &session()).unwrap_err();
-    assert!(error.message.contains("2 different values"), "{error}");
+    assert!(error.to_string().contains("2 different values"), "{error}");
 }
 
 #[test]
@@ -100,7 +108,7 @@ fn mistakes_are_reported_where_they_stand() {
 #[test]
 fn an_error_names_the_line_and_no_value() {
     let error = evaluate("\nname := input.object.spec.containers[_].name", "data.lib.name").unwrap_err();
-    assert_eq!(error.message, "lib.rego:3: a rule, a function or a key has several different values");
+    assert_eq!(error.to_string(), "lib.rego:3: a rule, a function or a key has several different values");
 }
 
 #[test]
@@ -130,7 +138,7 @@ fn deep_input_is_an_error_only_where_it_can_be_reached() {
     let evaluate = |query| compile("", query).unwrap().evaluate(&input, None, &session());
     assert_eq!(evaluate("count(object.union(input.object.a[0][0], {}))").unwrap(), None);
     assert_eq!(evaluate("count(json.marshal(input.object.a))").unwrap(), Some(200.into()));
-    assert!(evaluate("not input.object.b").unwrap_err().message.contains("nested over 128"));
+    assert!(evaluate("not input.object.b").unwrap_err().to_string().contains("nested over 128"));
 }
 
 #[test]
@@ -153,7 +161,7 @@ fn damaged_code_never_panics() {
         let module = format!("spec := input.object.spec\nxs := [1, 2]\n{}", pieces.concat());
         if let Ok(expression) = compile(&module, "data.lib") {
             let result = expression.evaluate(&Json::parse(INPUT).unwrap(), None, &session());
-            assert!(!result.is_err_and(|error| error.message.contains("interpreter failed")), "{module}");
+            assert!(!result.is_err_and(|error| error.to_string().contains("interpreter failed")), "{module}");
             compiled += 1;
         }
     }
@@ -197,7 +205,7 @@ fn runaway_code_ends_as_a_limit() {
         let error = evaluate("", query).unwrap_err();
         // On a slow machine, time can run out first.
         assert!(
-            error.cause == Cause::Limit && (error.message.contains(reason) || error.message.contains("time")),
+            error.cause.is_limit() && (error.to_string().contains(reason) || error.to_string().contains("time")),
             "{query}: {error}"
         );
     }
@@ -222,14 +230,17 @@ impl Cluster for Unreachable {
 fn rego_cannot_swallow_a_failed_read() {
     let expression = compile("f(_) if cluster.get(\"Node\", \"\", \"a\")\nf(_) := true", "data.lib.f(1)").unwrap();
     let error = expression.evaluate(&Json::NULL, Some(Arc::new(Unreachable)), &session()).unwrap_err();
-    assert_eq!((error.cause, error.message.as_str()), (Cause::Cluster, "no connection"));
+    assert_eq!((error.cause, &*error.to_string()), (Cause::Cluster, "no connection"));
 }
 
 struct SlowOnce(std::sync::Once);
 
 impl Cluster for SlowOnce {
     fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Document>, Error> {
-        self.0.call_once(|| std::thread::sleep(limits::LONGEST_EVALUATION));
+        self.0.call_once(|| {
+            let started = super::session::thread_time();
+            while super::session::thread_time() - started < Duration::from_millis(600) {}
+        });
         Ok(None)
     }
 
@@ -242,7 +253,10 @@ impl Cluster for SlowOnce {
 fn a_slow_first_read_does_not_use_up_the_time() {
     let expression = compile("", r#"not cluster.get("Node", "", "a"); count([n | some n in numbers.range(1, 99)])"#);
     let cluster = Arc::new(SlowOnce(std::sync::Once::new()));
-    assert_eq!(expression.unwrap().evaluate(&Json::NULL, Some(cluster), &session()).unwrap(), Some(99.into()));
+    assert_eq!(
+        expression.unwrap().evaluate(&Json::NULL, Some(cluster), &Session::new(Duration::from_secs(1))).unwrap(),
+        Some(99.into())
+    );
 }
 
 #[test]

@@ -10,6 +10,7 @@ use serde_json::Number;
 use super::reach::Reach;
 use super::{Error, limits};
 use crate::json::{Json, MAX_DEPTH, View};
+use crate::message::Message;
 
 /// Arrays and objects that were converted, by the address of their entries. Holding the [`Json`] keeps that address
 /// from being reused, and makes whoever writes to it copy it first.
@@ -65,8 +66,9 @@ fn one_level(json: &Json, part: impl Fn(&Json) -> Result<Value, Error>) -> Resul
         View::Array(items) => items.iter().map(part).collect::<Result<Vec<_>, _>>()?.into(),
         View::Object(fields) => object(fields.iter().map(|(key, field)| Ok((Value::from(&**key), part(field)?))))?,
         View::Opaque(_) => {
-            return Err(Error::policy(format!(
-                "Rego cannot read a value that is nested over {MAX_DEPTH} levels deep, or a number out of range"
+            return Err(Error::policy(Message::new(
+                "Rego cannot read a value that is nested over {} levels deep, or a number out of range",
+                &[&usize::from(MAX_DEPTH)],
             )));
         }
     })

@@ -2,15 +2,17 @@
 
 mod marks;
 mod response;
+pub mod string_data;
 mod synthetic;
 
 use bytes::Bytes;
-pub use marks::{controller_of, is_marked_as_mirror};
+pub use marks::{Authorship, controller_of, is_marked_as_mirror};
 pub use response::{Refusal, Response};
 pub use synthetic::{Synthetic, without_defaults};
 
 use crate::json::{Json, Text};
 use crate::kind::Kind;
+use crate::scheduling::Selector;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Operation {
@@ -64,6 +66,16 @@ pub struct Review {
     /// Null on CREATE and CONNECT.
     pub old_object: Json,
     pub dry_run: bool,
+    pub authorship: Authorship,
+    /// The selector of the object's controller, if the review was made up from that controller.
+    pub owner_selector: Option<Selector>,
+}
+
+/// The subresources whose requests carry the object itself.
+const SUBRESOURCES_WITH_THE_OBJECT: [&str; 6] = ["", "approval", "ephemeralcontainers", "finalize", "resize", "status"];
+
+pub fn carries_the_object(subresource: &str) -> bool {
+    SUBRESOURCES_WITH_THE_OBJECT.contains(&subresource)
 }
 
 impl Review {
@@ -109,7 +121,42 @@ impl Review {
         };
         let subresource = text(request.field("subResource"));
         let dry_run = request.field("dryRun").as_bool() == Some(true);
-        Ok(Self { request, uid, kind, operation, subresource, namespace, object, old_object, dry_run })
+        let (authorship, owner_selector) = (Authorship::of(&object), None);
+        Ok(Self {
+            request,
+            uid,
+            kind,
+            operation,
+            subresource,
+            namespace,
+            object,
+            old_object,
+            dry_run,
+            authorship,
+            owner_selector,
+        })
+    }
+
+    /// The kind that the client sent, if the API server has converted the object from that.
+    pub fn converted_from(&self) -> Option<Kind> {
+        let [group, version, name] = ["group", "version", "kind"].map(|key| self.request.str_at(&["requestKind", key]));
+        let is_converted = !name.is_empty() && (self.kind.group != group || self.kind.version != version);
+        is_converted.then(|| Kind { group: group.into(), version: version.into(), name: name.into() })
+    }
+
+    /// The group and the plural name of the resource.
+    pub fn resource(&self) -> (&str, &str) {
+        let resource = self.request.field("resource");
+        (resource.str_at(&["group"]), resource.str_at(&["resource"]))
+    }
+
+    /// Whether it is about an object that it does not carry, as a Binding, a Scale, an eviction or an `exec` is.
+    pub fn lacks_its_parent(&self) -> bool {
+        let is_other_kind = || {
+            let (_, plural) = self.resource();
+            !plural.is_empty() && plural != self.kind.conventional_resource()
+        };
+        self.kind.matches(&Kind::BINDING) || (!carries_the_object(&self.subresource) && is_other_kind())
     }
 
     /// The object that the request is about: the stored one on DELETE.

@@ -1,6 +1,6 @@
 //! The review that the API server would send for a manifest.
 
-use super::{Operation, Review, ReviewError, controller_of, is_marked_as_mirror};
+use super::{Authorship, Operation, Review, ReviewError, controller_of, is_marked_as_mirror, string_data};
 use crate::json::{Json, Text};
 use crate::kind::Kind;
 use crate::scheduling::Toleration;
@@ -71,7 +71,8 @@ impl Synthetic {
             ("oldObject", old_object),
             ("dryRun", false.into()),
         ];
-        Review::from_request(Json::object(fields.into_iter().chain(names)))
+        let review = Review::from_request(Json::object(fields.into_iter().chain(names)))?;
+        Ok(Review { authorship: Authorship::Manifest(manifest.clone()), ..review })
     }
 
     /// A kind that usher does not know counts as namespaced.
@@ -94,9 +95,10 @@ impl Synthetic {
     }
 }
 
-/// What the API server adds before webhooks run, as far as placement depends on it.
+/// What the API server adds before webhooks run, as far as placement and a Secret's data depend on it.
 fn with_defaults(manifest: &Json, kind: &Kind, namespace: &str) -> Json {
-    let mut object = manifest.clone();
+    let mut object =
+        if kind.matches(&Kind::SECRET) { string_data::merged(manifest, Json::null()) } else { manifest.clone() };
     if !namespace.is_empty() {
         object.set_at(&["metadata", "namespace"], namespace.into());
     }
@@ -123,7 +125,8 @@ fn missing_tolerations(pod: &Json) -> Vec<&'static Json> {
 /// The result of a manifest's review without what [`Synthetic::review`] added, so that it differs from the manifest
 /// by the policies' changes alone. A default that a policy has changed stays.
 pub fn without_defaults(result: &Json, manifest: &Json) -> Json {
-    let mut object = result.clone();
+    let is_secret = Kind::of(manifest).matches(&Kind::SECRET);
+    let mut object = if is_secret { string_data::spelled_as(manifest, result) } else { result.clone() };
     match manifest.field("metadata").get("namespace") {
         Some(namespace) => drop(object.set_at(&["metadata", "namespace"], namespace.clone())),
         None => drop(object.remove_at(&["metadata", "namespace"])),

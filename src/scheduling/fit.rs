@@ -86,7 +86,7 @@ impl<'a> Demands<'a> {
 
     /// The first filter that the node fails.
     pub fn misfit<'n>(&self, node: &'n Node) -> Option<Misfit<'n>> {
-        let (name, labels) = (node.name.as_str(), &node.labels);
+        let name = node.name.as_str();
         let is_named = |term: &Term| term.named_node().is_some_and(|named| named == name);
         if self.names_nodes && !self.terms.iter().flatten().any(is_named) {
             return Some(Misfit::NotNamed);
@@ -102,9 +102,13 @@ impl<'a> Demands<'a> {
         {
             return Some(Misfit::Taint { key, value });
         }
-        let is_selected = self.node_selector.fields().iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.terms.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)));
-        (!is_selected).then_some(Misfit::Affinity)
+        (!self.selects(node)).then_some(Misfit::Affinity)
+    }
+
+    /// Whether the node meets the node selector and the required affinity.
+    pub fn selects(&self, Node { name, labels, .. }: &Node) -> bool {
+        self.node_selector.fields().iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.terms.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)))
     }
 
     /// `None` if a node fits; otherwise the scheduler's summary, which counts the nodes by reason.

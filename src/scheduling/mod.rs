@@ -7,4 +7,4 @@ pub mod syntax;
 mod toleration;
 
 pub use selector::{Operator, Requirement, Selector};
-pub use toleration::Toleration;
+pub use toleration::{Toleration, existence};

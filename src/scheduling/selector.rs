@@ -108,6 +108,17 @@ impl fmt::Display for Requirement {
 pub struct Selector(pub Vec<Requirement>);
 
 impl Selector {
+    /// Reads a LabelSelector, or the plain map that a ReplicationController has. `None` for anything else.
+    pub fn from_json(json: &Json) -> Option<Self> {
+        let is_plain = json.fields().iter().all(|(_, value)| value.as_str().is_some());
+        let labels = if is_plain { json } else { json.field("matchLabels") };
+        let of_labels = labels.fields().iter().map(|(key, value)| {
+            Some(Requirement { key: key.clone(), operator: Operator::In, values: vec![value.as_text()?.clone()] })
+        });
+        let of_expressions = json.field("matchExpressions").items().iter().map(Requirement::from_json);
+        of_labels.chain(of_expressions).collect::<Option<_>>().filter(|_| json.is_object()).map(Self)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -51,9 +51,35 @@ impl<'a> Toleration<'a> {
         lasting.into_iter().chain(conditions.map(|name| existence(&format!("node.kubernetes.io/{name}"), "NoSchedule")))
     }
 
-    pub fn is_default(&self) -> bool {
-        [NOT_READY, UNREACHABLE].contains(&self.key)
-            && (self.operator, self.effect, self.seconds) == ("Exists", "NoExecute", Some(DEFAULT_SECONDS))
+    /// Whether this entry of a pod's list is one of the two defaults. A cluster can give them other seconds than 300,
+    /// and no review says so. But the API server appends them in order, after the entries of the pod's author.
+    /// `has_own` says whether there are any such, if that is known.
+    pub fn is_default(list: &[Json], index: usize, has_own: Option<bool>) -> bool {
+        let seconds_at = |index: usize, key: &str| {
+            let entry = Toleration::of(list.get(index)?);
+            entry.seconds.filter(|_| (entry.key, entry.operator, entry.effect) == (key, "Exists", "NoExecute"))
+        };
+        let mut choices =
+            [(NOT_READY, UNREACHABLE, index + 1), (UNREACHABLE, NOT_READY, index.wrapping_sub(1))].into_iter();
+        let Some((seconds, (_, other_key, neighbour))) =
+            choices.find_map(|each| Some((seconds_at(index, each.0)?, each)))
+        else {
+            return false;
+        };
+        let is_surely_own = |index| index == 0 && has_own == Some(true);
+        if seconds == DEFAULT_SECONDS || has_own == Some(false) || is_surely_own(index) {
+            return seconds == DEFAULT_SECONDS || has_own == Some(false);
+        }
+        match seconds_at(neighbour, other_key).filter(|_| !is_surely_own(neighbour)) {
+            // If the other has the usual seconds, so has the cluster.
+            Some(others) => others != DEFAULT_SECONDS,
+            // The API server adds only one where the author has dealt with the other, and then in the author's way.
+            None => {
+                let is_other = |entry: &Toleration<'_>| entry.reaches(other_key, "NoExecute");
+                let other = list.iter().take(index).map(Toleration::of).find(is_other);
+                other.is_some_and(|other| ![seconds, DEFAULT_SECONDS].map(Some).contains(&other.seconds))
+            }
+        }
     }
 
     /// All but its seconds.
@@ -93,6 +119,7 @@ impl<'a> Toleration<'a> {
     }
 }
 
-fn existence(key: &str, effect: &str) -> Json {
+/// The toleration of every taint with this key and effect.
+pub fn existence(key: &str, effect: &str) -> Json {
     Json::object([("key", key.into()), ("operator", "Exists".into()), ("effect", effect.into())])
 }

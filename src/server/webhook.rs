@@ -16,6 +16,7 @@ use super::{Shared, body};
 use crate::driver::{Decided, Undecided};
 use crate::engine::{Decision, Phase};
 use crate::json::Text;
+use crate::message::Audience;
 use crate::review::{self, Refusal, Review, ReviewError};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -92,7 +93,7 @@ impl Call<'_> {
             name = review.name(),
             user = review.user(),
             dryRun = review.dry_run.then_some(true),
-            findings = present(&findings(review, decision)),
+            findings = present(&findings(decision)),
             revision = &**revision,
             uid = &*review.uid,
             micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX),
@@ -129,17 +130,11 @@ fn timeout(query: Option<&str>) -> Duration {
     time.map_or(DEFAULT_TIMEOUT, |time| time.unsigned_abs().min(LONGEST_TIMEOUT))
 }
 
-fn findings(review: &Review, decision: &Decision) -> String {
-    // A message can quote the object.
-    let is_secret = review.kind.group.is_empty() && review.kind.name == "Secret";
+fn findings(decision: &Decision) -> String {
     let mut text = String::with_capacity(decision.findings.len().min(LOGGED_FINDINGS) * 128);
     for finding in decision.findings.iter().take(LOGGED_FINDINGS) {
         let separator = if text.is_empty() { "" } else { "; " };
-        let _ = if is_secret {
-            write!(text, "{separator}{}", finding.origin)
-        } else {
-            write!(text, "{separator}{finding}")
-        };
+        let _ = write!(text, "{separator}{}", finding.line(Audience::Anyone));
     }
     if decision.findings.len() > LOGGED_FINDINGS {
         let _ = write!(text, "; and {} more", decision.findings.len() - LOGGED_FINDINGS);

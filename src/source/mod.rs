@@ -3,13 +3,16 @@
 mod compile;
 mod folders;
 pub mod git;
+mod unread;
 mod walk;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use compile::{Compiled, compile, compile_with_params};
 pub use folders::{Watcher, read_folders};
 use ring::digest::{Context, SHA256};
+pub use unread::unread_files;
 pub use walk::{Wanted, walk};
 
 use crate::diagnostic::{Diagnostic, SourceFile};
@@ -37,6 +40,17 @@ impl Snapshot {
         Self { revision: unnamed.hash(), ..unnamed }
     }
 
+    /// The files that hold nothing, not even a comment.
+    pub fn blank_files(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.files.iter().filter(|file| written_lines(file).next().is_none()).map(|file| &file.path)
+    }
+
+    /// The files that hold more than comments.
+    pub fn filled_files(&self) -> BTreeSet<Arc<str>> {
+        let filled = self.files.iter().filter(|file| written_lines(file).any(|line| !line.starts_with('#')));
+        filled.map(|file| file.path.clone()).collect()
+    }
+
     /// Of the paths and contents.
     pub fn hash(&self) -> String {
         let mut hash = Context::new(&SHA256);
@@ -45,6 +59,10 @@ impl Snapshot {
         }
         hex(hash.finish().as_ref().iter().take(20))
     }
+}
+
+fn written_lines(file: &SourceFile) -> impl Iterator<Item = &str> {
+    file.text.lines().map(str::trim).filter(|line| !["", "---"].contains(line))
 }
 
 pub fn is_rego(file: &SourceFile) -> bool {

@@ -23,17 +23,20 @@ pub enum Wanted {
     PoliciesAndTests,
     /// YAML and JSON.
     Manifests,
+    /// The files in policy folders that have another extension.
+    NotPolicies,
 }
 
 impl Wanted {
     pub(super) fn folder(self, name: &str) -> bool {
-        !(name.starts_with('.') || self == Self::Policies && name == "tests")
+        !(name.starts_with('.') || matches!(self, Self::Policies | Self::NotPolicies) && name == "tests")
     }
 
     pub(super) fn file(self, name: &str) -> bool {
         match name.to_ascii_lowercase().rsplit_once('.') {
             _ if name.starts_with('.') => false,
             Some(("kustomization", "yaml" | "yml")) => false,
+            _ if self == Self::NotPolicies => !Self::PoliciesAndTests.file(name),
             Some((_, "yaml" | "yml" | "json")) => true,
             Some((stem, "rego")) if stem.ends_with("_test") => self == Self::PoliciesAndTests,
             Some((_, "rego")) => self != Self::Manifests,

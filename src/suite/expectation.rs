@@ -6,6 +6,7 @@ use super::format::{map, map_or_file};
 use super::{Failure, merged};
 use crate::engine::{Decision, Finding};
 use crate::json::{Json, Text};
+use crate::message::Audience;
 use crate::policy::Mode;
 use crate::policy::reader::Reader;
 use crate::scheduling::Toleration;
@@ -122,14 +123,16 @@ fn excerpt(reader: &mut Reader<'_>, node: &Node) -> Option<Text> {
 /// Every excerpt must be in a finding, and every finding must have an excerpt.
 fn compare(what: &str, excerpts: &[Text], findings: &[&Finding]) -> Vec<Failure> {
     // File and line change with every edit, so they are not what a suite should hold on to.
-    let text_of =
-        |finding: &&Finding| finding.to_string().replacen(&finding.origin.to_string(), &finding.origin.policy, 1);
+    let text_of = |finding: &&Finding| format!("{}: {}", finding.origin.policy, finding.effect(Audience::Requester));
     let texts: Vec<String> = findings.iter().map(text_of).collect();
     let missing = excerpts.iter().filter(|excerpt| !texts.iter().any(|text| text.contains(excerpt.as_str())));
     let missing = missing.map(|excerpt| format!("expected a {what} with: {excerpt}"));
     let is_expected = |text: &str| excerpts.iter().any(|excerpt| text.contains(excerpt.as_str()));
     let unexpected = findings.iter().zip(&texts).filter(|(_, text)| !is_expected(text));
-    missing.chain(unexpected.map(|(finding, _)| format!("unexpected {what}: {finding}"))).map(Failure::from).collect()
+    missing
+        .chain(unexpected.map(|(finding, _)| format!("unexpected {what}: {}", finding.line(Audience::Requester))))
+        .map(Failure::from)
+        .collect()
 }
 
 fn without_default_tolerations(pod: &Json) -> Json {

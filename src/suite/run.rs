@@ -8,6 +8,7 @@ use super::{CaseResult, Failure, Report};
 use crate::diagnostic::Diagnostics;
 use crate::engine::{Context, Decision, Event, GivenObjects, PolicySet};
 use crate::json::Json;
+use crate::message::Audience;
 use crate::policy::Origin;
 use crate::policy::reader::Reader;
 use crate::review::{Review, without_defaults};
@@ -115,7 +116,10 @@ fn second_review(policies: &PolicySet, review: &Review, first: &Decision, contex
     }
     let second = policies.admit(&review.with_object(first.object.clone()), context);
     if let Some(denial) = second.denials().next() {
-        return Some(format!("not a fixed point: a second review refuses the result: {denial}").into());
+        return Some(
+            format!("not a fixed point: a second review refuses the result: {}", denial.line(Audience::Requester))
+                .into(),
+        );
     }
     let message = "not a fixed point: a second review changes the result (- first, + second)";
     (!second.patch.is_empty())

@@ -16,6 +16,7 @@ use super::{Outcome, output};
 use crate::engine::{ClusterView, Context, Decision, Finding, FindingKind, PolicySet, Unavailable};
 use crate::json::Json;
 use crate::kind::Kind;
+use crate::message::{Audience, Message};
 use crate::rego::Document;
 use crate::review::Synthetic;
 use crate::source;
@@ -55,13 +56,14 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         // Pods that are refused never exist, so only their workload can show it.
         let refusals = pod.iter().flat_map(|pod| pod.decision.denials()).filter(|denial| !denial.is_error());
         findings.extend(
-            refusals.map(|denial| Finding { message: format!("its pods: {}", denial.message), ..denial.clone() }),
+            refusals
+                .map(|denial| Finding { message: Message::new("its pods: {}", &[&denial.message]), ..denial.clone() }),
         );
         if judges_bindings {
             findings.extend(binding_findings(subject, &policies, &context)?);
         }
         if let Some(missing) = findings.iter().find(|finding| finding.kind == FindingKind::MissingContext) {
-            unjudged.get_or_insert_with(|| format!("{}: {missing}", review.title()));
+            unjudged.get_or_insert_with(|| format!("{}: {}", review.title(), missing.line(Audience::Anyone)));
         }
         let knows_creator = !review.user().is_empty();
         let row = |finding: Finding| Row::new(!knows_creator && policies.asks_who(&finding.origin.policy), finding);

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::stored::Subject;
 use crate::cli::{Outcome, output};
 use crate::engine::{Finding, FindingKind};
+use crate::message::Audience;
 use crate::policy::Mode;
 use crate::review::Review;
 use crate::text::counted;
@@ -48,7 +49,7 @@ impl Row {
     fn message(&self) -> String {
         let lead = if self.finding.kind == FindingKind::Change { "would have " } else { "" };
         let doubt = if self.is_uncertain { " (depends on who created it)" } else { "" };
-        format!("{lead}{}{doubt}", self.finding.message)
+        format!("{lead}{}{doubt}", self.finding.message.shown_to(Audience::Anyone))
     }
 
     /// In a PolicyReport's terms.

@@ -4,7 +4,7 @@ use crate::engine::{Context, Decision, PolicySet};
 use crate::json::{Json, Pointer, Token};
 use crate::kind::Kind;
 use crate::policy::places;
-use crate::review::{Review, Synthetic, controller_of, is_marked_as_mirror};
+use crate::review::{Authorship, Review, Synthetic, controller_of, is_marked_as_mirror};
 use crate::scheduling::Toleration;
 
 const NODE_NAME: &[&str] = &["spec", "nodeName"];
@@ -91,6 +91,9 @@ impl Subject {
             review = review.with_object(object);
             review.request.remove_at(&["namespace"]);
             review.namespace = "".into();
+        }
+        if self.is_stored() {
+            review.authorship = Authorship::of(&self.object);
         }
         Ok(review)
     }

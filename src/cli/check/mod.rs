@@ -57,13 +57,16 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             missing.display()
         );
     }
-    let (policies, mut problems) = match source::read_folders(paths).and_then(|snapshot| source::compile(&snapshot)) {
+    let snapshot = source::read_folders(paths);
+    let unread = snapshot.as_ref().map(|snapshot| source::unread_files(paths, snapshot)).unwrap_or_default();
+    let (policies, mut problems) = match snapshot.and_then(|snapshot| source::compile(&snapshot)) {
         Ok(compiled) => {
             let risks = compiled.policies.lint(args.clock.now());
             (compiled.policies.policies().len(), [compiled.warnings, risks].concat())
         }
         Err(Diagnostics(problems)) => (0, problems),
     };
+    problems.extend(unread);
     crate::diagnostic::sort(&mut problems);
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
 

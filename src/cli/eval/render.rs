@@ -1,5 +1,6 @@
 //! The three outputs of `usher eval`.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -8,6 +9,7 @@ use super::Evaluated;
 use crate::cli::output::{self, BOLD, DIM, write_diff, write_finding, write_verdict};
 use crate::engine::{Decision, Finding};
 use crate::json::{self, Json, PatchOperation};
+use crate::message::Audience::Requester;
 use crate::parallel::{MOST_THREADS, in_runs};
 use crate::policy::Mode;
 use crate::text::{counted, printable};
@@ -51,7 +53,7 @@ fn write_details(
     indent: &str,
 ) -> io::Result<()> {
     for finding in &decision.findings {
-        write_finding(out, finding, &finding.to_string(), indent)?;
+        write_finding(out, finding, &finding.line(Requester).to_string(), indent)?;
     }
     if decision.is_allowed() && before != after {
         write_diff(out, before, after, &format!("{indent}  "))?;
@@ -76,7 +78,9 @@ pub fn yaml(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
     }
     for Evaluated { review, decision, .. } in results {
         let title = || printable(&review.title()).into_owned();
-        decision.denials().for_each(|denial| output::note(&format!("Refused: {}: {denial}", title())));
+        decision
+            .denials()
+            .for_each(|denial| output::note(&format!("Refused: {}: {}", title(), denial.line(Requester))));
         decision.warnings(false).iter().for_each(|warning| output::note(&format!("Warning: {}: {warning}", title())));
     }
     Ok(())
@@ -99,7 +103,7 @@ struct Entry<'a> {
 #[derive(Serialize)]
 struct Denial<'a> {
     policy: &'a str,
-    message: &'a str,
+    message: Cow<'a, str>,
 }
 
 #[derive(Serialize)]
@@ -107,16 +111,17 @@ struct Change<'a> {
     policy: &'a str,
     file: &'a str,
     line: usize,
-    message: &'a str,
+    message: Cow<'a, str>,
 }
 
 fn entry<'a>(decision: &'a Decision, before: &Json, after: &'a Json) -> Entry<'a> {
-    let denial = |finding: &'a Finding| Denial { policy: &finding.origin.policy, message: &finding.message };
+    let denial =
+        |finding: &'a Finding| Denial { policy: &finding.origin.policy, message: finding.message.shown_to(Requester) };
     let change = |Finding { origin, message, .. }: &'a Finding| Change {
         policy: &origin.policy,
         file: &origin.file,
         line: origin.line,
-        message,
+        message: message.shown_to(Requester),
     };
     Entry {
         allowed: !decision.is_refused_with_pod(),
@@ -129,7 +134,7 @@ fn entry<'a>(decision: &'a Decision, before: &Json, after: &'a Json) -> Entry<'a
             .findings
             .iter()
             .filter(|finding| finding.mode == Mode::Shadow)
-            .map(Finding::to_string)
+            .map(|finding| finding.line(Requester).to_string())
             .collect(),
         pod: decision.pod.as_ref().map(|pod| Box::new(entry(&pod.decision, &pod.review.object, &pod.decision.object))),
     }

@@ -7,6 +7,7 @@ use crate::cli::output::{DIM, write_table};
 use crate::engine::ClusterView;
 use crate::json::Json;
 use crate::kind::Kind;
+use crate::message::Audience;
 use crate::scheduling::fit::{Demands, Misfit};
 use crate::text::{counted, printable};
 
@@ -16,7 +17,13 @@ const ROWS_PER_OUTCOME: usize = 20;
 pub fn write(out: &mut impl Write, cluster: &dyn ClusterView, before: &Json, after: &Json) -> io::Result<()> {
     let nodes = match cluster.list(&Kind::NODE, "") {
         Ok(nodes) => nodes,
-        Err(reason) => return writeln!(out, "  {DIM}Which nodes fit is not known: {}{DIM:#}", printable(&reason.0)),
+        Err(reason) => {
+            return writeln!(
+                out,
+                "  {DIM}Which nodes fit is not known: {}{DIM:#}",
+                printable(&reason.0.shown_to(Audience::Requester))
+            );
+        }
     };
     let (before, after) = (Demands::of(before.field("spec")), Demands::of(after.field("spec")));
     let mut by_outcome: BTreeMap<(Option<Misfit<'_>>, Option<Misfit<'_>>), Vec<&str>> = BTreeMap::new();

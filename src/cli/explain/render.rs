@@ -7,6 +7,7 @@ use super::nodes;
 use crate::cli::output::{BOLD, DIM, write_finding, write_verdict};
 use crate::engine::{ClusterView, Decision, Event, Finding, Trace};
 use crate::kind::Kind;
+use crate::message::Audience;
 use crate::policy::Origin;
 use crate::review::Review;
 use crate::text::printable;
@@ -56,7 +57,12 @@ fn write_policy(out: &mut impl Write, policy: &Origin, traces: &[&Trace], findin
         match traces.iter().find(|trace| trace.origin == *origin).map(|trace| &trace.event) {
             _ if own.peek().is_some() => {
                 own.try_for_each(|finding| {
-                    write_finding(out, finding, &format!("line {line}: {}", finding.effect()), "    ")
+                    write_finding(
+                        out,
+                        finding,
+                        &format!("line {line}: {}", finding.effect(Audience::Requester)),
+                        "    ",
+                    )
                 })?;
             }
             Some(Event::Skipped(reason)) => {

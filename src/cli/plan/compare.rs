@@ -9,6 +9,7 @@ use crate::cli::audit::stored::Subject;
 use crate::engine::{Context, Decision, Finding, FindingKind, PolicySet};
 use crate::json::{self, Json};
 use crate::kind::Kind;
+use crate::message::Audience;
 use crate::policy::{Origin, places};
 use crate::rego::Document;
 use crate::review::Review;
@@ -70,7 +71,7 @@ impl Plan {
         let [before, after] = &revisions.map(|policies| policies.admit(review, context));
         let mut findings = before.findings_with_pod().chain(after.findings_with_pod());
         if let Some(missing) = findings.find(|finding| finding.kind == FindingKind::MissingContext) {
-            bail!("{}: {}: {}", review.title(), missing.origin, missing.message);
+            bail!("{}: {}: {}", review.title(), missing.origin, missing.message.shown_to(Audience::Anyone));
         }
         let mut differences = match (before.is_refused_with_pod(), after.is_refused_with_pod()) {
             (false, true) => differing(Effect::Refused, before, after, Finding::is_denial),
@@ -107,7 +108,7 @@ impl Plan {
             let nodes = context.cluster.list(&Kind::NODE, "");
             self.fit_not_checked = match &nodes {
                 Ok(nodes) => nodes.is_empty().then(|| "there are no nodes".into()),
-                Err(error) => Some(error.to_string()),
+                Err(error) => Some(error.0.shown_to(Audience::Anyone).into()),
             };
             nodes.unwrap_or_default()
         });
@@ -160,8 +161,7 @@ fn differing(effect: Effect, before: &Decision, after: &Decision, wanted: fn(&Fi
     for (own, other, is_gone) in [(after, before, false), (before, after, true)] {
         let is_unique = |finding: &&Finding| !other.findings_with_pod().any(|each| is_same(finding, each));
         for finding in own.findings_with_pod().filter(|finding| wanted(finding)).filter(is_unique) {
-            let whole = finding.to_string();
-            let message = whole.strip_prefix(&format!("{}: ", finding.origin)).unwrap_or(&whole).into();
+            let message = finding.effect(Audience::Anyone).to_string();
             differences.push(Difference { effect, is_gone, origin: Some(finding.origin.clone()), message });
         }
     }

@@ -116,6 +116,10 @@ pub struct TlsArgs {
     /// Admit only clients with a certificate from these CAs
     #[arg(long, value_name = "FILE", env = "USHER_CLIENT_CA")]
     pub client_ca: Option<PathBuf>,
+    /// Let policies read looked-up Secrets without --client-ca, because only the API server can reach the port
+    #[arg(long, env = "USHER_TRUST_CALLERS")]
+    pub trust_callers: bool,
+
     /// Where usher keeps the certificates that it makes, if it has no namespace for a Secret
     #[arg(long, value_name = "DIR", env = "USHER_CERT_DIR", default_value = "certs")]
     pub cert_dir: PathBuf,

@@ -1,5 +1,7 @@
 //! `usher serve`: wires the source, the cluster, the certificates and the listeners, and runs until a signal.
 
+#[cfg(unix)]
+mod allocator;
 mod args;
 mod signals;
 
@@ -27,7 +29,13 @@ const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/
 const DELAY_BEHIND_A_SERVICE: Duration = Duration::from_secs(3);
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    #[cfg(unix)]
+    allocator::restart_with_options();
     let log = Log::start(args.log_format, args.log_level)?;
+    // A panic's own message can quote the request.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(place = panic.location().map(ToString::to_string), "a panic; this is a bug in usher");
+    }));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS))
         .thread_stack_size(driver::STACK_BYTES)
@@ -130,7 +138,8 @@ fn driver_settings(args: &Args, cluster: Option<&Cluster>) -> anyhow::Result<dri
     };
     let SourceArgs { policies, git: url, state_dir, .. } = &args.source;
     let folders = if policies.is_empty() && url.is_none() { vec!["policies".into()] } else { policies.clone() };
-    Ok(driver::Settings { folders, git: git(&args.source)?, state_dir: state_dir.clone(), cluster })
+    let trusts_callers = args.tls.trust_callers || args.tls.client_ca.is_some();
+    Ok(driver::Settings { folders, git: git(&args.source)?, state_dir: state_dir.clone(), cluster, trusts_callers })
 }
 
 fn git(args: &SourceArgs) -> anyhow::Result<Option<driver::Git>> {

@@ -9,15 +9,6 @@ use crate::json::{Json, Text};
 /// The API server refuses expressions of over 100,000 characters.
 const LONGEST: usize = 90_000;
 
-/// Nodes must register and leaders must renew while usher is down.
-pub const NOT_THE_CONTROL_PLANE: &str = "\
-!([request.resource.group, request.resource.resource] in [['', 'nodes'], ['coordination.k8s.io', 'leases']] \
-&& has(request.userInfo.username) && request.userInfo.username.matches(\
-'^system:(node:.*|apiserver|kube-scheduler|(kube|cloud)-controller-manager|serviceaccount:kube-system:.*)$'))";
-
-/// Token and access reviews store nothing, and every other request may depend on them.
-pub const NOT_AN_ACCESS_REVIEW: &str = "!(request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io'])";
-
 /// The labels of the new and of the old object, as an object selector sees them.
 const LABEL_SETS: &str = "\
 [object, oldObject].filter(o, o != null).map(o, has(o.metadata) && has(o.metadata.labels) ? o.metadata.labels : {})";

@@ -1,6 +1,7 @@
 //! The webhook configurations: what they should hold, and keeping them so.
 
 mod cel;
+mod control_plane;
 mod cover;
 mod last_good;
 mod plan;

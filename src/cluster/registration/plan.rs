@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::control_plane::Exemption;
 use super::cover::{Cover, Needs, Selection};
 use super::region::{Key, Region};
 use super::target::Target;
@@ -19,12 +20,14 @@ const TIMEOUT_SECONDS: i64 = 5;
 /// No registration covers these.
 pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-node-lease", "kube-system"];
 
+type Guards = Vec<(&'static str, String)>;
+
 /// One webhook.
 struct Entry {
     phase: Phase,
     selection: Selection,
     /// Named conditions that keep it away from other kinds, and from what the control plane needs.
-    guards: Vec<(&'static str, String)>,
+    guards: Guards,
     targets: Vec<Target>,
 }
 
@@ -71,12 +74,14 @@ impl Plan {
             let cover = covers.entry((needs, taken)).or_insert_with_key(|(needs, taken)| Cover::of(needs, taken));
             self.is_too_wide |= cover.is_too_wide;
             for selection in &cover.selections {
-                grouped.entry((selection.clone(), guards(target))).or_default().push(target.clone());
+                for (selection, guards) in guarded(selection, target) {
+                    grouped.entry((selection, guards, target.conversion())).or_default().push(target.clone());
+                }
             }
             chosen.push((target, cover.selections.clone()));
         }
         let entries =
-            grouped.into_iter().map(|((selection, guards), targets)| Entry { phase, selection, guards, targets });
+            grouped.into_iter().map(|((selection, guards, _), targets)| Entry { phase, selection, guards, targets });
         self.entries.extend(entries);
         self.entries.sort_by_key(|entry| std::cmp::Reverse(entry.selection.labels_avoided()));
     }
@@ -126,6 +131,7 @@ impl Plan {
         }
         let mut configuration = new_object("admissionregistration.k8s.io/v1", kind, "", NAME);
         configuration.set_at(&["webhooks"], webhooks.into());
+        opt_out_of_enforcers(&mut configuration);
         configuration
     }
 
@@ -161,15 +167,32 @@ impl Plan {
     }
 }
 
-fn guards(target: &Target) -> Vec<(&'static str, String)> {
+/// AKS adds to the namespace selectors of every configuration that lacks this. Returns whether it was lacking.
+pub fn opt_out_of_enforcers(configuration: &mut Json) -> bool {
+    let fields = ["labels", "annotations"].map(|map| ["metadata", map, "admissions.enforcer/disabled"]);
+    let missing = Vec::from_iter(fields.into_iter().filter(|field| configuration.at(field).is_null()));
+    for field in &missing {
+        configuration.set_at(field, "true".into());
+    }
+    !missing.is_empty()
+}
+
+/// The selection with its conditions. One that fails closed gets a twin for what the control plane writes.
+fn guarded(selection: &Selection, target: &Target) -> Vec<(Selection, Guards)> {
     let mut guards = Vec::from_iter(target.only_kind.as_ref().map(|kind| ("kind", cel::is_kind(&kind.name))));
-    if target.may_be("", "nodes") || target.may_be("coordination.k8s.io", "leases") {
-        guards.push(("not-the-control-plane", cel::NOT_THE_CONTROL_PLANE.into()));
+    if Exemption::NotSent.may_apply_to(target) {
+        guards.push(("not-the-control-plane", format!("!{}", Exemption::NotSent.expression())));
     }
-    if target.may_be("authorization.k8s.io", "subjectaccessreviews") {
-        guards.push(("not-an-access-review", cel::NOT_AN_ACCESS_REVIEW.into()));
+    if selection.failure_policy == FailurePolicy::Ignore || !Exemption::FailsOpen.may_apply_to(target) {
+        return vec![(selection.clone(), guards)];
     }
-    guards
+    let (twin, is_exempt) =
+        (Selection { failure_policy: FailurePolicy::Ignore, ..selection.clone() }, Exemption::FailsOpen.expression());
+    let with = |guard| [guards.clone(), vec![guard]].concat();
+    vec![
+        (selection.clone(), with(("may-wait-for-usher", format!("!{is_exempt}")))),
+        (twin, with(("must-not-wait-for-usher", is_exempt))),
+    ]
 }
 
 fn conditions(Entry { selection, guards, .. }: &Entry) -> Option<(&'static str, Json)> {

@@ -1,16 +1,19 @@
 //! The task that writes to the cluster: the Lease, the webhook configurations and the last good revision.
 
 mod bundle;
+mod drift;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use bundle::Bundle;
+use drift::{Drift, other_writer};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::plan::opt_out_of_enforcers;
 use super::{LAST_GOOD, NAME, Plan, Registration, RegistrationState, RegistrationStatus, last_good};
 use crate::cluster::api::{Api, Failure};
 use crate::cluster::lease::Lease;
@@ -57,7 +60,7 @@ impl Registrar {
         let (status, resigning) = (watch::Sender::new(waiting), watch::Sender::new(false));
         let registrar = Self { status: status.subscribe(), resigning };
         let lease = namespace.clone().map(|namespace| Lease::new(api.clone(), namespace));
-        let mut writer = Writer { api, namespace, registration, lease, status, planned: None };
+        let mut writer = Writer { api, namespace, registration, lease, status, planned: None, drifts: BTreeMap::new() };
         let mut resigning = registrar.resigning.subscribe();
         tokio::spawn(async move {
             tokio::select! {
@@ -103,6 +106,8 @@ struct Writer {
     lease: Option<Lease>,
     status: watch::Sender<RegistrationStatus>,
     planned: Option<Planned>,
+    /// By the configuration's kind.
+    drifts: BTreeMap<String, Drift>,
 }
 
 impl Writer {
@@ -188,9 +193,9 @@ impl Writer {
         saved.map_err(with_fix).with_context(|| format!("cannot {verb} {kind} {NAME}"))
     }
 
-    /// Changes nothing but `webhooks` and the bundle's annotation, and those only if they differ.
+    /// Changes nothing but `webhooks` and usher's own labels and annotations, and those only if they differ.
     async fn keep(
-        &self,
+        &mut self,
         stored: Option<Json>,
         wanted: Json,
         bundle: &Bundle,
@@ -202,12 +207,24 @@ impl Writer {
             self.join(kind, object, own_cas).await?;
             return Ok(RegistrationState::Paused);
         }
-        let is_annotated_anew = bundle.annotate(&mut object);
-        if is_annotated_anew || verb == "create" || object.field("webhooks").items() != webhooks.items() {
+        let is_marked_anew = bundle.annotate(&mut object) | opt_out_of_enforcers(&mut object);
+        let (drift, now) = (self.drifts.entry(kind.into()).or_default(), Instant::now());
+        if !is_marked_anew && verb == "update" && object.field("webhooks").items() == webhooks.items() {
+            drift.note_in_step(now);
+            return Ok(RegistrationState::InStep);
+        }
+        let is_fight = drift.is_fight();
+        if drift.may_write(webhooks, now) {
             object.set_at(&["webhooks"], webhooks.clone());
             self.write(verb, kind, &object).await?;
+            self.drifts.entry(kind.into()).or_default().note_write(webhooks, now);
             tracing::info!(kind, webhooks = webhooks.items().len(), "registered");
         }
+        ensure!(
+            !is_fight,
+            "{} keeps changing {kind} {NAME}, so usher repairs it less and less often: have it leave `webhooks` alone",
+            other_writer(&object)
+        );
         Ok(RegistrationState::InStep)
     }
 

@@ -8,7 +8,7 @@ use crate::cluster::resource::Resources;
 use crate::engine::{NAMESPACE_NAME_LABEL, ResourceScope, Scope};
 use crate::json::{Json, Text};
 use crate::kind::Kind;
-use crate::review::Operation;
+use crate::review::{Operation, carries_the_object};
 use crate::scheduling::syntax;
 
 const ANY: &str = "*";
@@ -18,6 +18,8 @@ const ANY: &str = "*";
 pub struct Target {
     pub group: Text,
     pub version: Text,
+    /// Whether what is sent in another version, or as an Event of the other group, has to be converted to this.
+    pub is_converted: bool,
     pub plural: Text,
     /// The kind that a condition picks out of every resource, where its plural cannot be known.
     pub only_kind: Option<Kind>,
@@ -62,7 +64,12 @@ impl Target {
     fn of_kind(Scope { kind, subresource, .. }: &Scope, operation: Operation, resources: &Resources) -> Vec<Self> {
         let own = Self {
             group: kind.group.clone(),
-            version: if kind.version.is_empty() { ANY.into() } else { kind.version.clone() },
+            version: if kind.needs_conversion() && !kind.version.is_empty() {
+                kind.version.clone()
+            } else {
+                ANY.into()
+            },
+            is_converted: kind.needs_conversion(),
             plural: resources.plural(kind).into(),
             only_kind: None,
             subresource: subresource.clone(),
@@ -73,6 +80,8 @@ impl Target {
             group: "".into(),
             plural: plural.into(),
             subresource: subresource.into(),
+            version: ANY.into(),
+            is_converted: false,
             scope: "Namespaced",
             ..own.clone()
         };
@@ -102,10 +111,15 @@ impl Target {
         }
         let has_no_namespace = self.scope == "Cluster" && !self.may_be("", "namespaces");
         // These carry an object of their own, which lacks the pod's labels.
-        let has_no_labels = self.operation == Operation::Connect
-            || self.plural == "bindings"
-            || ["binding", "eviction", "scale"].contains(&self.subresource.as_str());
+        let has_no_labels =
+            self.operation == Operation::Connect || self.plural == "bindings" || !carries_the_object(&self.subresource);
         region.without(|key| if matches!(key, Key::ObjectLabel(_)) { has_no_labels } else { has_no_namespace })
+    }
+
+    /// Targets that differ in this need webhooks of their own: the API server converts nothing for one that also has
+    /// a rule for the object as it was sent.
+    pub fn conversion(&self) -> Option<(Text, Text)> {
+        self.is_converted.then(|| (self.group.clone(), self.version.clone()))
     }
 
     pub fn wildcards(&self) -> usize {
@@ -121,7 +135,7 @@ impl Target {
             self.may_be(&other.group, &other.plural)
         }) && [ANY, &other.subresource].contains(&self.subresource.as_str())
             && [ANY, other.scope].contains(&self.scope)
-            && (&self.version, self.operation) == (&other.version, other.operation)
+            && (self.conversion(), self.operation) == (other.conversion(), other.operation)
     }
 
     /// Of Kubernetes' own resources, which keep to the convention.

@@ -186,7 +186,7 @@ fn a_wildcard_entry_takes_over_from_narrower_ones_unless_they_fail_closed() {
         let conditions = entry.field("matchConditions").items().len();
         (entry.field("rules").items()[0].field("resources").brief(), entry.field("failurePolicy").brief(), conditions)
     };
-    let expected = [("[secrets]".into(), "Fail".into(), 0), (r#"["*"]"#.into(), "Ignore".into(), 2)];
+    let expected = [("[secrets]".into(), "Fail".into(), 0), (r#"["*"]"#.into(), "Ignore".into(), 1)];
     assert_eq!(entries.iter().map(summary).collect::<Vec<_>>(), expected);
 }
 

@@ -160,7 +160,7 @@ fn the_index_leaves_one_candidate_among_a_thousand() {
         document(&format!("p{n}"), &format!("match: {{kinds: [Pod], {}}}, mutate: [labels: {{a: b}}]", conditions(n)))
     });
     let world = World::of(&[("all.yaml", &documents.collect::<Vec<_>>().join("---\n"))]).with_cluster(&[SHOP]);
-    let (review, session) = (sample(), crate::rego::Session::new(world.context.time_limit));
+    let (review, session) = (sample(), crate::rego::Session::new(world.context.work_limit));
     let run = run::Run::new(&world.policies, &review, &world.context, &session, None);
     assert_eq!(
         run.candidates(&review.object, Phase::Mutate).map(|(_, policy)| policy.heading.name()).collect::<Vec<_>>(),

@@ -16,6 +16,7 @@ use serde_json::json;
 use super::*;
 use crate::diagnostic::{Diagnostics, SourceFile};
 use crate::json::Json;
+use crate::message::Audience;
 use crate::review::Synthetic;
 use crate::source::{self, Compiled, Snapshot};
 use crate::yaml;
@@ -177,7 +178,10 @@ impl Verdict {
 
     #[track_caller]
     fn denied(&self, reasons: &[&str]) -> &Self {
-        assert_texts(&self.0.denials().map(Finding::to_string).collect::<Vec<_>>(), reasons);
+        assert_texts(
+            &self.0.denials().map(|denial| denial.line(Audience::Requester).to_string()).collect::<Vec<_>>(),
+            reasons,
+        );
         self
     }
 

@@ -206,7 +206,7 @@ fn an_update_cannot_add_what_is_injected_only_for_others() {
     let deployment = |spec| workload("Deployment", "", "", spec);
     let denials = |stored, update| {
         let decision = world.update(&deployment(stored), &deployment(update)).0;
-        decision.denials().map(|denial| denial.message.clone()).collect::<Vec<_>>()
+        decision.denials().map(|denial| denial.message.shown_to(Audience::Requester).into_owned()).collect::<Vec<_>>()
     };
     assert_eq!(denials("", "nodeSelector: {gpu: a}"), ["node selector {gpu: a} is not allowed"]);
     assert_eq!(denials("nodeSelector: {gpu: a}", "nodeSelector: {gpu: a, ok: a}"), [""; 0]);

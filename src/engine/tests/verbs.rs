@@ -329,7 +329,7 @@ fn computed_values_get_the_same_checks() {
 #[test]
 fn writing_to_a_huge_object_ends_with_the_reviews_time() {
     let mut world = steps("remove: 'spec.tolerations[key=a]'");
-    world.context.time_limit = std::time::Duration::ZERO;
+    world.context.work_limit = std::time::Duration::ZERO;
     world.create(&pod("tolerations: [{key: a}]")).has("spec.tolerations", "[]");
     world
         .create(&pod(&format!("tolerations: [{}]", "{key: a},".repeat(100))))

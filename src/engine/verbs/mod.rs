@@ -1,6 +1,8 @@
 //! What each verb does to the object.
 
+mod add;
 mod fields;
+mod json_patch;
 mod placement;
 mod volume_groups;
 
@@ -39,8 +41,9 @@ impl Work<'_, '_> {
             Verb::Annotations(entries) => {
                 self.in_places(|work, place| work.add_keys(&place.root.then(&["metadata", "annotations"]), entries))
             }
+            Verb::Set { path, value } if self.is_string_data(path) => self.set_string_data(path, value),
             Verb::Set { path, value } => self.set(path, value),
-            Verb::Remove(path) => self.remove(path),
+            Verb::Remove(path) => self.remove(&self.as_stored(path)),
             Verb::Add { path, value, key } => self.add(path, value, key.as_deref()),
             Verb::JsonPatch(operations) => self.json_patch(operations),
         }

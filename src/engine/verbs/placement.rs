@@ -3,8 +3,8 @@
 use super::Work;
 use crate::engine::editor::Wish;
 use crate::engine::entries::counterpart;
-use crate::engine::run::{Failure, failure};
-use crate::json::{Json, Pointer, Text};
+use crate::engine::run::Failure;
+use crate::json::{Json, Pointer, Text, Token};
 use crate::policy::places::{Place, Shape};
 use crate::scheduling::affinity::{self, PREFERRED_TERMS, REQUIRED_TERMS};
 use crate::scheduling::{Requirement, Selector, Toleration};
@@ -17,8 +17,8 @@ impl Work<'_, '_> {
             if !self.editor.entries(&list)?.iter().any(|present| Toleration::of(present).covers(&wanted)) {
                 let template = || place.root.then(&["podTemplate", "spec"]);
                 let creates_template = place.shape == Shape::LoadZone && template().read(&self.editor.object).is_null();
-                let message = format!("added toleration {}{}", json.brief(), within(place));
-                if self.editor.append(self.by, &list, json.clone(), Some(message))? && creates_template {
+                let message = self.by.quote_placement(format!("added toleration {}{}", json.brief(), within(place)));
+                if self.editor.append(self.by, &list, json.clone(), message)? && creates_template {
                     // One published form of the load zone's CRD requires the field.
                     template().then(&["containers"]).put(&mut self.editor.object, Some(Vec::new().into()));
                 }
@@ -35,9 +35,11 @@ impl Work<'_, '_> {
         let same = self.editor.entries(list)?.iter().position(|present| Toleration::of(present).is_same(wanted));
         let Some(entry) = same.map(|index| list.index(index)) else { return Ok(()) };
         let received = counterpart(&entry, &self.editor.object, &self.editor.received);
-        let received = received.map(|entry| Toleration::of(entry.read(&self.editor.received)));
-        // Nobody chose the API server's 300 seconds, so they are no conflict.
-        let received = received.filter(|received| !received.is_default()).map(|received| seconds(&received));
+        // Nobody chose the seconds of the API server's defaults, so they are no conflict.
+        let object = &self.editor.received;
+        let is_default = |entry: &Pointer| matches!(entry.tokens().last(), Some(Token::Index(index)) if self.run.is_default_toleration(object, *index));
+        let received =
+            received.filter(|entry| !is_default(entry)).map(|entry| seconds(&Toleration::of(entry.read(object))));
         let field = entry.then(&["tolerationSeconds"]);
         self.editor
             .settle(self.by, Wish { field, value: seconds(wanted), received, on_conflict: self.by.step.on_conflict })
@@ -53,14 +55,14 @@ impl Work<'_, '_> {
         let terms = affinity::require(self.editor.entries(&list)?, required);
         if terms != self.editor.entries(&list)? {
             let message = format!("required nodes with {}{}", Selector(required.to_vec()), within(place));
-            self.editor.amend(self.by, &list, terms, Some(message))?;
+            self.editor.amend(self.by, &list, terms, self.by.quote_placement(message))?;
         }
         let list = place.root.then(PREFERRED_TERMS);
         for term in preferred {
             let is_same = |present: &Json| present.field("preference") == term.field("preference");
             if !self.editor.entries(&list)?.iter().any(is_same) {
                 let message = format!("added node preference {}{}", term.brief(), within(place));
-                self.editor.append(self.by, &list, term.clone(), Some(message))?;
+                self.editor.append(self.by, &list, term.clone(), self.by.quote_placement(message))?;
             }
             if let Some(index) = self.editor.entries(&list)?.iter().position(is_same) {
                 self.editor.assign(self.by, list.index(index).then(&["weight"]), term.field("weight").clone())?;
@@ -71,15 +73,23 @@ impl Work<'_, '_> {
 
     pub(super) fn pin(&mut self, place: &Place, nodes: &[Text]) -> Result<(), Failure> {
         let names = || nodes.iter().cloned().map(Json::from).collect::<Json>().brief();
+        let by = self.by;
+        let failure =
+            |reason: String| Failure::policy(by.quote_placement(format!("cannot pin to {}: {reason}", names())));
         let node_name = place.root.read(&self.editor.object).str_at(&["nodeName"]);
         if !node_name.is_empty() && !nodes.iter().any(|node| node == node_name) {
-            return Err(failure(format!("cannot pin to {}: `nodeName` is already {node_name}", names())));
+            return Err(failure(format!("`nodeName` is already {node_name}")));
         }
         let list = place.root.then(REQUIRED_TERMS);
         let terms = affinity::pin(self.editor.entries(&list)?, nodes);
-        let terms = terms.map_err(|error| failure(format!("cannot pin to {}: {error}", names())))?;
+        let terms = terms.map_err(|error| failure(error.to_string()))?;
         if terms != self.editor.entries(&list)? {
-            self.editor.amend(self.by, &list, terms, Some(format!("pinned to {}{}", names(), within(place))))?;
+            self.editor.amend(
+                self.by,
+                &list,
+                terms,
+                by.quote_placement(format!("pinned to {}{}", names(), within(place))),
+            )?;
         }
         Ok(())
     }
@@ -99,7 +109,7 @@ impl Work<'_, '_> {
             return Ok(());
         }
         if !spec.field("schedulingGates").is_unset() {
-            return Err(failure("cannot set `nodeName` on a pod with scheduling gates; use `pinTo`"));
+            return Err(Failure::policy("cannot set `nodeName` on a pod with scheduling gates; use `pinTo`"));
         }
         let is_claim = |volume: &Json| volume.get("persistentVolumeClaim").or(volume.get("ephemeral")).is_some();
         if spec.field("volumes").items().iter().any(is_claim) {

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::Work;
 use crate::engine::editor::Wish;
 use crate::engine::matching::labels;
-use crate::engine::run::{Failure, failure};
+use crate::engine::run::Failure;
 use crate::json::{Json, Pointer};
 use crate::kind::Kind;
+use crate::message::{Audience, Message};
 use crate::policy::{GroupSource, LVM_VOLUME_GROUP, OnConflict, REPLICATED_STORAGE_POOL, VolumeGroups};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +73,11 @@ impl Form {
             Self::ReplicatedStorageClass => Some((&["spec", "storage", "type"], ["LVM", "LVMThin"])),
         }
     }
+}
+
+/// These quote nothing but storage fields.
+fn failure(message: impl Into<String>) -> Failure {
+    Failure::policy(Message::value(message, Audience::Anyone))
 }
 
 /// Where an object of this kind has its volume groups.

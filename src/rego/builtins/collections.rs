@@ -1,11 +1,12 @@
 //! Arrays, sets and objects.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Index;
 
 use regorus::Value;
 
 use super::Builtin;
-use crate::rego::{limits, value};
+use crate::rego::{limits, secret_data, value};
 
 pub const ALL: &[Builtin] = &[
     ("any", 1, |values| Some(value::entries(values.first()?)?.any(is_true).into())),
@@ -42,7 +43,11 @@ fn flatten(arguments: &[Value]) -> Option<Value> {
 fn get(arguments: &[Value]) -> Option<Value> {
     let [object @ Value::Object(_), key, default] = arguments else { return None };
     let path = if let Value::Array(path) = key { path.as_slice() } else { std::slice::from_ref(key) };
-    let found = path.iter().fold(object, std::ops::Index::index);
+    let found =
+        path.iter().fold(object, |part, key| if secret_data::is_withheld(part) { part } else { part.index(key) });
+    if secret_data::is_withheld(found) {
+        return limits::stop(secret_data::error());
+    }
     Some(if matches!(found, Value::Undefined) { default } else { found }.clone())
 }
 

@@ -3,11 +3,13 @@
 
 use std::sync::LazyLock;
 
+use regorus::Value;
 use regorus::unstable::{BuiltinFcn, Expr, ExprRef, Source, Span};
-use regorus::{LimitError, Value};
 
 use super::{integer, text};
+use crate::message::Message;
 use crate::rego::limits::{self, ENTRY_BYTES};
+use crate::rego::regorus_error::{RegorusCause, RegorusError};
 use crate::rego::syntax::has_long_exponent;
 use crate::rego::{Error, value};
 
@@ -33,13 +35,13 @@ pub fn call(name: &str, (function, _): BuiltinFcn, arguments: &[Value]) -> Optio
     let (span, syntax) = NOWHERE.as_ref()?;
     match function(span, syntax.get(..arguments.len())?, arguments, false) {
         Ok(value) => Some(value),
-        Err(error) if error.is::<LimitError>() || error.to_string().starts_with("operation exceeds") => too_large(name),
+        Err(error) if RegorusError::read(&error, "").cause == RegorusCause::TooLarge => too_large(name),
         Err(_) => None,
     }
 }
 
 pub fn too_large<T>(name: &str) -> Option<T> {
-    limits::stop(Error::limit(format!("an argument of `{name}` is too large")))
+    limits::stop(Error::too_large(Message::public(format!("an argument of `{name}` is too large"))))
 }
 
 /// The bytes that a call may need. `None` if it is undefined, or has stopped the evaluation.

@@ -17,7 +17,7 @@ pub use patterns::go_pattern;
 use regorus::unstable::BUILTINS;
 use regorus::{Engine, LimitError, Value};
 
-use super::limits;
+use super::{limits, secret_data};
 
 /// Name, number of arguments, and the function.
 type Builtin = (&'static str, u8, fn(&[Value]) -> Option<Value>);
@@ -84,17 +84,23 @@ pub fn why_unsupported(name: &str) -> Option<&'static str> {
 /// Makes a builtin known to an engine, ahead of regorus's of the same name.
 pub fn install(name: &'static str, engine: &mut Engine) -> anyhow::Result<()> {
     if let Some(&(_, arity, function)) = own().find(|(own, ..)| *own == name) {
-        return engine.add_extension(name.into(), arity, Box::new(move |values: Vec<Value>| finish(function(&values))));
+        return engine.add_extension(
+            name.into(),
+            arity,
+            Box::new(move |values: Vec<Value>| checked(&values, function)),
+        );
     }
     // regorus keeps the unrepeatable ones constant during an evaluation, as OPA does.
     let Some(&builtin) = BUILTINS.get(name).filter(|_| !UNREPEATABLE.contains(&name)) else { return Ok(()) };
-    let call = move |values: Vec<Value>| finish(guard::call(name, builtin, &values));
+    let call = move |values: Vec<Value>| checked(&values, |values| guard::call(name, builtin, values));
     engine.add_extension(name.into(), builtin.1, Box::new(call))
 }
 
 /// A limit is the one kind of error that regorus never swallows. The true reason is kept in [`limits`].
-fn finish(result: Option<Value>) -> anyhow::Result<Value> {
-    limits::reserve(0).ok_or(LimitError::MemoryLimitExceeded { usage: 0, limit: 0 })?;
+fn checked(arguments: &[Value], call: impl Fn(&[Value]) -> Option<Value>) -> anyhow::Result<Value> {
+    let is_withheld = arguments.iter().any(secret_data::is_withheld);
+    let result = if is_withheld { limits::stop(secret_data::error()) } else { call(arguments) };
+    limits::count_call().ok_or(LimitError::MemoryLimitExceeded { usage: 0, limit: 0 })?;
     Ok(result.unwrap_or(Value::Undefined))
 }
 

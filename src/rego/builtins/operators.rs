@@ -6,7 +6,7 @@ use std::ops::Index;
 use regorus::Value;
 
 use super::{Builtin, guard, remembered, text};
-use crate::rego::{Document, limits, value};
+use crate::rego::{Document, limits, secret_data, value};
 
 pub const MINUS: &str = "minus";
 pub const IN: &str = "__in";
@@ -37,21 +37,26 @@ pub const ALL: &[Builtin] = &[
     ("gte", 2, |operands| Some((operands.first() >= operands.last()).into())),
     (IN, 2, is_member),
     (IN_AT, 3, |operands| Some((operands.last()?.index(operands.first()?) == operands.get(1)?).into())),
-    (ITERABLE, 1, |values| values.first().filter(|value| is_collection(value)).cloned()),
+    (ITERABLE, 1, iterable),
+    (secret_data::READABLE, 1, |values| values.first().cloned()),
     (COLLECTED, 1, |_| Some(true.into())),
     (PACKAGE, 1, package),
     (INVENTORY, 2, inventory),
     ("cluster.get", 3, |arguments| {
         let (kind, namespace, name) = (text(arguments, 0)?, text(arguments, 1)?, text(arguments, 2)?);
-        limits::read_cluster(|cluster| cluster.get(kind, namespace, name)?.as_ref().map(Document::value).transpose())?
+        limits::read_cluster(|cluster| cluster.get(kind, namespace, name)?.as_ref().map(limits::value_of).transpose())?
     }),
     ("cluster.list", 2, |arguments| {
         Some(list(arguments)?.into_iter().map(|(value, _)| value).collect::<Vec<_>>().into())
     }),
 ];
 
-fn is_collection(value: &Value) -> bool {
-    matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_))
+fn iterable(arguments: &[Value]) -> Option<Value> {
+    match arguments.first()? {
+        secret if secret_data::has_withheld_data(secret) => limits::stop(secret_data::error()),
+        collection @ (Value::Array(_) | Value::Set(_) | Value::Object(_)) => Some(collection.clone()),
+        _ => None,
+    }
 }
 
 fn arithmetic(operator: &str, operands: &[Value]) -> Option<Value> {
@@ -130,7 +135,7 @@ fn list(arguments: &[Value]) -> Option<Vec<(Value, Document)>> {
         documents.iter().try_for_each(|document| document.value().map(drop)).map(|()| documents)
     })?;
     // The conversions above belong to the cache. This list is the evaluation's own, and counts against its memory.
-    documents.into_iter().map(|document| Some((document.value().ok()?, document))).collect()
+    documents.into_iter().map(|document| Some((limits::value_of(&document).ok()?, document))).collect()
 }
 
 /// Built once, as templates look things up in it from within loops.

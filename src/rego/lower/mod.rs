@@ -48,6 +48,7 @@ pub struct Uses {
     pub builtins: BTreeSet<&'static str>,
     pub input: Reach,
     pub cluster_kinds: Vec<String>,
+    pub may_read_secrets: bool,
 }
 
 impl Uses {
@@ -56,6 +57,13 @@ impl Uses {
         self.builtins.extend(&other.builtins);
         self.input.merge(&other.input);
         other.cluster_kinds.iter().for_each(|kind| self.add_kind(kind));
+        self.may_read_secrets |= other.may_read_secrets;
+    }
+
+    /// `kind` is `None` if it is computed.
+    fn read_cluster(&mut self, kind: Option<&str>) {
+        self.may_read_secrets |= kind.is_none_or(|kind| kind.ends_with("Secret"));
+        kind.into_iter().for_each(|kind| self.add_kind(kind));
     }
 
     fn add_kind(&mut self, kind: &str) {

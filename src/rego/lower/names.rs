@@ -179,9 +179,7 @@ impl Lowerer<'_> {
             [_, Step::Key("cluster"), rest @ ..] => (None, rest.get(1)),
             _ => (None, None),
         };
-        if let Some(Step::Key(kind)) = kind {
-            self.uses.add_kind(kind);
-        }
+        self.uses.read_cluster(if let Some(Step::Key(kind)) = kind { Some(kind) } else { None });
         let filters = [kind.copied(), namespace].map(|step| match step {
             Some(Step::Key(key)) => quoted(key),
             Some(Step::Index(index)) if self.has_one_value(index) => self.term(index),

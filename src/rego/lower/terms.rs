@@ -124,10 +124,8 @@ impl Lowerer<'_> {
             let expected = counted(arity, "argument", "arguments");
             self.report(function, format!("`{written}` takes {expected}, not {}", arguments.len()));
         }
-        if let Some(kind) =
-            inputs.first().and_then(|kind| syntax::string(kind)).filter(|_| name.starts_with("cluster."))
-        {
-            self.uses.add_kind(kind);
+        if name.starts_with("cluster.") {
+            self.uses.read_cluster(inputs.first().and_then(|kind| syntax::string(kind)));
         }
         let narrowed = if name == "object.get" { self.looked_up(inputs) } else { None };
         let rest = inputs.iter().skip(usize::from(narrowed.is_some())).map(|input| self.operand(input));

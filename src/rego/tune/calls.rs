@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use regorus::unstable::{Expr, Literal};
 
-use super::draft::{Draft, Node, range};
 use crate::rego::builtins::remembered::{RECALL, REMEMBER, RESULT};
+use crate::rego::draft::{Draft, Node, range};
 
 /// A call in a function that depends on no variable becomes a rule, which regorus evaluates once.
 pub fn compute_constants_once(draft: &mut Draft<'_>) {

@@ -4,12 +4,10 @@
 //! The rewritten module nests deeper and has lost its places in the source: where it fails, the plain one runs.
 
 mod calls;
-mod draft;
 mod shared_starts;
 
-use draft::Draft;
-
 use super::builtins::{operators, remembered};
+use super::draft::{Draft, Node};
 
 /// What the passes may add calls of.
 pub const BUILTINS: [&str; 3] = [operators::COLLECTED, remembered::RECALL, remembered::REMEMBER];
@@ -19,7 +17,10 @@ const PASSES: [fn(&mut Draft<'_>); 4] =
 
 /// `None` if the module has to stay as it is.
 pub fn tuned(lowered: String) -> Option<String> {
-    PASSES.into_iter().try_fold(lowered, |text, pass| Draft::rewrite(&text, pass))
+    let has_with = |node: Node<'_>| matches!(node, Node::Statement(statement) if !statement.with_mods.is_empty());
+    PASSES.into_iter().try_fold(lowered, |text, pass| {
+        Draft::rewrite(&text, |draft| (!draft.nodes().any(has_with)).then(|| pass(draft)))
+    })
 }
 
 #[cfg(test)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use regorus::unstable::{AssignOp, Expr, Literal, LiteralStmt, RuleHead};
 
-use super::draft::{Definition, Draft, Node, range};
 use crate::diagnostic::Span;
 use crate::rego::builtins::operators::COLLECTED;
+use crate::rego::draft::{Definition, Draft, Node, range};
 use crate::rego::lower::VARIABLE_MARK;
 use crate::rego::syntax::{self, Step};
 

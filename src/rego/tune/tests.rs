@@ -77,7 +77,7 @@ fn value(module: &str, query: &str) -> String {
     let (expression, session) = (compile(module, query).unwrap(), Session::new(AMPLE));
     match expression.value(&Json::parse(INPUT).unwrap(), None, &session) {
         Ok(value) => value.unwrap().to_string(),
-        Err(error) => error.message,
+        Err(error) => error.to_string(),
     }
 }
 

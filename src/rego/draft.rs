@@ -28,8 +28,8 @@ pub enum Node<'a> {
 }
 
 impl Draft<'_> {
-    /// `None` if the text has a `with`, or has become too deep to parse.
-    pub fn rewrite(text: &str, pass: fn(&mut Draft<'_>)) -> Option<String> {
+    /// `None` if the pass gives up, or the text has become too deep to parse.
+    pub fn rewrite(text: &str, pass: impl FnOnce(&mut Draft<'_>) -> Option<()>) -> Option<String> {
         let module = syntax::verbatim(text, true).ok()?;
         let definitions = module.policy.iter().filter_map(|rule| match &**rule {
             Rule::Spec { head, bodies, .. } => Some(Definition { head, bodies }),
@@ -37,10 +37,7 @@ impl Draft<'_> {
         });
         let mut draft =
             Draft { text, definitions: definitions.collect(), edits: Vec::new(), added_rules: String::new() };
-        if draft.nodes().any(|node| matches!(node, Node::Statement(statement) if !statement.with_mods.is_empty())) {
-            return None;
-        }
-        pass(&mut draft);
+        pass(&mut draft)?;
         Some(edited(text, 0..text.len(), draft.edits)? + &draft.added_rules)
     }
 

@@ -1,0 +1,31 @@
+//! Answers of the API server that a burst of like reviews can share.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+const LIFETIME: Duration = Duration::from_secs(10);
+/// It starts afresh when full, as reviews choose the keys.
+const MOST_ENTRIES: usize = 1_024;
+
+pub struct Recent<K, V>(Mutex<HashMap<K, (Instant, V)>>);
+
+impl<K: Eq + Hash, V: Clone> Recent<K, V> {
+    pub fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub fn get(&self, key: &K) -> Option<V> {
+        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        entries.get(key).filter(|(since, _)| since.elapsed() < LIFETIME).map(|(_, value)| value.clone())
+    }
+
+    pub fn insert(&self, key: K, value: V) {
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if entries.len() >= MOST_ENTRIES {
+            entries.clear();
+        }
+        entries.insert(key, (Instant::now(), value));
+    }
+}

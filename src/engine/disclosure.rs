@@ -1,0 +1,100 @@
+//! Which values usher may quote to whom.
+//!
+//! Anyone may read what stands in a policy file, labels, and placement and storage fields. Every other value is for the
+//! requester alone. Where a Secret was at hand, the decision withholds both kinds from all: see [`Message`].
+
+use super::claims::Author;
+use crate::json::{Json, Pointer, Token, View};
+use crate::kind::Kind;
+use crate::message::{Audience, Message};
+use crate::policy::places::places_in;
+use crate::policy::{Policy, Target};
+
+const PLACEMENT_FIELDS: [&str; 9] = [
+    "affinity",
+    "nodeName",
+    "nodeSelector",
+    "priorityClassName",
+    "runtimeClassName",
+    "schedulerName",
+    "schedulingGates",
+    "tolerations",
+    "topologySpreadConstraints",
+];
+
+impl Author<'_> {
+    /// A value that the object came with.
+    pub fn quote_received(&self, kind: &Kind, field: &Pointer, value: &Json) -> Message {
+        if value.is_null() || self.is_public(kind, field) {
+            return Message::public(brief(value));
+        }
+        Message::value(brief(value), Audience::Requester)
+    }
+
+    /// A value that this step writes or takes out.
+    pub fn quote(&self, kind: &Kind, field: &Pointer, value: &Json) -> Message {
+        match self.step.target {
+            Target::Metadata | Target::AnyField if self.has_written(value) => Message::public(brief(value)),
+            _ if self.is_public(kind, field) => self.quote_placement(brief(value)),
+            _ => Message::value(brief(value), Audience::Requester),
+        }
+    }
+
+    /// Text with this step's labels, placement or storage values.
+    pub fn quote_placement(&self, text: String) -> Message {
+        let is_written_out = self.step.target != Target::AnyField && self.step.verb.fixed().is_some();
+        if is_written_out { Message::public(text) } else { Message::value(text, Audience::Anyone) }
+    }
+
+    fn is_public(&self, kind: &Kind, field: &Pointer) -> bool {
+        !matches!(self.step.target, Target::Metadata | Target::AnyField) || is_public_field(kind, field)
+    }
+
+    /// Whether every key and scalar of the value stands in the step or in the policy's `params`.
+    fn has_written(&self, value: &Json) -> bool {
+        let stands = |text: &str| self.step.has_literal(text) || contains(&self.policy.params, text);
+        match value.view() {
+            View::Null => true,
+            View::String(text) => stands(text),
+            View::Bool(_) | View::Number(_) => stands(&value.to_string()),
+            View::Array(items) => items.iter().all(|item| self.has_written(item)),
+            View::Object(fields) => fields.iter().all(|(key, field)| stands(key) && self.has_written(field)),
+            View::Opaque(_) => false,
+        }
+    }
+}
+
+/// What a policy's author has to say, which can quote anything that the policy can read.
+pub fn authors_words(text: String, policy: &Policy, kind: &Kind) -> Message {
+    let mut readable = policy.lookups.iter().map(|lookup| &lookup.kind).chain([kind]);
+    if readable.any(|kind| kind.matches(&Kind::SECRET)) { Message::for_requester(text) } else { Message::public(text) }
+}
+
+fn is_public_field(kind: &Kind, field: &Pointer) -> bool {
+    let keys: Vec<&str> =
+        field.tokens().iter().map(|token| if let Token::Key(key) = token { key.as_str() } else { "" }).collect();
+    let is_placement = || {
+        places_in(kind, Json::null()).iter().any(|place| {
+            let key = keys.get(place.root.tokens().len()).filter(|_| place.root.contains(field));
+            key.is_some_and(|key| PLACEMENT_FIELDS.contains(key)) || place.tolerations().contains(field)
+        })
+    };
+    match keys[..] {
+        [.., "metadata", "labels"] | [.., "metadata", "labels", _] | [.., "spec", "storageClassName"] => true,
+        ["parameters", ..] => kind.group == Kind::STORAGE_CLASS.group,
+        _ => is_placement(),
+    }
+}
+
+fn contains(params: &Json, wanted: &str) -> bool {
+    match params.view() {
+        View::String(text) => text == wanted,
+        View::Array(items) => items.iter().any(|item| contains(item, wanted)),
+        View::Object(fields) => fields.iter().any(|(key, field)| key == wanted || contains(field, wanted)),
+        _ => params.to_string() == wanted,
+    }
+}
+
+fn brief(value: &Json) -> String {
+    if value.is_null() { "unset".into() } else { value.brief() }
+}
