@@ -23,10 +23,6 @@ COPY --from=build /out/ /
 USER 65532:65532
 WORKDIR /tmp
 ENV USHER_LISTEN=0.0.0.0:8443 USHER_ADMIN_LISTEN=0.0.0.0:8080
-# Freed memory goes back at once, so that a burst of runaway Rego stays within the pod's limit.
-ENV MIMALLOC_PURGE_DELAY=0
-# It would otherwise take one 2 MiB page before usher can opt out.
-ENV MIMALLOC_ALLOW_THP=0
 EXPOSE 8443 8080
 ENTRYPOINT ["/usr/bin/usher"]
 CMD ["serve"]

@@ -59,6 +59,7 @@ pub struct Diagnostic {
     pub help: Option<String>,
     pub path: Arc<str>,
     excerpt: Option<(Arc<SourceFile>, Span)>,
+    shows_line: bool,
 }
 
 impl Diagnostic {
@@ -68,7 +69,14 @@ impl Diagnostic {
 
     /// An error about a file or folder as a whole.
     pub fn about_path(path: &str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, message: message.into(), help: None, path: path.into(), excerpt: None }
+        Self {
+            severity: Severity::Error,
+            message: message.into(),
+            help: None,
+            path: path.into(),
+            excerpt: None,
+            shows_line: true,
+        }
     }
 
     pub fn with_help(self, help: impl Into<String>) -> Self {
@@ -77,6 +85,11 @@ impl Diagnostic {
 
     pub fn into_warning(self) -> Self {
         Self { severity: Severity::Warning, ..self }
+    }
+
+    /// For a file that may hold a Secret: it is rendered with its place, but not with the text there.
+    pub fn without_source_line(self) -> Self {
+        Self { shows_line: false, ..self }
     }
 
     pub fn is_error(&self) -> bool {
@@ -102,7 +115,7 @@ impl Diagnostic {
                 let line = file.text.get(line_start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
                 let within = |offset: usize| line.floor_char_boundary(offset.saturating_sub(line_start));
                 let caret = AnnotationKind::Primary.span(within(span.start)..within(span.end.max(span.start)));
-                if line.len() > LONGEST_LINE_SHOWN {
+                if !self.shows_line || line.len() > LONGEST_LINE_SHOWN {
                     group.element(Origin::path(path).line(number).char_column(column))
                 } else {
                     group.element(Snippet::source(line).line_start(number).path(path).annotation(caret))

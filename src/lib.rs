@@ -16,6 +16,7 @@ mod manifest;
 mod message;
 mod parallel;
 mod policy;
+mod proxy;
 mod rego;
 mod review;
 mod scheduling;

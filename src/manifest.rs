@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
+use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::source::{Wanted, walk};
@@ -16,23 +16,23 @@ pub struct Manifest {
     pub line: usize,
 }
 
-/// Reads files, folders and `-`, with Lists taken apart.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Diagnostics> {
-    let (mut manifests, mut problems) = (Vec::new(), Vec::new());
+/// Reads what it can of files, folders and `-`, with Lists taken apart, and reports the rest.
+pub fn read(paths: &[PathBuf], problems: &mut Vec<Diagnostic>) -> Vec<Manifest> {
+    let mut manifests = Vec::new();
     for group in paths.chunk_by(|left, right| !is_stdin(left) && !is_stdin(right)) {
         let files = if group.iter().any(|path| is_stdin(path)) {
             vec![read_stdin()]
         } else {
-            walk(group, Wanted::Manifests, &mut problems).iter().map(|found| found.read(u64::MAX)).collect()
+            walk(group, Wanted::Manifests, problems).iter().map(|found| found.read(u64::MAX)).collect()
         };
         for file in files {
             match file {
-                Ok(file) => manifests.extend(parse(&file, &mut problems)),
+                Ok(file) => manifests.extend(parse(&file, problems)),
                 Err(problem) => problems.push(problem),
             }
         }
     }
-    if problems.is_empty() { Ok(manifests) } else { Err(Diagnostics(problems)) }
+    manifests
 }
 
 /// The manifests in one decoded file.

@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 import json
-import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,7 @@ from typing import Any
 from harness.client import Endpoint
 from harness.inputs import write_policies
 from harness.processes import Server, free_port, running
-from harness.setup import REPOSITORY, Setup, tool
-
-IMAGE_VARIABLES = re.findall(r"^ENV (MIMALLOC_\w+=\w+)$", (REPOSITORY / "Dockerfile").read_text(), re.MULTILINE)
+from harness.setup import Setup, tool
 
 
 @dataclass
@@ -33,10 +30,10 @@ class Usher:
 
 @contextlib.contextmanager
 def usher(setup: Setup, policies: Sequence[object], *flags: str) -> Iterator[Usher]:
-    """Ready, as in the image, with default flags but for addresses and certificate. `{url}` in a flag is its own."""
+    """Ready, with default flags but for addresses and certificate. `{url}` in a flag is its own."""
     folder, endpoint, admin_port = setup.folder(), Endpoint(free_port(), setup.certs), free_port()
     write_policies(folder, policies)
-    command = ["env", *IMAGE_VARIABLES, setup.usher, "serve"]
+    command = [str(setup.usher), "serve"]
     command += [f"--listen=127.0.0.1:{endpoint.port}", f"--admin-listen=127.0.0.1:{admin_port}"]
     command += [f"--tls-cert={setup.certs}/tls.crt", f"--tls-key={setup.certs}/tls.key"]
     with running(command + [flag.replace("{url}", endpoint.url) for flag in flags], folder, endpoint) as server:

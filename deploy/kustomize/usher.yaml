@@ -65,6 +65,11 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # What usher reads of its own accord: a pod's owner, its node and its RuntimeClass.
+  - {apiGroups: [""], resources: [nodes, replicationcontrollers], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -240,6 +245,10 @@ metadata:
     app.kubernetes.io/name: usher
     app.kubernetes.io/instance: "usher"
     app.kubernetes.io/version: "0.1.0"
+    # Keeps AKS from rewriting the webhooks. Its documentation names the label in one place and the annotation in another.
+    admissions.enforcer/disabled: "true"
+  annotations:
+    admissions.enforcer/disabled: "true"
 ---
 # usher fills in `webhooks`, but may not create this object. So once it is deleted, it stays deleted.
 apiVersion: admissionregistration.k8s.io/v1
@@ -250,3 +259,7 @@ metadata:
     app.kubernetes.io/name: usher
     app.kubernetes.io/instance: "usher"
     app.kubernetes.io/version: "0.1.0"
+    # Keeps AKS from rewriting the webhooks. Its documentation names the label in one place and the annotation in another.
+    admissions.enforcer/disabled: "true"
+  annotations:
+    admissions.enforcer/disabled: "true"

@@ -31,5 +31,7 @@ lacks := "deviceClass" if {
 
 lacks := "storagePool" if {
 	provisioner == linstor
-	count(lower_keys & {"storagepool", "linstor.csi.linbit.com/storagepool"}) == 0
+
+	# The driver would write the pool into a resource group that the class names, over the group's own.
+	count({trim_prefix(key, "linstor.csi.linbit.com/") | some key in lower_keys} & {"storagepool", "resourcegroup"}) == 0
 }

@@ -10,12 +10,18 @@ annotations[name] := text if {
 
 tolerations(name) := input.params[name] if not annotations[name]
 
-tolerations(name) := [] if annotations[name] == ""
+tolerations(name) := [] if trim_space(annotations[name]) in {"", "null"}
 
-tolerations(name) := list if {
-	json.is_valid(annotations[name])
+tolerations(name) := [as_go_reads(entry) | some entry in list] if {
 	list := json.unmarshal(annotations[name])
 	is_array(list)
+	every entry in list { type_name(entry) in {"object", "null"} }
+}
+
+# Go ignores the case of a field's name, unknown fields and nulls.
+as_go_reads(entry) := {field: value |
+	some field in ["key", "operator", "value", "effect", "tolerationSeconds"]
+	value := array.reverse([given | some key, given in entry; lower(key) == lower(field); given != null])[0]
 }
 
 node_selector := input.params.nodeSelector if not annotations["node-selector"]

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::cluster::Live;
 use crate::engine::{ClusterView, GivenObjects, Unavailable};
 use crate::kind::Kind;
-use crate::manifest::{self, Manifest};
+use crate::manifest::Manifest;
 use crate::rego::Document;
 use crate::source::{self, Compiled};
 
@@ -74,17 +74,15 @@ impl ClusterArgs {
         self.live.then(connect).transpose()
     }
 
-    /// The cluster as these arguments describe it, with the input manifests in it too. A pipe can be read only
-    /// once, so the manifests of `--resources` come back with it.
-    pub fn view(
+    /// The cluster as these arguments describe it. `manifests` are those of `--resources`, and then the inputs.
+    pub fn view<'a>(
         &self,
         live: Option<Arc<Live>>,
-        inputs: &[Manifest],
+        manifests: impl Iterator<Item = &'a Manifest>,
         default_namespace: &str,
-    ) -> anyhow::Result<(Arc<dyn ClusterView>, Vec<Manifest>)> {
-        let (is_whole, resources) = (live.is_some() || !self.resources.is_empty(), manifest::read(&self.resources)?);
-        let given = given_objects(resources.iter().chain(inputs), is_whole, default_namespace);
-        Ok((if let Some(live) = live { Arc::new(Overlay { given, live }) } else { Arc::new(given) }, resources))
+    ) -> Arc<dyn ClusterView> {
+        let given = given_objects(manifests, live.is_some() || !self.resources.is_empty(), default_namespace);
+        if let Some(live) = live { Arc::new(Overlay { given, live }) } else { Arc::new(given) }
     }
 }
 

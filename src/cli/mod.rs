@@ -7,6 +7,7 @@ mod eval;
 mod explain;
 mod init;
 mod inputs;
+mod manifest_reader;
 mod manifests;
 mod output;
 mod plan;

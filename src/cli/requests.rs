@@ -7,11 +7,12 @@ use anyhow::{Context as _, bail};
 
 use super::Outcome;
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
+use super::manifest_reader::ManifestReader;
 use crate::cluster::Live;
 use crate::engine::{Context, Decision, FindingKind};
 use crate::json::Json;
 use crate::kind::Kind;
-use crate::manifest::{self, Manifest};
+use crate::manifest::Manifest;
 use crate::message::Audience;
 use crate::review::{Operation, Review, Synthetic};
 
@@ -53,13 +54,15 @@ impl RequestArgs {
     }
 
     pub fn context(&self, live: Option<Arc<Live>>, manifests: &[Manifest]) -> anyhow::Result<Context> {
-        let (cluster, _) = self.cluster.view(live.clone(), manifests, self.default_namespace(live.as_deref()))?;
+        let resources = ManifestReader::new(Audience::Requester).read_whole(&self.cluster.resources)?;
+        let namespace = self.default_namespace(live.as_deref());
+        let cluster = self.cluster.view(live.clone(), resources.iter().chain(manifests), namespace);
         Ok(Context { enforce: self.enforce, ..Context::new(cluster, self.clock.now()) })
     }
 
     /// One review for each manifest.
     pub fn reviews(&self, manifests: &[Manifest], default_namespace: &str) -> anyhow::Result<Vec<Review>> {
-        let stored = manifest::read(self.old.as_slice())?;
+        let stored = ManifestReader::new(Audience::Requester).read_whole(self.old.as_slice())?;
         let identity = |object: &Json| {
             let namespace = object.at(&["metadata", "namespace"]).as_str().unwrap_or(default_namespace);
             (Kind::of(object).unversioned(), namespace.to_owned(), object.str_at(&["metadata", "name"]).to_owned())
@@ -97,17 +100,6 @@ impl RequestArgs {
         };
         manifests.iter().map(review).collect()
     }
-}
-
-pub fn read_manifests(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
-    let manifests = manifest::read(paths)?;
-    if manifests.is_empty() && !paths.is_empty() {
-        bail!(
-            "no manifest was found in {}",
-            paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
-        );
-    }
-    Ok(manifests)
 }
 
 /// A refusal for want of cluster data says nothing about the object, so it is an error and not a finding.

@@ -1,13 +1,11 @@
 //! Requests to the API server. Objects stay JSON text, so that nothing is lost and little is parsed.
 
-use std::path::Path;
+use std::error::Error;
 use std::time::Duration;
 
-use anyhow::Context;
 use bytes::Bytes;
 use hyper::StatusCode;
-use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::client::{AuthError, Body};
 use kube::core::params::{GetParams, PostParams};
 
 use crate::json::Json;
@@ -15,21 +13,24 @@ use crate::json::Json;
 /// For everything but pages of a list and watches.
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 
-/// A client for this kubeconfig; without one, for kubectl's, or else for the pod's own account.
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube::Client> {
-    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-    let config = match kubeconfig {
-        Some(path) => {
-            let load = async { kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
-            load.await.map_err(|error| anyhow::anyhow!("cannot use the kubeconfig {}: {error}", path.display()))?
+/// The innermost cause is the one that says something: "Connection refused".
+pub(super) fn cause_of(error: &(dyn Error + 'static)) -> String {
+    let causes = || std::iter::successors(Some(error), |&error| error.source());
+    let innermost = causes().last().map(ToString::to_string).unwrap_or_default();
+    match causes().find_map(|cause| cause.downcast_ref::<AuthError>()) {
+        // kube's own words would quote the plugin's standard output, which may hold a token.
+        Some(AuthError::AuthExecRun { cmd, out }) => {
+            let said = String::from_utf8_lossy(&out.stderr);
+            format!("the credential plugin {cmd} failed ({}) {}", out.status, said.trim()).trim_end().to_owned()
         }
-        None => match kube::Config::from_kubeconfig(&options).await {
-            Ok(config) => config,
-            Err(error) => (context.is_none().then(kube::Config::incluster).and_then(Result::ok))
-                .with_context(|| format!("no cluster to connect to: {error} (give --kubeconfig)"))?,
-        },
-    };
-    kube::Client::try_from(config).context("cannot make a client from the kubeconfig")
+        Some(AuthError::AuthExecParse(_)) => "what the credential plugin printed is no ExecCredential".into(),
+        Some(AuthError::AuthExecStart(_)) => format!("cannot start the credential plugin: {innermost}"),
+        Some(other) => other.to_string(),
+        None if innermost.contains("UnsupportedCertVersion") => {
+            "a certificate is of X.509 version 1, which rustls cannot use; issue it again with any extension".into()
+        }
+        None => innermost,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -38,6 +39,9 @@ pub enum Failure {
     Refused { code: StatusCode, message: String },
     #[error("the API server did not answer: {0}")]
     Unreachable(String),
+    /// A list's snapshot is gone. The token goes on from the same place in a newer one.
+    #[error("the list took longer than the API server keeps its snapshot")]
+    Expired { token: String },
 }
 
 impl Failure {
@@ -45,10 +49,8 @@ impl Failure {
         matches!(self, Self::Refused { code, .. } if *code == status)
     }
 
-    /// The innermost cause is the one that says something: "Connection refused".
-    pub fn unreachable(error: impl std::error::Error + 'static) -> Self {
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        Self::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+    pub fn unreachable(error: impl Error + 'static) -> Self {
+        Self::Unreachable(cause_of(&error))
     }
 
     pub fn timed_out() -> Self {
@@ -61,9 +63,12 @@ impl Failure {
 
     /// Reads a `Status` object.
     pub fn of_status(code: StatusCode, status: &[u8]) -> Self {
-        let message = serde_json::from_slice::<kube::core::Status>(status).map(|status| status.message);
-        let message = message.ok().filter(|message| !message.is_empty());
-        Self::Refused { code, message: message.unwrap_or_else(|| format!("the API server answered {code}")) }
+        let status = Json::parse(String::from_utf8_lossy(status).into_owned()).unwrap_or_default();
+        match (status.str_at(&["metadata", "continue"]), status.str_at(&["message"])) {
+            ("", "") => Self::Refused { code, message: format!("the API server answered {code}") },
+            ("", message) => Self::Refused { code, message: message.into() },
+            (token, _) => Self::Expired { token: token.into() },
+        }
     }
 
     /// Adds the way out, if the cause is a missing permission.

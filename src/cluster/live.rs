@@ -8,9 +8,10 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Context;
 use tokio::runtime::Runtime;
 
-use super::api::{Api, Failure, connect};
+use super::api::{Api, Failure};
+use super::kubeconfig::connect;
 use super::reading::unreadable;
-use super::resource::{Query, Resource, Resources};
+use super::resource::{Page, Query, Resource, Resources};
 use crate::engine::{ClusterView, Unavailable};
 use crate::json::Json;
 use crate::kind::Kind;
@@ -27,7 +28,7 @@ pub struct Live {
 impl Live {
     pub fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let api = Api(runtime.block_on(connect(kubeconfig, context))?);
+        let api = Api(runtime.block_on(async { connect(kubeconfig, context) })?);
         runtime.block_on(api.get_text("", "api")).context("cannot reach the cluster")?;
         Ok(Self { api, runtime, resources: Memo::new(), objects: Memo::new(), lists: Memo::new() })
     }
@@ -66,8 +67,12 @@ impl Live {
         let Some(resource) = self.resource(kind).with_context(cannot_list)? else { return Ok(()) };
         let mut next = Some(String::new());
         while let Some(token) = next {
-            let page = self.runtime.block_on(resource.page(&self.api, query, &token));
-            let page = page.with_context(cannot_list)?;
+            let page = match self.runtime.block_on(resource.page(&self.api, query, &token)) {
+                Err(Failure::Expired { token: newer }) if newer != token => {
+                    Page { next: Some(newer), ..Page::default() }
+                }
+                page => page.with_context(cannot_list)?,
+            };
             page.objects.into_iter().try_for_each(|object| visit(object.json))?;
             next = page.next;
         }

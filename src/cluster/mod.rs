@@ -2,6 +2,7 @@
 
 mod api;
 mod cache;
+mod kubeconfig;
 mod lease;
 mod live;
 mod permissions;
@@ -12,8 +13,9 @@ mod resource;
 mod store;
 mod watch;
 
-pub use api::{Api, connect};
+pub use api::Api;
 pub use cache::Cache;
+pub use kubeconfig::connect;
 pub use live::Live;
 pub use permissions::{TLS_SECRET, lookup_rules, rbac};
 pub use reading::Reading;

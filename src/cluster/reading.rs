@@ -177,7 +177,7 @@ pub fn unreadable(kind: &Kind, namespace: &str, name: &str, failure: &Failure) -
             "it is forbidden; `usher manifests` prints the permissions that usher needs".into()
         }
         Failure::Refused { code, .. } => format!("the API server answered {code}"),
-        Failure::Unreachable(_) => failure.to_string(),
+        Failure::Unreachable(_) | Failure::Expired { .. } => failure.to_string(),
     };
     let detail = Message::value(format!("{}: {failure}", whole.trim_end()), Audience::Requester);
     Unavailable(Message::new("cannot read {}", &[&detail.or_else(&Message::public(format!("a {kind}: {reason}")))]))

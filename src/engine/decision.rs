@@ -26,6 +26,8 @@ pub enum FindingKind {
     MissingContext,
     /// Worth telling the client, and no reason to refuse.
     Warning,
+    /// A warning of what will go wrong once the object runs, which is moot if it is refused.
+    Forecast,
 }
 
 impl FindingKind {
@@ -60,7 +62,7 @@ impl Finding {
     /// The message on one line, worded by whether it had its effect.
     pub fn effect(&self, audience: Audience) -> impl fmt::Display {
         let prefix = match (self.kind, self.mode) {
-            (FindingKind::Warning, _) | (_, Mode::Enforce) => "",
+            (FindingKind::Warning | FindingKind::Forecast, _) | (_, Mode::Enforce) => "",
             (FindingKind::Change, _) => "would have ",
             (FindingKind::Violation, _) => "would refuse: ",
             (FindingKind::Error | FindingKind::MissingContext, _) => "skipped: ",

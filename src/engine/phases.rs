@@ -9,7 +9,7 @@ use super::index::Known;
 use super::mutation::is_owned_by;
 use super::preview::pods_of;
 use super::run::Run;
-use super::{Context, Decision, Event, Finding, Phase, PodPreview, PolicySet, Report, Trace};
+use super::{Context, Decision, Event, Finding, FindingKind, Phase, PodPreview, PolicySet, Report, Trace};
 use crate::json::{Json, Pointer, diff};
 use crate::kind::Kind;
 use crate::policy::{Mode, Policy};
@@ -49,6 +49,7 @@ impl PolicySet {
         if decision.is_allowed() {
             let changed = (!decision.patch.is_empty()).then(|| review.with_object(decision.object.clone()));
             let validated = self.decide(changed.as_ref().unwrap_or(review), Phase::Validate, context);
+            decision.findings.retain(|finding| finding.kind != FindingKind::Forecast || validated.is_allowed());
             decision.findings = distinct([decision.findings, validated.findings].concat());
             decision.traces = summarised([decision.traces, validated.traces].concat());
             decision.pod = validated.pod;

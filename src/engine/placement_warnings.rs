@@ -2,7 +2,7 @@
 
 use super::editor::Change;
 use super::run::Run;
-use super::{Finding, Unavailable};
+use super::{Finding, FindingKind, Unavailable};
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::message::{Audience, Message};
@@ -31,7 +31,7 @@ impl Run<'_> {
                 .find(|keys| before.at(keys) != after.at(keys))?;
             warning(keys, self.why_the_kubelet_refuses(node, after)?)
         };
-        places.iter().filter_map(of_place).collect()
+        places.iter().filter_map(of_place).map(|warning| Finding { kind: FindingKind::Forecast, ..warning }).collect()
     }
 
     /// The scheduler never sees a pod that names its node, but the kubelet checks its selector and affinity.

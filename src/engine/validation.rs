@@ -144,7 +144,7 @@ fn undone(finding: &Finding) -> Option<Finding> {
             let message = Message::new("a later webhook has undone this change: {}", &[&finding.message]);
             Some(Finding { kind: FindingKind::Violation, message, ..finding.clone() })
         }
-        FindingKind::Warning => None,
+        FindingKind::Warning | FindingKind::Forecast => None,
         FindingKind::Violation | FindingKind::Error | FindingKind::MissingContext => Some(finding.clone()),
     }
 }

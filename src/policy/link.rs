@@ -106,9 +106,11 @@ fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
         ("TestSuite", DocumentKind::TestSuite),
     ];
     let start = format!("a policy starts with `apiVersion: {API_VERSION}` and `kind: Policy`");
+    let elsewhere = format!("{start}; move other files out of the policy folder, or into a `tests` folder");
     let (Some(api_version), Some(kind)) = (node.get("apiVersion"), node.get("kind")) else {
         let missing: Vec<_> = ["apiVersion", "kind"].into_iter().filter(|key| node.get(key).is_none()).collect();
-        reader.error_with_help(&node.span, format!("this document has no `{}`", missing.join("` and `")), start);
+        let help = if missing.len() > 1 { &elsewhere } else { &start };
+        reader.error_with_help(&node.span, format!("this document has no `{}`", missing.join("` and `")), help);
         return None;
     };
     let (version, name) = (reader.text(api_version)?, reader.text(kind)?);
@@ -122,8 +124,11 @@ fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
             format!("did you mean `{API_VERSION}`?"),
         );
     } else {
-        let help = format!("{start}; keep other files outside the policy folder, or in a `tests` folder");
-        reader.error_with_help(&kind.span, format!("a {name} of {version} is not a document that usher knows"), help);
+        reader.error_with_help(
+            &kind.span,
+            format!("a {name} of {version} is not a document that usher knows"),
+            elsewhere,
+        );
     }
     None
 }

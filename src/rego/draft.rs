@@ -85,6 +85,12 @@ impl<'a> Definition<'a> {
         if let RuleHead::Func { refr, args, .. } = self.head { Some((refr.span().text(), args.len())) } else { None }
     }
 
+    /// The first part of its name.
+    pub fn name(self) -> &'a str {
+        let (RuleHead::Func { refr, .. } | RuleHead::Compr { refr, .. } | RuleHead::Set { refr, .. }) = self.head;
+        syntax::reference(refr).0.span().text()
+    }
+
     /// All in its bodies, and in its value: a query's is a comprehension.
     pub fn nodes(self) -> impl Iterator<Item = Node<'a>> {
         let value = if let RuleHead::Compr { assign, .. } = self.head { assign.as_ref() } else { None };
@@ -104,7 +110,7 @@ impl<'a> Node<'a> {
         std::iter::from_fn(move || pending.pop().inspect(|node| pending.extend(node.parts().into_iter().rev())))
     }
 
-    fn parts(self) -> Vec<Self> {
+    pub fn parts(self) -> Vec<Self> {
         let (terms, query): (Vec<&ast::ExprRef>, Option<&Query>) = match self {
             Self::Statement(statement) => match &statement.literal {
                 Literal::SomeVars { .. } => (vec![], None),

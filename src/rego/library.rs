@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::builtins::operators::INVENTORY;
 use super::code::Problem;
 use super::lower::{self, Dialect, Lowered, Lowerer};
 use super::program::{self, Program};
-use super::regorus_error::RegorusError;
+use super::regorus_error::{RegorusCause, RegorusError};
 use super::symbols::{Path, Scope, Symbol, Symbols};
-use super::{Code, Expression, syntax};
+use super::{Code, Expression, safety, syntax};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 
 /// The `.rego` files of a policy source.
@@ -29,8 +30,6 @@ pub(super) struct Rules {
     pub symbols: Symbols,
     /// By the ids of the symbols.
     pub lowered: Vec<Lowered>,
-    /// Each symbol after those that it uses. Recursive ones are missing.
-    pub bottom_up: Vec<Symbol>,
 }
 
 impl Library {
@@ -63,7 +62,7 @@ impl Library {
             |code: &Code| syntax::module(code.text()).map_err(|problem| problems.push(code.diagnostic(problem)));
         let modules: Vec<_> = codes.iter().map(parse).map(Result::ok).collect();
         let is_incomplete = problems.len() > known_problems;
-        let symbols = Symbols::of(modules.iter().flatten().map(|parsed| &parsed.module));
+        let symbols = Symbols::of(modules.iter().flatten().map(|parsed| &parsed.module), dialect == Dialect::Test);
         let mut lowered = vec![Lowered::default(); symbols.under(&[]).count()];
         let mut packages = Vec::new();
         for (index, (code, parsed)) in codes.iter().zip(&modules).enumerate() {
@@ -74,8 +73,7 @@ impl Library {
             lowerer.module(&mut lowered);
             problems.extend(lowerer.problems.into_iter().map(|problem| code.diagnostic(problem)));
         }
-        let bottom_up = bottom_up(&symbols, &lowered).unwrap_or_default();
-        let rules = Rules { codes, packages, symbols, lowered, bottom_up };
+        let rules = Rules { codes, packages, symbols, lowered };
         if problems.len() == known_problems && !rules.lowered.is_empty() {
             problems.extend(rules.recursion().or_else(|| rules.unschedulable()));
         }
@@ -104,16 +102,35 @@ impl Library {
             return Err(lowerer.problems);
         }
         if lowerer.has_free_variables && !self.is_broken {
-            // Only regorus's scheduler knows whether they can be bound. It need not see the rules' bodies for that.
+            // Whether they can be bound does not depend on the rules' bodies.
             let stubs: Vec<String> = query.uses.rules.iter().map(|id| lower::stub(*id)).collect();
             let text = program::module(stubs.iter().map(String::as_str), &query.text);
-            program::prepare(text.clone(), &BTreeSet::new())
-                .map_err(|error| vec![program::blame(&RegorusError::read(&error, &text), &text).1])?;
+            if let Some((_, problem)) = unschedulable(&text) {
+                return Err(vec![problem]);
+            }
         }
-        Ok(Program::new(query, &self.rules))
+        let program = Program::new(query, &self.rules);
+        if program.uses.builtins.contains(INVENTORY) {
+            let problem = Problem::new(0..0, "this uses a rule that reads `data.inventory`, which only a template has");
+            return Err(vec![problem.with_help("read the cluster with `cluster.get` and `cluster.list`")]);
+        }
+        Ok(program)
     }
 }
 
+/// Why the statements of a lowered module cannot be put in order, with the index of the code to blame.
+fn unschedulable(text: &str) -> Option<(Option<usize>, Problem)> {
+    let error = match safety::unsafe_variable(text) {
+        Some((offset, name)) => {
+            let message = format!("`{name}` is used here, but no statement can give it a value first");
+            RegorusError { cause: RegorusCause::Other, offset, message }
+        }
+        None => RegorusError::read(&program::prepare(text.into(), &BTreeSet::new(), &[]).err()?, text),
+    };
+    Some(program::blame(&error, text))
+}
+
+/// Each symbol after those that it uses. Recursive ones are missing.
 fn bottom_up(symbols: &Symbols, lowered: &[Lowered]) -> Option<Vec<Symbol>> {
     let mut users = vec![Vec::new(); lowered.len()];
     let mut waiting: Vec<usize> = lowered.iter().map(|rule| rule.uses.rules.len()).collect();
@@ -141,7 +158,8 @@ impl Rules {
     }
 
     fn recursion(&self) -> Option<Diagnostic> {
-        let settled: BTreeSet<usize> = self.bottom_up.iter().map(|symbol| symbol.id).collect();
+        let settled: BTreeSet<usize> =
+            bottom_up(&self.symbols, &self.lowered)?.iter().map(|symbol| symbol.id).collect();
         // Whatever is still waiting waits for another such rule, so following those ends inside a cycle.
         let is_waiting = |id: &usize| !settled.contains(id);
         let (mut id, mut seen) = ((0..self.lowered.len()).find(is_waiting)?, BTreeSet::new());
@@ -155,8 +173,7 @@ impl Rules {
 
     fn unschedulable(&self) -> Option<Diagnostic> {
         let text = program::module(self.lowered.iter().map(|rule| rule.text.as_str()), "");
-        let error = program::prepare(text.clone(), &BTreeSet::new()).err()?;
-        let (code, problem) = program::blame(&RegorusError::read(&error, &text), &text);
+        let (code, problem) = unschedulable(&text)?;
         Some(self.codes.get(code.unwrap_or_default())?.diagnostic(problem))
     }
 }

@@ -6,6 +6,7 @@
 
 mod builtins;
 mod code;
+mod deep;
 mod draft;
 mod library;
 mod limits;
@@ -13,6 +14,7 @@ mod lower;
 mod program;
 mod reach;
 mod regorus_error;
+mod safety;
 mod secret_data;
 mod session;
 mod symbols;

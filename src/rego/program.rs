@@ -3,24 +3,23 @@
 use std::collections::{BTreeSet, HashSet};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use regorus::utils::limits::ExecutionTimerConfig;
 use regorus::{Engine, PolicyLengthConfig, Value};
 
-use super::builtins::remembered;
+use super::builtins::{Builtin, remembered};
 use super::code::Problem;
 use super::library::Rules;
 use super::lower::{self, Lowered, Uses};
 use super::regorus_error::{RegorusCause, RegorusError};
 use super::session::{Allowance, thread_time};
-use super::{Cause, Cluster, Error, Session, builtins, limits, secret_data, tune, value};
+use super::{Cause, Cluster, Error, Session, builtins, deep, limits, secret_data, tune, value};
 use crate::json::Json;
 use crate::message::{Audience, Message};
 
 const ENTRY: &str = "data.l.solutions";
-/// The same value, after evaluating every rule that it may need, each after those that it uses.
-const ENTRY_BOTTOM_UP: &str = "data.l.bottom_up";
 const STEPS_BETWEEN_CLOCK_READS: NonZeroU32 = NonZeroU32::MIN.saturating_add(31);
 
 pub struct Program {
@@ -33,6 +32,13 @@ pub struct Program {
     tuned: OnceLock<Option<Engine>>,
     /// For a program that cannot be tuned, and for the true error of one that fails.
     plain: OnceLock<Result<Engine, Error>>,
+    /// For a program whose calls go deeper than regorus follows.
+    deep: OnceLock<Option<Deep>>,
+}
+
+struct Deep {
+    engine: Engine,
+    text: Arc<str>,
 }
 
 impl Program {
@@ -46,7 +52,14 @@ impl Program {
             }
         }
         uses.builtins.extend(uses.may_read_secrets.then_some(secret_data::READABLE));
-        Self { query: text, rules: rules.clone(), uses, tuned: OnceLock::new(), plain: OnceLock::new() }
+        Self {
+            query: text,
+            rules: rules.clone(),
+            uses,
+            tuned: OnceLock::new(),
+            plain: OnceLock::new(),
+            deep: OnceLock::new(),
+        }
     }
 
     /// The query's different values, in the order in which they were found.
@@ -57,10 +70,10 @@ impl Program {
         session: &Session,
     ) -> Result<Vec<Json>, Error> {
         let input = session.converted.convert(input, &self.uses.input)?;
-        let run = |engine: &Engine, entry: &str| {
+        let run = |engine: &Engine, deep_text: Option<&Arc<str>>| {
             let mut allowance = session.allowance();
             loop {
-                match self.run(engine, entry, &input, cluster.clone(), session, allowance) {
+                match self.run(engine, deep_text, &input, cluster.clone(), session, allowance) {
                     // A command waits for as long as a busy machine takes.
                     Err(error) if error.cause == Cause::Overloaded && !session.has_deadline() => {
                         let started = thread_time();
@@ -71,15 +84,17 @@ impl Program {
                 }
             }
         };
-        match self.tuned.get_or_init(|| self.build_tuned()).as_ref().map(|engine| run(engine, ENTRY)) {
+        match self.tuned.get_or_init(|| self.build_tuned()).as_ref().map(|engine| run(engine, None)) {
             // The tuned code can need more depth and more memory, but not more time.
             Some(Err(Error { cause: Cause::Policy | Cause::Depth | Cause::Size, .. })) | None => {}
             Some(result) => return result,
         }
         let engine = self.plain.get_or_init(|| self.build_plain()).as_ref().map_err(Error::clone)?;
-        match run(engine, ENTRY) {
-            // regorus follows a chain of only about ten rules, but remembers those that it has evaluated.
-            Err(Error { cause: Cause::Depth, .. }) => run(engine, ENTRY_BOTTOM_UP),
+        match run(engine, None) {
+            Err(error) if error.cause == Cause::Depth => {
+                let Deep { engine, text } = self.deep.get_or_init(|| self.build_deep()).as_ref().ok_or(error)?;
+                run(engine, Some(text))
+            }
             result => result,
         }
     }
@@ -87,7 +102,7 @@ impl Program {
     fn run(
         &self,
         engine: &Engine,
-        entry: &str,
+        deep_text: Option<&Arc<str>>,
         input: &Value,
         cluster: Option<Arc<dyn Cluster>>,
         session: &Session,
@@ -100,22 +115,27 @@ impl Program {
         let mut engine = engine.clone();
         engine.set_input(input.clone());
         engine.set_execution_timer_config(ExecutionTimerConfig { limit, check_interval: STEPS_BETWEEN_CLOCK_READS });
+        let for_calls = deep_text.map(|text| {
+            let (text, rules) = (text.clone(), self.rules.clone());
+            (engine.clone(), Rc::new(move |error: &anyhow::Error| explain(error, &text, &rules)))
+        });
         limits::run(session, allowance, cluster, || {
-            let found = catch_unwind(AssertUnwindSafe(|| engine.eval_rule(entry.into())));
+            let mut evaluate = || catch_unwind(AssertUnwindSafe(|| engine.eval_rule(ENTRY.into())));
+            let found = match for_calls {
+                Some((engine, explain)) => deep::with_engine(engine, explain, evaluate),
+                None => evaluate(),
+            };
             remembered::forget_all();
             let found = found.map_err(|_| Error::policy("the Rego interpreter failed"))?;
-            let found = found.map_err(|error| self.explain(&error))?;
+            let text = || deep_text.map_or_else(|| self.text(), ToString::to_string);
+            let found = found.map_err(|error| explain(&error, &text(), &self.rules))?;
             Ok(limits::size(&found).map(|_| distinct(&found)).unwrap_or_default())
         })
     }
 
     fn text(&self) -> String {
         let rules = self.uses.rules.iter().filter_map(|id| self.rules.lowered.get(*id));
-        let needed =
-            self.rules.bottom_up.iter().filter(|rule| rule.arity.is_none() && self.uses.rules.contains(&rule.id));
-        let steps: String = needed.map(|rule| format!("[0 | {}];\n", rule.name())).collect();
-        let bottom_up = format!("bottom_up := value if {{\n{steps}value := solutions\n}}\n");
-        let text = module(rules.map(|rule| rule.text.as_str()).chain([bottom_up.as_str()]), &self.query);
+        let text = module(rules.map(|rule| rule.text.as_str()), &self.query);
         self.uses.may_read_secrets.then(|| secret_data::guarded(&text)).flatten().unwrap_or(text)
     }
 
@@ -123,28 +143,33 @@ impl Program {
         // An expression that uses no rule has nothing to gain.
         let text = (!self.uses.rules.is_empty()).then(|| tune::tuned(self.text()))??;
         let builtins = self.uses.builtins.iter().copied().chain(tune::BUILTINS).collect();
-        prepare(text, &builtins).ok()
+        prepare(text, &builtins, &[]).ok()
     }
 
     fn build_plain(&self) -> Result<Engine, Error> {
-        prepare(self.text(), &self.uses.builtins).map_err(|error| self.explain(&error))
+        prepare(self.text(), &self.uses.builtins, &[]).map_err(|error| explain(&error, &self.text(), &self.rules))
     }
 
-    fn explain(&self, error: &anyhow::Error) -> Error {
-        let text = self.text();
-        let error = RegorusError::read(error, &text);
-        let (code, problem) = blame(&error, &text);
-        let (message, cause) = match error.cause {
-            // Had the evaluation used up its work, that would outrank this.
-            RegorusCause::Timer => return Error::overloaded(),
-            RegorusCause::TooDeep => (Message::public(problem.message), Cause::Depth),
-            RegorusCause::Conflict => (Message::public(problem.message), Cause::Policy),
-            _ => (Message::value(problem.message, Audience::Requester).or_else(&"Rego failed".into()), Cause::Policy),
-        };
-        let place = code.and_then(|code| self.rules.codes.get(code)).map(|code| code.place(problem.span.start));
-        let place = Message::public(place.map(|(file, line)| format!("{file}:{line}: ")).unwrap_or_default());
-        Error { message: Message::new("{}{}", &[&place, &message]), cause }
+    fn build_deep(&self) -> Option<Deep> {
+        let text = deep::separated(&self.text())?;
+        Some(Deep { engine: prepare(text.clone(), &self.uses.builtins, &deep::BUILTINS).ok()?, text: text.into() })
     }
+}
+
+/// `text` is the module that regorus was given.
+fn explain(error: &anyhow::Error, text: &str, rules: &Rules) -> Error {
+    let error = RegorusError::read(error, text);
+    let (code, problem) = blame(&error, text);
+    let (message, cause) = match error.cause {
+        // Had the evaluation used up its work, that would outrank this.
+        RegorusCause::Timer => return Error::overloaded(),
+        RegorusCause::TooDeep => (Message::public(problem.message), Cause::Depth),
+        RegorusCause::Conflict => (Message::public(problem.message), Cause::Policy),
+        _ => (Message::value(problem.message, Audience::Requester).or_else(&"Rego failed".into()), Cause::Policy),
+    };
+    let place = code.and_then(|code| rules.codes.get(code)).map(|code| code.place(problem.span.start));
+    let place = Message::public(place.map(|(file, line)| format!("{file}:{line}: ")).unwrap_or_default());
+    Error { message: Message::new("{}{}", &[&place, &message]), cause }
 }
 
 fn distinct(found: &Value) -> Vec<Json> {
@@ -162,12 +187,13 @@ pub fn module<'a>(rules: impl Iterator<Item = &'a str>, query: &'a str) -> Strin
 }
 
 /// Has regorus parse and schedule a lowered module, so that clones of the engine need not.
-pub fn prepare(text: String, builtins: &BTreeSet<&'static str>) -> anyhow::Result<Engine> {
+pub fn prepare(text: String, builtins: &BTreeSet<&'static str>, others: &[Builtin]) -> anyhow::Result<Engine> {
     let mut engine = Engine::new();
     let unlimited = NonZeroUsize::MAX;
     let lengths = PolicyLengthConfig { max_col: NonZeroU32::MAX, max_file_bytes: unlimited, max_lines: unlimited };
     engine.set_policy_length_config(lengths);
     builtins.iter().try_for_each(|name| builtins::install(name, &mut engine))?;
+    others.iter().try_for_each(|builtin| builtins::install_own(builtin, &mut engine))?;
     engine.add_policy(String::new(), text)?;
     engine.eval_rule("data.l.ready".into())?;
     Ok(engine)
@@ -194,8 +220,15 @@ impl super::Expression {
         let engines = [program.build_tuned()?, program.build_plain().ok()?];
         let results = engines.map(|engine| {
             let session = Session::new(limit * 2);
-            program.run(&engine, ENTRY, &input, None, &session, session.allowance()).ok()
+            program.run(&engine, None, &input, None, &session, session.allowance()).ok()
         });
         Some((tune::tuned(program.text())?, results))
+    }
+
+    /// The result with each call in an engine of its own.
+    #[cfg(test)]
+    pub fn deep_way(&self, input: &Json) -> Result<Vec<Json>, Error> {
+        let (Deep { engine, text }, session) = (self.0.build_deep().unwrap(), Session::new(super::WORK_LIMIT * 100));
+        self.0.run(&engine, Some(&text), &value::from_json(input)?, None, &session, session.allowance())
     }
 }

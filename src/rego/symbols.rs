@@ -30,6 +30,8 @@ impl Symbol {
 pub struct Symbols {
     by_path: BTreeMap<Path, Symbol>,
     pub packages: BTreeSet<Path>,
+    /// The paths that tests get whose names were taken, by the addresses of their rules.
+    repeated_tests: HashMap<usize, Path>,
 }
 
 /// What a name can mean in one module.
@@ -75,13 +77,31 @@ pub fn path_of(package: &[String], rule: &Rule) -> Path {
     path
 }
 
+fn address(rule: &Rule) -> usize {
+    std::ptr::from_ref(rule).addr()
+}
+
 impl Symbols {
-    pub fn of<'a>(modules: impl Iterator<Item = &'a Module>) -> Self {
-        let (mut symbols, mut arities) = (Self::default(), BTreeMap::new());
+    /// If `separates_tests`, a second `test_a` is `test_a#01`, as in OPA. Else it would pass whenever the first does.
+    pub fn of<'a>(modules: impl Iterator<Item = &'a Module>, separates_tests: bool) -> Self {
+        let (mut symbols, mut arities, mut tests) = (Self::default(), BTreeMap::new(), BTreeMap::new());
         for module in modules {
             let package = static_path(&module.package.refr);
-            for rule in module.policy.iter().filter(|rule| !repeats_head(rule)) {
-                arities.entry(path_of(&package, rule)).or_insert(head(rule).1);
+            let mut headed = None;
+            for rule in &module.policy {
+                let named: &Rule = if repeats_head(rule) { headed.unwrap_or(rule) } else { rule };
+                headed = Some(named);
+                let (mut path, arity) = (path_of(&package, named), head(named).1);
+                let is_test =
+                    path.last().is_some_and(|name| name.starts_with("test_") || name.starts_with("todo_test_"));
+                if separates_tests && is_test && arity.is_none() && matches!(named, Rule::Spec { .. }) {
+                    let count = tests.entry(path.clone()).and_modify(|count| *count += 1).or_insert(0);
+                    if let Some(name) = path.last_mut().filter(|_| *count > 0) {
+                        *name += &format!("#{count:02}");
+                        symbols.repeated_tests.insert(address(rule), path.clone());
+                    }
+                }
+                arities.entry(path).or_insert(arity);
             }
             symbols.packages.insert(package);
         }
@@ -95,6 +115,10 @@ impl Symbols {
             }
         }
         symbols
+    }
+
+    pub fn repeated_test(&self, rule: &Rule) -> Option<Path> {
+        self.repeated_tests.get(&address(rule)).cloned()
     }
 
     /// The symbol at or above a path, and how much of the path names it.

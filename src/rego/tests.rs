@@ -148,6 +148,62 @@ fn a_long_chain_of_rules_is_followed() {
 }
 
 #[test]
+fn a_long_chain_of_functions_is_followed() {
+    let link = |n: usize| format!("f{n}(xs) := [y | some x in xs; y := f{}([x + 1])[0]]\n", n - 1);
+    let chain = |length: usize| (1..=length).map(link).collect::<String>();
+    let module = format!("f0(xs) := [x * input.params | some x in xs]\n{}", chain(60));
+    assert_eq!(evaluate(&module, "data.lib.f60([0, 1]) with input.params as 2").unwrap(), "[120,122]");
+    let conflict = evaluate(&format!("f0(xs) := x if some x in [[1], [2]]\n{}", chain(20)), "data.lib.f20([0])");
+    assert_eq!(
+        conflict.unwrap_err().to_string(),
+        "lib.rego:2: a rule, a function or a key has several different values"
+    );
+    let endless = evaluate(&format!("f0(xs) := xs\n{}", chain(300)), "data.lib.f300([0])").unwrap_err();
+    assert_eq!(endless.to_string(), "rules and functions call each other over 256 levels deep");
+}
+
+#[test]
+fn calls_in_engines_of_their_own_give_the_same_values() {
+    let files =
+        [include_str!("../../tests/data/rego/language.rego"), include_str!("../../tests/data/rego/helpers.rego")];
+    let files = files.map(|text| SourceFile::new("a.rego", text.into()));
+    let expression = Library::compile(&files, &mut Vec::new()).expression("data.language", &files[0], 0..0).unwrap();
+    let input = Json::object([("object", Json::parse(include_str!("../../tests/data/rego/object.json")).unwrap())]);
+    let (plain, deep) = (expression.value(&input, None, &session()).unwrap().unwrap(), expression.deep_way(&input));
+    assert!(plain.fields().len() > 80);
+    assert_eq!(deep.unwrap(), [plain]);
+}
+
+#[test]
+fn variables_that_wait_for_each_other_are_refused() {
+    for body in [
+        "x = y + 1; y = x + 1",
+        "[x, y] = [y, x]",
+        "x = [1 | x[_]]",
+        "count([1 | x = y; y = upper(x)]) > 0",
+        "every z in [1] { x = y + z; y = x }",
+    ] {
+        let said = refusal(&format!("a if {{ {body} }}"), "true") + &refusal("", body);
+        assert_eq!(said.matches("is used here, but no statement can give it a value first").count(), 2, "{said}");
+    }
+}
+
+#[test]
+fn only_a_template_can_use_a_rule_that_reads_the_inventory() {
+    let module = "nodes := data.inventory.cluster.v1.Node\nother := 1";
+    assert_eq!(evaluate(module, "data.lib.other").unwrap(), "1");
+    assert!(refusal(module, "data.lib.nodes").contains("reads `data.inventory`, which only a template has"));
+}
+
+#[test]
+fn tests_with_one_name_each_have_their_own_result() {
+    let tests = SourceFile::new("a_test.rego", "package a\ntest_x if true\ntest_x if false\ntest_x if true".into());
+    let outcomes = run_tests(&[], &[tests]).unwrap();
+    let seen: Vec<_> = outcomes.iter().map(|test| (test.name.as_str(), test.line, test.failure.is_some())).collect();
+    assert_eq!(seen, [("data.a.test_x", 2, false), ("data.a.test_x#01", 3, true), ("data.a.test_x#02", 4, false)]);
+}
+
+#[test]
 fn damaged_code_never_panics() {
     let module = include_str!("../../tests/data/rego/language.rego").replace("import data.helpers as h", "");
     let rules: Vec<&str> = module.split("\n\n").collect();

@@ -78,6 +78,12 @@ fn object(fields: impl Iterator<Item = Result<(Value, Value), Error>>) -> Result
     fields.collect::<Result<Object, Error>>().map(Value::from)
 }
 
+/// Go's strings can hold any bytes, and count each one that is not UTF-8 as a replacement character.
+pub fn from_bytes(bytes: &[u8]) -> Value {
+    let chunks = bytes.utf8_chunks().map(|chunk| chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len()));
+    chunks.collect::<String>().into()
+}
+
 /// The entries of an array or a set.
 pub fn entries(value: &Value) -> Option<Box<dyn Iterator<Item = &Value> + '_>> {
     match value {

@@ -133,7 +133,7 @@ fn series_of(finding: &Finding) -> Option<PolicySeries> {
         FindingKind::Change => CHANGES,
         FindingKind::Violation => DENIALS,
         FindingKind::Error | FindingKind::MissingContext => ERRORS,
-        FindingKind::Warning => return None,
+        FindingKind::Warning | FindingKind::Forecast => return None,
     };
     Some(PolicySeries { name, policy: finding.origin.policy.clone(), mode: finding.mode.name() })
 }

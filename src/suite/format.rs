@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::expectation::Expectation;
 use super::merged;
-use crate::diagnostic::SourceFile;
+use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::json::{Json, Text};
 use crate::manifest;
 use crate::policy::API_VERSION;
@@ -173,7 +173,12 @@ fn files(reader: &mut Reader<'_>, node: &Node, path: &Path) -> Option<Vec<Json>>
         reader.error_with_help(&node.span, message, "text here is a path, relative to the suite's folder");
         return None;
     }
-    let manifests = manifest::read(&[path.into()]).map_err(|problems| reader.problems.extend(problems.0)).ok()?;
+    let mut problems = Vec::new();
+    let manifests = manifest::read(&[path.into()], &mut problems);
+    if problems.iter().any(Diagnostic::is_error) {
+        reader.problems.extend(problems);
+        return None;
+    }
     Some(manifests.into_iter().map(|manifest| manifest.object).collect())
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::scalar::Plain;
 use super::{Dialect, Key, Node, Value};
-use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::diagnostic::{Diagnostic, Severity, SourceFile, Span};
 use crate::json::{Json, MAX_DEPTH, Text};
 
 /// What aliases may add to a file: this much, and a multiple of the file's own size.
@@ -69,9 +69,14 @@ impl<'a> Builder<'a> {
 
     /// Records a problem after which reading can go on.
     pub fn report(&mut self, problem: Diagnostic) {
-        if self.problems.len() < MAX_PROBLEMS {
+        if self.has_room_for(problem.severity) {
             self.problems.push(problem);
         }
+    }
+
+    /// Warnings never crowd out an error.
+    fn has_room_for(&self, severity: Severity) -> bool {
+        self.problems.iter().filter(|problem| problem.severity == severity).count() < MAX_PROBLEMS
     }
 
     /// Forgets a document that ended in an error.
@@ -233,7 +238,7 @@ impl<'a> Builder<'a> {
     }
 
     fn report_duplicate(&mut self, first: &Span, key: &Key) {
-        if self.problems.len() >= MAX_PROBLEMS {
+        if !self.has_room_for(if self.dialect == Dialect::Manifest { Severity::Warning } else { Severity::Error }) {
             return;
         }
         let [first_line, line] = [first, &key.span].map(|span| self.file.position(span.start).0);
@@ -243,7 +248,9 @@ impl<'a> Builder<'a> {
             _ => "remove one of the two",
         };
         let message = format!("duplicate key `{}`, on line {first_line} and line {line}", key.text);
-        self.report(self.error(key.span.clone(), message).with_help(help));
+        let problem = self.error(key.span.clone(), message).with_help(help);
+        // kubectl takes the last one.
+        self.report(if self.dialect == Dialect::Manifest { problem.into_warning() } else { problem });
     }
 
     /// The fields that the value of a merge key brings. Of several maps, the first wins.

@@ -2,6 +2,7 @@
 
 mod build;
 mod decode;
+mod lenient;
 mod read;
 mod scalar;
 mod write;
@@ -82,6 +83,11 @@ enum Dialect {
     Manifest,
 }
 
+/// Whether this text is a string even without quotes, rather than a number, a boolean or null.
+pub fn is_read_as_string(text: &str) -> bool {
+    scalar::Plain::of(text) == scalar::Plain::String
+}
+
 /// The documents of a file, without the empty ones. Reads what it can, and reports the rest.
 pub fn parse(file: &Arc<SourceFile>, problems: &mut Vec<Diagnostic>) -> Vec<Node> {
     let mut documents = Vec::new();
@@ -114,7 +120,8 @@ pub fn collect_manifests<T: Default + Send>(
     };
     let (collected, problems): (Vec<T>, Vec<_>) =
         in_runs(&parts, file.text.len() / BYTES_WORTH_A_THREAD, read_run).into_iter().unzip();
-    (collected, problems.into_iter().flatten().take(MAX_PROBLEMS).collect())
+    let (errors, warnings): (Vec<_>, Vec<_>) = problems.into_iter().flatten().partition(Diagnostic::is_error);
+    (collected, warnings.into_iter().take(MAX_PROBLEMS).chain(errors.into_iter().take(MAX_PROBLEMS)).collect())
 }
 
 #[cfg(test)]

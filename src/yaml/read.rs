@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 use serde::de::IgnoredAny;
 
-use super::Dialect;
 use super::build::{Builder, ODD_SPACE, too_deep};
 use super::scalar::Plain;
+use super::{Dialect, lenient};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::json::{Json, Text};
 
@@ -60,13 +60,15 @@ struct Part {
 impl Part {
     fn read_yaml(&self, builder: &mut Builder) -> Result<(), Diagnostic> {
         let options = granit_parser::options! { emit_comments: false };
-        for event in Parser::new_from_str_with_options(&self.text, options) {
+        let strict = lenient::as_strict_yaml(&self.text);
+        for event in Parser::new_from_str_with_options(&strict, options) {
             let (event, span) = event.map_err(|error| self.syntax_error(&error, builder.file))?;
-            let span = span.byte_range().unwrap_or_default();
-            let span = self.offset + span.start..self.offset + span.end;
+            let written = span.byte_range().unwrap_or_default();
+            let span = self.offset + written.start..self.offset + written.end;
             match event {
                 Event::Scalar(text, style, anchor, tag) => {
-                    let text = self.share(text);
+                    let is_dash = style == ScalarStyle::Plain && self.text.get(written) == Some("-");
+                    let text = if is_dash { "-".into() } else { self.share(text) };
                     match tag {
                         None if style == ScalarStyle::Plain => builder.plain(span, text, anchor)?,
                         None => builder.typed(span, text.clone(), text.into(), anchor)?,

@@ -177,6 +177,26 @@ fn init_writes_a_repository_that_passes_at_once() {
 }
 
 #[test]
+fn the_workflow_from_init_installs_only_what_the_user_names() {
+    let dir = Scratch::new();
+    dir.usher(&["init"]).ok();
+    let path = dir.join(".github/workflows/policies.yaml");
+    let steps = tool("opa", &["eval", "--format=raw", "input.jobs.check.steps", "--input"]).arg(path).ok().json();
+    let install = steps.as_array().unwrap().iter().find(|step| step["name"] == "Install usher").unwrap();
+    let script = install["run"].as_str().unwrap();
+    assert!(!script.contains("cargo"), "{script}");
+    let run = |url: &str| {
+        let shell = Cmd::new("bash").args(["-e", "-c", script]).env("RUNNER_TEMP", dir.path());
+        shell.env("GITHUB_PATH", dir.join("path")).env("USHER_URL", url).run()
+    };
+    run("").fails_with("Set the repository variable USHER_IMAGE");
+    dir.write("release/usher", "the binary");
+    tool("tar", &["-czf", "release.tar.gz", "-C", "release", "usher"]).cwd(dir.path()).ok();
+    run(&format!("file://{}", dir.join("release.tar.gz").display())).exits(0);
+    assert_eq!(dir.read(format!("{}/usher", dir.read("path").trim())), "the binary");
+}
+
+#[test]
 fn init_loses_nobodys_edits() {
     let dir = Scratch::with(&[("repo/README.md", "mine")]);
     dir.usher(&["init", "repo"]).ok().says("kept  repo/README.md");

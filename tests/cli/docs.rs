@@ -49,7 +49,7 @@ impl Reader {
         let binaries = Path::new(env!("CARGO_BIN_EXE_usher")).parent().unwrap();
         let mut shell = Cmd::new("sh")
             .arg("-c")
-            .arg(format!("exec 2>&1; {}", command.replace("cargo run -q --", "usher")))
+            .arg(format!("exec 2>&1; {}", command.replace("cargo run --", "usher")))
             .cwd(&self.cwd);
         shell = shell.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
         for role in ["AUTHOR", "COMMITTER"] {

@@ -58,7 +58,13 @@ fn manifests_are_read_as_kubectl_reads_them() {
     };
     let simple = widget("  text: |\n    é\n    😀\n");
     let helm = format!("---\n# Source: a\n---\n\n--- # b\n{simple}---\n{}...\n---\n", widget("  second: 1\n"));
-    let files: [(&str, Vec<u8>); 13] = [
+    let files: [(&str, Vec<u8>); 16] = [
+        ("twice.yaml", widget("  a: {b: 1}\n  y: 1\n  a: {c: 2}\n  on: 2\n").into()),
+        ("dashes.yaml", widget("  a: [kubectl, apply, -f, -]\n  b: [-, é, -, x-]\n  c: {d: -}\n  e: '[-]'\n").into()),
+        (
+            "comments.yaml",
+            widget("  a: \"x\"# é\n  b: 'y'#\n  c: [1]# c\n  d: |# d\n    \"z\"# e\n  f: x\"# f\n").into(),
+        ),
         ("scalars.yaml", widget(&list).into()),
         ("keys.yaml", widget(&keys).into()),
         ("merges.yaml", widget(merges).into()),
@@ -91,17 +97,46 @@ fn manifests_are_read_as_kubectl_reads_them() {
 fn what_kubectl_would_refuse_is_refused_with_its_place() {
     let dir = Scratch::with(&[("policies/a.yaml", &policy("a", "x"))]);
     for (text, reason) in [
-        (format!("{POD}{POD}"), "duplicate key `apiVersion`, on line 1 and line 7"),
         (POD.replace("  name: web", "  labels: {version: 1.10}"), "`metadata.labels.version` must be a string"),
         (POD.replace("kind: Pod\n", ""), "the object has no `kind`"),
         (POD.replace("kind: Pod", "kind: pod"), "there is no kind \"pod\""),
         (POD.replace("kind: Pod", "kind: Pod."), "there is no kind \"Pod.\""),
         ("- a\n".into(), "a manifest is a map, and this is a list"),
         (widget("  a: .inf\n"), "a number that JSON cannot hold"),
-        (widget("  y: 1\n  on: 2\n"), "duplicate key `true`"),
     ] {
         dir.write("pod.yaml", text);
         dir.usher(&["eval", "pod.yaml"]).run().exits(2).says(reason).says("pod.yaml:");
+    }
+}
+
+#[test]
+fn a_duplicate_key_draws_a_warning_and_a_bad_file_stops_no_other() {
+    let dir = Scratch::with(&[("policies/a.yaml", &policy("a", "x")), ("m/twice.yaml", &format!("{POD}{POD}"))]);
+    dir.usher(&["eval", "m"]).ok().says("warning: duplicate key `apiVersion`, on line 1 and line 7");
+    dir.write("m/bad.yaml", "kind: [");
+    for command in [&["eval", "m"][..], &["explain", "m"], &["audit", "--resources", "m"]] {
+        let output = dir.usher(command).run().exits(2).says("m/bad.yaml:").says("the result is incomplete");
+        assert!(output.stdout.contains("web"), "{output}");
+    }
+    // A decision that rests on half of the cluster could be wrong.
+    let output = dir.usher(&["eval", "m/twice.yaml", "--resources", "m"]).run().exits(2).says("m/bad.yaml:");
+    assert_eq!(output.stdout, "");
+}
+
+#[test]
+fn check_names_the_files_that_give_no_policy() {
+    let dir = Scratch::with(&[("policies/a.yaml", &policy("a", "x")), ("policies/README.md", &policy("r", "x"))]);
+    dir.usher(&["check", "--strict"]).ok();
+    for (name, text, reason) in [
+        ("b.yaml.txt", policy("b", "x"), "is not loaded for its name"),
+        ("d.yalm", policy("d", "x"), "is not loaded for its name"),
+        ("no-ending", policy("e", "x"), "is not loaded for its name"),
+        ("empty.yaml", String::new(), "the file is empty"),
+        ("values.yaml", "replicas: 2\n".into(), "move other files out of the policy folder"),
+    ] {
+        let path = dir.write(format!("policies/{name}"), text);
+        dir.usher(&["check", "--strict"]).run().exits(1).says(name).says(reason);
+        std::fs::remove_file(path).unwrap();
     }
 }
 

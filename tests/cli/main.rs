@@ -6,6 +6,7 @@ mod support;
 
 mod commands;
 mod deploy;
+mod disclosure;
 mod docs;
 mod files;
 mod formats;
@@ -14,4 +15,5 @@ mod git;
 mod manifests;
 mod reload;
 mod server;
+mod steps;
 mod suites;

@@ -18,7 +18,10 @@ fn the_values_grant_only_what_the_policies_read() {
     let dir = Scratch::with(&[("policies/a.yaml", POLICY)]);
     let values = dir.usher(&["manifests", "--only", "values"]).ok().stdout;
     let words = Vec::from_iter(values.split_whitespace().filter(|word| *word != "-"));
-    assert_eq!(words.join(" "), r#"rbac: lookups: apiGroups: "" resources: namespaces verbs: get list watch"#);
+    // The node is read for a pod that names one.
+    let node = r#"apiGroups: "" resources: nodes verbs: get"#;
+    let namespaces = r#"apiGroups: "" resources: namespaces verbs: get list watch"#;
+    assert_eq!(words.join(" "), format!("rbac: lookups: {node} {namespaces}"));
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn a_broken_emptied_or_missing_source_leaves_the_last_good_revision_serving() {
 
     dir.write("policies/a.yaml", good.replace("labels", "lables"));
     still_serves("policies/a.yaml:7", 1.0);
-    dir.write("policies/a.yaml", "");
+    dir.write("policies/a.yaml", "# none\n");
     still_serves("no polic", 2.0);
     std::fs::remove_dir_all(dir.join("policies")).unwrap();
     still_serves("no such file or folder", 3.0);
@@ -133,4 +133,33 @@ fn a_state_folder_that_cannot_be_written_does_not_stop_a_revision() {
     let dir = Scratch::with(&[("policies/a.yaml", &policy("a", "a: one")), ("state", "a file")]);
     let server = Server::start(dir.usher(&["serve", "--state-dir", "state"]));
     assert!(server.wait_for_log("will not survive a restart").contains("cannot write to state"));
+    let error = server.status()["stateError"].take();
+    assert!(error.as_str().is_some_and(|error| error.contains("cannot write to state")), "{error}");
+    std::fs::remove_file(dir.join("state")).unwrap();
+    server.wait_for_status("the revision to be saved", |status| status["stateError"].is_null());
+    assert!(dir.join("state/last-good.json.gz").is_file());
+}
+
+#[test]
+fn a_file_that_is_left_empty_takes_no_policy_away_even_across_a_restart() {
+    let dir =
+        Scratch::with(&[("policies/a.yaml", &policy("a", "a: one")), ("policies/b.yaml", &policy("b", "b: one"))]);
+    let serve = || Server::start(dir.usher(&["serve", "--state-dir", "state"]));
+    let holds = |server: &Server| {
+        let is_settled = |status: &Value| status["lastError"].is_string() || status["policies"] == json!(["a"]);
+        let status = server.wait_for_status("the edit to be read", is_settled);
+        assert!(status["lastError"].to_string().contains("policies/b.yaml: the file is empty"), "{status}");
+        assert_eq!(labels(server), json!({"a": "one", "b": "one"}));
+    };
+    let server = serve();
+    dir.write("policies/b.yaml", "");
+    holds(&server);
+    drop(server);
+    let server = serve();
+    holds(&server);
+
+    dir.write("policies/c.yaml", policy("c", "c: one"));
+    std::fs::remove_file(dir.join("policies/b.yaml")).unwrap();
+    let event: Value = serde_json::from_str(&server.wait_for_log("\"removed\"")).unwrap();
+    assert_eq!((&event["added"], &event["removed"]), (&json!("c"), &json!("b")));
 }

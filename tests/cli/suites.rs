@@ -255,6 +255,12 @@ fn rego_tests_need_no_policy() {
 }
 
 #[test]
+fn a_rego_test_fails_even_if_another_of_its_name_passes() {
+    let dir = Scratch::with(&[("a_test.rego", "package a\n\ntest_x if true\n\ntest_x if false\n")]);
+    dir.usher(&["test", "."]).run().exits(1).says("test_x#01").says("a_test.rego:5").says("1 passed, 1 failed");
+}
+
+#[test]
 fn folders_of_template_sources_may_reuse_a_package() {
     let dir = Scratch::new();
     for version in ["1", "2"] {
@@ -277,8 +283,11 @@ fn junit_holds_any_name() {
     dir.usher(&["test", "--junit", "report.xml"]).run().exits(1).says(r#"FAIL <a & "b">\u{1b}[0m\n ("#);
     let report = dir.read("report.xml");
     for part in [
-        r#"<testsuite name="mine" tests="2" failures="1" skipped="0">"#,
-        r#"<testcase name="case 0" classname="mine" file="policies/spot/tests/suite.yaml" line="7"></testcase>"#,
+        r#"<testsuite name="mine" tests="2" failures="1" errors="0" skipped="0" file="policies/spot/tests/suite.yaml">"#,
+        // Jenkins's xUnit schema requires `errors`, and allows no further attributes on these two.
+        r#"<testsuites name="usher" tests="2" failures="1" errors="0">"#,
+        r#"<testcase name="case 0" classname="mine"></testcase>"#,
+        ">policies/spot/tests/suite.yaml:8\n",
         r#"<testcase name="&lt;a &amp; &quot;b&quot;&gt;\u{1b}[0m\n""#,
         "\n+   - key: spot\n",
     ] {

@@ -25,6 +25,10 @@ rbac:
   # Read access for the kinds that policies look up, as printed by `usher manifests --only values`.
   lookups: []
 
+# Lets policies read the data of looked-up Secrets without tls.clientCAConfigMap. Whoever can reach the webhook's port
+# can then read what they copy, so set it only with networkPolicy.webhookFrom or the like.
+trustCallers: false
+
 # By default usher makes and renews its own CA and certificate, in the Secret usher-tls.
 tls:
   # Instead, a Secret of yours with tls.crt, tls.key and ca.crt, for the name usher.NAMESPACE.svc.

@@ -39,6 +39,9 @@ spec:
     - name: LINSTOR keeps a pool that has no prefix
       object: {provisioner: linstor.csi.linbit.com, parameters: {storagepool: mine}}
       expect: unchanged
+    - name: LINSTOR keeps the pool of a resource group
+      object: {provisioner: linstor.csi.linbit.com, parameters: {linstor.csi.linbit.com/resourceGroup: fast}}
+      expect: unchanged
     - name: an unknown profile is refused
       object: {metadata: {labels: {usher.dev/lvm-profile: slow}}}
       expect:

@@ -40,6 +40,15 @@ spec:
       cluster: [{<<: *namespace, metadata: {name: *name}}]
       object: {spec: {tolerations: [{operator: Exists}]}}
       expect: unchanged
+    - name: field names are read as Go reads them
+      cluster:
+        - <<: *namespace
+          metadata:
+            name: *name
+            annotations:
+              scheduler.alpha.kubernetes.io/defaultTolerations: '[{"Key": "team", "OPERATOR": "Exists", "note": 1, "value": null}]'
+      expect:
+        changes: {spec: {tolerations: [{key: team, operator: Exists}]}}
     - name: unreadable default tolerations refuse the pod
       cluster:
         - <<: *namespace

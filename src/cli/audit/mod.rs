@@ -12,6 +12,7 @@ use stored::Subject;
 use survey::{Objects, SurveyArgs};
 
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
+use super::manifest_reader::ManifestReader;
 use super::{Outcome, output};
 use crate::engine::{ClusterView, Context, Decision, Finding, FindingKind, PolicySet, Unavailable};
 use crate::json::Json;
@@ -43,7 +44,9 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let namespace = args.survey.namespace.as_deref().unwrap_or("default");
     let cluster = ClusterArgs { live: args.cluster.resources.is_empty(), ..args.cluster };
     let live = cluster.connect()?;
-    let (view, resources) = cluster.view(live.clone(), &[], namespace)?;
+    let reader = ManifestReader::new(Audience::Anyone);
+    let resources = reader.read(&cluster.resources)?;
+    let view = cluster.view(live.clone(), resources.iter(), namespace);
     let objects = live.map_or(Objects::Given(resources), Objects::Live);
     let context = Context::new(view, args.clock.now());
     let kinds = policies.judged_kinds();
@@ -76,7 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     })?;
     let outcome = report.finish()?;
     ensure!(unjudged.is_none(), "the audit is incomplete: {}", unjudged.unwrap_or_default());
-    Ok(outcome)
+    reader.finish(outcome)
 }
 
 /// What the policies say about the scheduler's choice of node.

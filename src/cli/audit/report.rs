@@ -41,7 +41,7 @@ impl Row {
             FindingKind::Violation => "violation",
             FindingKind::Change => "missing-change",
             FindingKind::Error | FindingKind::MissingContext => "error",
-            FindingKind::Warning => return None,
+            FindingKind::Warning | FindingKind::Forecast => return None,
         };
         Some(Self { finding, kind, is_uncertain })
     }

@@ -5,10 +5,12 @@ mod render;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
-use super::requests::{RequestArgs, outcome_of, read_manifests};
+use super::manifest_reader::ManifestReader;
+use super::requests::{RequestArgs, outcome_of};
 use super::{Outcome, output};
 use crate::engine::Decision;
 use crate::json::Json;
+use crate::message::Audience;
 use crate::review::{Review, without_defaults};
 
 #[derive(clap::Args)]
@@ -46,7 +48,8 @@ struct Evaluated {
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let policies = args.request.source.load()?.policies;
-    let manifests = read_manifests(&args.files)?;
+    let reader = ManifestReader::new(Audience::Requester);
+    let manifests = reader.read(&args.files)?;
     let live = args.request.cluster.connect()?;
     let reviews = args.request.reviews(&manifests, args.request.default_namespace(live.as_deref()))?;
     let context = args.request.context(live, &manifests)?;
@@ -79,5 +82,5 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let outcome = outcome_of(results.iter().map(|result| &result.decision));
     // The process ends here, which frees them faster.
     std::mem::forget((results, context));
-    outcome
+    reader.finish(outcome?)
 }

@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, anyhow};
 
 use super::audit::stored::Subject;
-use super::requests::{RequestArgs, outcome_of, read_manifests};
+use super::manifest_reader::ManifestReader;
+use super::requests::{RequestArgs, outcome_of};
 use super::{Outcome, output};
 use crate::cluster::Live;
 use crate::engine::{Context, Decision};
 use crate::kind::Kind;
+use crate::message::Audience;
 
 #[derive(clap::Args)]
 #[command(
@@ -32,7 +34,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let live = args.request.cluster.connect()?;
     let namespace = args.request.default_namespace(live.as_deref());
     let (references, files): (Vec<_>, Vec<_>) = args.files.iter().cloned().partition(|path| reference(path).is_some());
-    let manifests = read_manifests(&files)?;
+    let reader = ManifestReader::new(Audience::Requester);
+    let manifests = reader.read(&files)?;
     let context = args.request.context(live.clone(), &manifests)?;
 
     let mut reviews = args.request.reviews(&manifests, namespace)?;
@@ -54,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         }
     }
     out.flush()?;
-    outcome_of(decisions.iter())
+    reader.finish(outcome_of(decisions.iter())?)
 }
 
 /// Reads `pod/NAME` and its like, unless there is such a file.

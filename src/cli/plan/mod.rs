@@ -13,11 +13,12 @@ use render::Format;
 use super::audit::stored::Subject;
 use super::audit::survey::{Objects, SurveyArgs};
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
+use super::manifest_reader::ManifestReader;
 use super::{Outcome, output};
 use crate::cluster::Live;
 use crate::engine::{Context, PolicySet, WORKLOADS};
 use crate::kind::Kind;
-use crate::manifest;
+use crate::message::Audience;
 use crate::source::{self, Snapshot};
 use crate::text::printable;
 
@@ -68,8 +69,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let live = args.cluster.connect()?;
     let namespace =
         args.survey.namespace.as_deref().or(live.as_deref().map(Live::default_namespace)).unwrap_or("default");
-    let manifests = manifest::read(&args.files)?;
-    let (view, resources) = args.cluster.view(live.clone(), &manifests, namespace)?;
+    let reader = ManifestReader::new(Audience::Anyone);
+    let manifests = reader.read(&args.files)?;
+    let paths = &args.cluster.resources;
+    let resources = if args.files.is_empty() { reader.read(paths)? } else { reader.read_whole(paths)? };
+    let view = args.cluster.view(live.clone(), resources.iter().chain(&manifests), namespace);
     let manifests = if args.files.is_empty() { resources } else { manifests };
     let objects = match &live {
         Some(live) if args.files.is_empty() => Objects::Live(live.clone()),
@@ -87,7 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         plan.compare(subject, &review, [&before, &after], &context)
     })?;
     render::write(&mut output::stdout(), &plan, args.output)?;
-    Ok(if args.exit_code && !plan.workloads.is_empty() { Outcome::Findings } else { Outcome::Fine })
+    reader.finish(if args.exit_code && !plan.workloads.is_empty() { Outcome::Findings } else { Outcome::Fine })
 }
 
 fn compile(snapshot: &Snapshot, revision: Option<&str>) -> anyhow::Result<Arc<PolicySet>> {

@@ -15,13 +15,15 @@ use args::{MembershipArgs, SourceArgs};
 use signals::{Signal, Signals};
 
 use super::inputs::given_objects;
+use super::manifest_reader::ManifestReader;
 use super::{Outcome, values};
 use crate::cluster::{self, Endpoint, Registration};
 use crate::driver::{self, ClusterData, Driver};
+use crate::message::Audience;
 use crate::server::log::{ALWAYS, Log};
 use crate::server::{self, Server};
+use crate::source;
 use crate::tls::{self, Certificates};
-use crate::{manifest, source};
 
 /// Each thread costs memory, and a few decide more reviews than an API server can send.
 const MOST_THREADS: usize = 4;
@@ -48,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 async fn serve(args: Args, log: &Log) -> anyhow::Result<()> {
-    let cluster = Cluster::connect(&args.cluster).await?;
+    let cluster = Cluster::connect(&args.cluster)?;
     let (webhook, admin) = (server::bind(args.listen)?, server::bind(args.admin_listen)?);
     let (webhook_address, admin_address) = (reachable(webhook.local_addr()?), reachable(admin.local_addr()?));
     let registration = registration(&args.cluster, cluster.as_ref(), webhook_address.port())?;
@@ -92,14 +94,14 @@ struct Cluster {
 
 impl Cluster {
     /// Makes no request, so an API server that is down does not hold up the start.
-    async fn connect(args: &MembershipArgs) -> anyhow::Result<Option<Self>> {
+    fn connect(args: &MembershipArgs) -> anyhow::Result<Option<Self>> {
         let is_in_pod = args.kubeconfig.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         let pod_namespace = is_in_pod.then(|| std::fs::read_to_string(POD_NAMESPACE_FILE).ok()).flatten();
         if !args.resources.is_empty() || (args.kubeconfig.is_none() && pod_namespace.is_none()) {
             ensure!(!args.register, "`--register` needs a cluster: pass `--kubeconfig`, or run usher in a pod");
             return Ok(None);
         }
-        let client = cluster::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
+        let client = cluster::connect(args.kubeconfig.as_deref(), args.context.as_deref())?;
         let namespace = args.namespace.clone().or(pod_namespace.map(|name| name.trim().to_owned()));
         Ok(Some(Self { client, namespace: namespace.filter(|_| is_in_pod || args.register) }))
     }
@@ -133,7 +135,8 @@ fn driver_settings(args: &Args, cluster: Option<&Cluster>) -> anyhow::Result<dri
         }
         None => {
             let paths = &args.cluster.resources;
-            ClusterData::Given(given_objects(manifest::read(paths)?.iter(), !paths.is_empty(), "default"))
+            let resources = ManifestReader::new(Audience::Anyone).read_whole(paths)?;
+            ClusterData::Given(given_objects(resources.iter(), !paths.is_empty(), "default"))
         }
     };
     let SourceArgs { policies, git: url, state_dir, .. } = &args.source;

@@ -1,4 +1,4 @@
-//! Test results for CI systems.
+//! Test results for CI systems, with only the attributes that the strictest, Jenkins's xUnit plugin, allows.
 
 use std::io::{self, Write};
 
@@ -11,7 +11,9 @@ pub fn render(reports: &[Report]) -> io::Result<Vec<u8>> {
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<testsuites name="usher" {}>"#, counts(reports))?;
     for report in reports {
-        writeln!(out, r#"  <testsuite name="{}" {}>"#, escaped(&report.name), counts(std::slice::from_ref(report)))?;
+        let ([name, file], skipped) = ([&*report.name, &report.file].map(escaped), report.skipped());
+        let counts = counts(std::slice::from_ref(report));
+        writeln!(out, r#"  <testsuite name="{name}" {counts} skipped="{skipped}" file="{file}">"#)?;
         for case in &report.cases {
             write_case(&mut out, report, case)?;
         }
@@ -24,18 +26,18 @@ pub fn render(reports: &[Report]) -> io::Result<Vec<u8>> {
 fn counts(reports: &[Report]) -> String {
     let tests: usize = reports.iter().map(|report| report.cases.len()).sum();
     let failures = reports.iter().flat_map(Report::failed).count();
-    let skipped: usize = reports.iter().map(Report::skipped).sum();
-    format!(r#"tests="{tests}" failures="{failures}" skipped="{skipped}""#)
+    format!(r#"tests="{tests}" failures="{failures}" errors="0""#)
 }
 
 fn write_case(out: &mut impl Write, report: &Report, case: &CaseResult) -> io::Result<()> {
-    let [name, class, file] = [&*case.name, &report.name, &report.file].map(escaped);
-    write!(out, r#"    <testcase name="{name}" classname="{class}" file="{file}" line="{}">"#, case.line)?;
+    let [name, class] = [&*case.name, &report.name].map(escaped);
+    write!(out, r#"    <testcase name="{name}" classname="{class}">"#)?;
     if let Some(first) = case.failures.first() {
         let mut details = anstream::StripStream::new(Vec::new());
         write_failures(&mut details, case, "")?;
         let details: Vec<String> = String::from_utf8_lossy(&details.into_inner()).lines().map(escaped).collect();
-        write!(out, r#"<failure message="{}">{}</failure>"#, escaped(&first.message), details.join("\n"))?;
+        let (message, place) = (escaped(&first.message), format!("{}:{}", escaped(&report.file), case.line));
+        write!(out, "<failure message=\"{message}\">{place}\n{}</failure>", details.join("\n"))?;
     } else if case.is_skipped {
         write!(out, "<skipped/>")?;
     }

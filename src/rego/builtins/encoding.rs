@@ -3,7 +3,7 @@
 use regorus::Value;
 use ring::{digest, hmac};
 
-use super::{Builtin, text};
+use super::{Builtin, go_yaml, text};
 use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::json::Json;
 use crate::rego::limits::{self, ENTRY_BYTES};
@@ -18,7 +18,7 @@ pub const ALL: &[Builtin] = &[
     ("yaml.marshal", 1, |arguments| {
         // Indentation makes it longer than JSON.
         limits::reserve(limits::size(arguments.first()?)?.saturating_mul(8))?;
-        Some(yaml::to_string(&value::to_json(arguments.first()?)).into())
+        Some(go_yaml::to_string(&value::to_json(arguments.first()?)).into())
     }),
     ("yaml.unmarshal", 1, |arguments| value::from_json(&parse_yaml(arguments)?).map_or_else(limits::stop, Some)),
     ("yaml.is_valid", 1, |arguments| Some(parse_yaml(arguments).is_some().into())),

@@ -2,9 +2,9 @@
 
 use regorus::Value;
 
+use super::format_style::{Style, quoted};
 use super::{Builtin, text};
-use crate::rego::{limits, value};
-use crate::text::hex;
+use crate::rego::{Error, limits, value};
 
 /// Go's limit on a width or a precision.
 const WIDEST: usize = 1_000_000;
@@ -18,59 +18,104 @@ enum Argument {
     Text(String),
 }
 
-/// What stands between `%` and the verb.
-#[derive(Default)]
-struct Style<'a> {
-    flags: &'a str,
-    width: usize,
-    precision: Option<usize>,
+struct Printer<'a> {
+    /// What is left of the format.
+    rest: &'a str,
+    values: Vec<Argument>,
+    next: usize,
+    is_reordered: bool,
+    has_bad_index: bool,
+    result: String,
 }
 
 fn sprintf(arguments: &[Value]) -> Option<Value> {
-    let (mut rest, values) = (text(arguments, 0)?, arguments.get(1)?.as_array().ok()?);
+    let (rest, values) = (text(arguments, 0)?, arguments.get(1)?.as_array().ok()?);
     limits::reserve(limits::size(arguments.get(1)?)?)?;
-    let values: Vec<Argument> = values.iter().map(Argument::of).collect();
-    let (mut result, mut next, mut is_reordered) = (String::new(), 0, false);
-    while let Some((literal, directive)) = rest.split_once('%') {
-        result += literal;
-        rest = directive.trim_start_matches(['+', '-', '#', ' ', '0']);
-        let flags = directive.strip_suffix(rest)?;
-        let width = take_number(&mut rest).unwrap_or(0);
-        let precision = take(&mut rest, '.').then(|| take_number(&mut rest).unwrap_or(0));
-        if take(&mut rest, '[') {
-            next = take_number(&mut rest).and_then(|position| position.checked_sub(1)).unwrap_or(usize::MAX);
-            is_reordered = take(&mut rest, ']');
-        }
-        let Some(verb) = rest.chars().next() else {
-            result += "%!(NOVERB)";
-            break;
-        };
-        take(&mut rest, verb);
-        match values.get(next) {
-            _ if verb == '%' => result.push('%'),
-            Some(value) => {
-                result += &value.formatted(verb, &Style { flags, width, precision });
-                next += 1;
-            }
-            None => result += &format!("%!{verb}({})", if is_reordered { "BADINDEX" } else { "MISSING" }),
-        }
+    let values = values.iter().map(Argument::of).collect();
+    let mut printer =
+        Printer { rest, values, next: 0, is_reordered: false, has_bad_index: false, result: String::new() };
+    while let Some((literal, directive)) = printer.rest.split_once('%') {
+        (printer.rest, printer.has_bad_index) = (directive, false);
+        printer.result += literal;
+        printer.directive()?;
         limits::reserve(0)?;
     }
+    let Printer { rest, values, next, is_reordered, mut result, .. } = printer;
     result += rest;
     if let Some(extra @ [_, ..]) = values.get(next..).filter(|_| !is_reordered) {
-        result += &format!("%!(EXTRA {})", extra.iter().map(Argument::with_type).collect::<Vec<_>>().join(", "));
+        let with_type =
+            |value: &Argument| Some(format!("{}={}", value.type_name(), value.formatted('v', &Style::default())?));
+        result += &format!("%!(EXTRA {})", extra.iter().map(with_type).collect::<Option<Vec<_>>>()?.join(", "));
     }
     Some(result.into())
 }
 
-fn take(text: &mut &str, wanted: char) -> bool {
-    text.strip_prefix(wanted).map(|rest| *text = rest).is_some()
-}
+impl Printer<'_> {
+    fn directive(&mut self) -> Option<()> {
+        let after_flags = self.rest.trim_start_matches(['+', '-', '#', ' ', '0']);
+        let mut style = Style { flags: self.rest.strip_suffix(after_flags)?.into(), ..Style::default() };
+        self.rest = after_flags;
+        let mut has_index = self.index();
+        let width = self.count(&mut has_index, "%!(BADWIDTH)");
+        self.has_bad_index |= has_index && width.is_some();
+        let width = width.unwrap_or(0);
+        style.width = width.unsigned_abs();
+        style.flags.extend((width < 0).then_some('-'));
+        if self.rest.len() > 1 && self.take('.') {
+            self.has_bad_index |= has_index;
+            has_index = self.index();
+            let is_computed = self.rest.starts_with('*');
+            style.precision = match self.count(&mut has_index, "%!(BADPREC)").map(usize::try_from) {
+                Some(precision) => precision.inspect_err(|_| self.result += "%!(BADPREC)").ok(),
+                None => (!is_computed).then_some(0),
+            };
+        }
+        if !has_index {
+            self.index();
+        }
+        let printed = match (self.rest.chars().next().inspect(|verb| _ = self.take(*verb)), self.values.get(self.next))
+        {
+            (None, _) => "%!(NOVERB)".into(),
+            (Some('%'), _) => "%".into(),
+            (Some(verb), _) if self.has_bad_index => format!("%!{verb}(BADINDEX)"),
+            (Some(verb), None) => format!("%!{verb}(MISSING)"),
+            (Some(verb), Some(value)) => value.formatted(verb, &style).inspect(|_| self.next += 1)?,
+        };
+        self.result += &printed;
+        Some(())
+    }
 
-fn take_number(text: &mut &str) -> Option<usize> {
-    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    let digits = std::mem::replace(text, rest).strip_suffix(rest)?;
-    digits.parse().ok().filter(|number| *number <= WIDEST)
+    fn take(&mut self, wanted: char) -> bool {
+        self.rest.strip_prefix(wanted).map(|rest| self.rest = rest).is_some()
+    }
+
+    /// Reads `[2]`, and says whether there was such a number.
+    fn index(&mut self) -> bool {
+        let Some(after) = self.rest.strip_prefix('[') else { return false };
+        let (digits, rest) = after.split_once(']').filter(|_| after.len() > 1).unwrap_or(("", after));
+        let position = digits.parse::<usize>().ok().filter(|_| !digits.starts_with('+'));
+        match position.filter(|position| (1..=self.values.len()).contains(position)) {
+            Some(position) => self.next = position - 1,
+            None => self.has_bad_index = true,
+        }
+        (self.rest, self.is_reordered) = (rest, true);
+        position.is_some()
+    }
+
+    /// Reads digits, or a `*` that takes the next value.
+    fn count(&mut self, has_index: &mut bool, complaint: &str) -> Option<isize> {
+        let within = |count: &isize| count.unsigned_abs() <= WIDEST;
+        if self.take('*') {
+            let value = self.values.get(self.next).inspect(|_| self.next += 1);
+            let count = if let Some(Argument::Integer(count)) = value { (*count).try_into().ok() } else { None };
+            self.result += if count.as_ref().is_some_and(within) { "" } else { complaint };
+            *has_index = false;
+            return count.filter(within);
+        }
+        let rest = self.rest.trim_start_matches(|digit: char| digit.is_ascii_digit());
+        let digits = std::mem::replace(&mut self.rest, rest).strip_suffix(rest)?;
+        digits.parse().ok().filter(within)
+    }
 }
 
 impl Argument {
@@ -84,10 +129,6 @@ impl Argument {
         }
     }
 
-    fn with_type(&self) -> String {
-        format!("{}={}", self.type_name(), self.formatted('v', &Style::default()))
-    }
-
     fn type_name(&self) -> &'static str {
         match self {
             Self::Integer(_) => "int",
@@ -96,77 +137,31 @@ impl Argument {
         }
     }
 
-    fn formatted(&self, verb: char, style: &Style) -> String {
-        // Rust's formatting takes no more.
-        let digits = style.precision.unwrap_or(6).min(u16::MAX.into());
-        let (is_negative, body) = match (self, verb) {
-            (_, 'T') => (None, self.type_name().into()),
-            (Self::Text(text), 'v') if style.flags.contains('#') => (None, quoted(text)),
-            (Self::Text(text), 's' | 'v') => (None, text.chars().take(style.precision.unwrap_or(usize::MAX)).collect()),
-            (Self::Text(text), 'q') => (None, quoted(text)),
-            (Self::Text(text), 'x' | 'X') => (None, hex(text.as_bytes())),
-            (Self::Integer(number), 'd' | 'v') => (Some(*number < 0), number.unsigned_abs().to_string()),
-            (Self::Integer(number), 's') if i64::try_from(*number).is_err() => (None, number.to_string()),
-            (Self::Integer(number), 'x' | 'X') => (Some(*number < 0), format!("{:x}", number.unsigned_abs())),
-            (Self::Integer(number), 'o') => (Some(*number < 0), format!("{:o}", number.unsigned_abs())),
-            (Self::Integer(number), 'b') => (Some(*number < 0), format!("{:b}", number.unsigned_abs())),
-            (Self::Integer(number), 'c') => {
-                (None, u32::try_from(*number).ok().and_then(char::from_u32).unwrap_or('\u{fffd}').into())
+    /// `None` if it has stopped the evaluation.
+    fn formatted(&self, verb: char, style: &Style) -> Option<String> {
+        let printed = match self {
+            _ if verb == 'T' => style.text(self.type_name(), 's'),
+            Self::Text(text) => style.text(text, verb),
+            Self::Integer(number) => style.integer(*number, verb),
+            Self::Float(_) if matches!(verb, 'b' | 'x' | 'X') => {
+                return limits::stop(Error::policy("`sprintf` cannot print a fraction with `%b` or `%x`"));
             }
-            (Self::Float(number), 'f' | 'F') => (Some(*number < 0.0), format!("{:.digits$}", number.abs())),
-            (Self::Float(number), 'e' | 'E') => {
-                (Some(*number < 0.0), go_exponent(&format!("{:.digits$e}", number.abs())))
-            }
-            (Self::Float(number), 'v' | 'g' | 'G') => (Some(*number < 0.0), shortest(number.abs())),
-            _ => return format!("%!{verb}({}={})", self.type_name(), self.formatted('v', style)),
+            Self::Float(number) => style.float(*number, verb),
         };
-        let is_integer = is_negative.is_some() && matches!(self, Self::Integer(_));
-        let zeros = style.precision.filter(|_| is_integer).map_or(0, |digits| digits.saturating_sub(body.len()));
-        let body = "0".repeat(zeros) + &body;
-        let body = if matches!(verb, 'X' | 'E' | 'G') { body.to_uppercase() } else { body };
-        let sign = match is_negative {
-            Some(true) => "-",
-            Some(false) if style.flags.contains('+') && verb != 'v' => "+",
-            _ => "",
+        let plainly = || match self {
+            Self::Text(text) => style.text(text, 's'),
+            Self::Integer(number) => style.integer(*number, 'd'),
+            Self::Float(number) => style.float(*number, 'g'),
         };
-        let padding = style.width.saturating_sub(sign.len() + body.chars().count());
-        if style.flags.contains('-') {
-            [sign, &body, &" ".repeat(padding)].concat()
-        } else if style.flags.contains('0') && !(is_integer && style.precision.is_some()) {
-            [sign, &"0".repeat(padding), &body].concat()
-        } else {
-            [&" ".repeat(padding), sign, &body].concat()
-        }
+        printed.or_else(|| Some(format!("%!{verb}({}={})", self.type_name(), plainly()?)))
     }
-}
-
-fn shortest(number: f64) -> String {
-    if (1e-4..1e6).contains(&number) { number.to_string() } else { go_exponent(&format!("{number:e}")) }
-}
-
-/// `1.5e3` as `1.5e+03`.
-fn go_exponent(text: &str) -> String {
-    let (digits, exponent) = text.split_once('e').unwrap_or((text, "0"));
-    format!("{digits}e{:+03}", exponent.parse::<i32>().unwrap_or_default())
-}
-
-fn quoted(text: &str) -> String {
-    let mut result = String::from('"');
-    for character in text.chars() {
-        match character {
-            '"' | '\\' | '\n' | '\r' | '\t' => result.extend(character.escape_default()),
-            _ if character.is_ascii_control() => result += &format!("\\x{:02x}", u32::from(character)),
-            _ => result.push(character),
-        }
-    }
-    result + "\""
 }
 
 /// A value as it is written in Rego.
 fn as_rego(value: &Value) -> String {
     let entries = || value::entries(value).into_iter().flatten().map(as_rego).collect::<Vec<_>>().join(", ");
     match value {
-        Value::String(text) => quoted(text),
+        Value::String(text) => quoted(text, '"', false),
         Value::Array(_) => format!("[{}]", entries()),
         Value::Set(items) if items.is_empty() => "set()".into(),
         Value::Set(_) => format!("{{{}}}", entries()),

@@ -10,7 +10,6 @@ use super::{integer, text};
 use crate::message::Message;
 use crate::rego::limits::{self, ENTRY_BYTES};
 use crate::rego::regorus_error::{RegorusCause, RegorusError};
-use crate::rego::syntax::has_long_exponent;
 use crate::rego::{Error, value};
 
 /// Byte comparisons that take about as long as an evaluation may.
@@ -67,15 +66,11 @@ fn cost(name: &str, arguments: &[Value]) -> Option<usize> {
             let factors = value::entries(arguments.first()?)?.filter_map(value::float);
             within(factors.map(|factor| factor.abs().max(1.0)).product::<f64>().is_finite())
         }
-        "units.parse" | "units.parse_bytes" => {
-            within(length(0)? <= LONGEST_NUMBER && !has_long_exponent(&text(arguments, 0)?.replace('_', "")))
-        }
         "net.cidr_expand" => {
             let network: ipnet::IpNet = text(arguments, 0)?.parse().ok()?;
             Some((2 * ENTRY_BYTES) << (network.max_prefix_len() - network.prefix_len()).min(24))
         }
-        "urlquery.decode_object" => Some(length(0)? * ENTRY_BYTES),
-        "walk" | "json.marshal_with_options" | "urlquery.encode_object" => {
+        "walk" | "json.marshal_with_options" => {
             Some(size(0)?.saturating_mul(8).saturating_add(size(arguments.len() - 1)?))
         }
         "json.patch" => {

@@ -3,15 +3,23 @@
 //! As in OPA, a builtin that is given a wrong argument is undefined.
 
 mod collections;
+mod duration;
 mod encoding;
 mod format;
+mod format_style;
+mod glob;
+mod go_regex;
+mod go_yaml;
 mod guard;
 mod network;
 mod numbers;
 pub mod operators;
+mod order;
 mod patterns;
 pub mod remembered;
 mod strings;
+mod units;
+mod urlquery;
 
 pub use patterns::go_pattern;
 use regorus::unstable::BUILTINS;
@@ -20,7 +28,7 @@ use regorus::{Engine, LimitError, Value};
 use super::{limits, secret_data};
 
 /// Name, number of arguments, and the function.
-type Builtin = (&'static str, u8, fn(&[Value]) -> Option<Value>);
+pub type Builtin = (&'static str, u8, fn(&[Value]) -> Option<Value>);
 
 pub const UNREPEATABLE: [&str; 3] = ["rand.intn", "time.now_ns", "uuid.rfc4122"];
 pub const CLUSTER_READS: [&str; 3] = ["cluster.get", "cluster.list", operators::INVENTORY];
@@ -28,7 +36,12 @@ pub const CLUSTER_READS: [&str; 3] = ["cluster.get", "cluster.list", operators::
 fn own() -> impl Iterator<Item = &'static Builtin> {
     [
         collections::ALL,
+        duration::ALL,
         encoding::ALL,
+        glob::ALL,
+        order::ALL,
+        units::ALL,
+        urlquery::ALL,
         format::ALL,
         network::ALL,
         numbers::ALL,
@@ -70,6 +83,7 @@ pub fn why_unsupported(name: &str) -> Option<&'static str> {
         "uri.",
         "graph.reachable_paths",
         "internal.",
+        "test.sleep",
     ];
     match name {
         "external_data" => Some("usher calls no external data providers"),
@@ -83,17 +97,21 @@ pub fn why_unsupported(name: &str) -> Option<&'static str> {
 
 /// Makes a builtin known to an engine, ahead of regorus's of the same name.
 pub fn install(name: &'static str, engine: &mut Engine) -> anyhow::Result<()> {
-    if let Some(&(_, arity, function)) = own().find(|(own, ..)| *own == name) {
-        return engine.add_extension(
-            name.into(),
-            arity,
-            Box::new(move |values: Vec<Value>| checked(&values, function)),
-        );
+    if let Some(builtin) = own().find(|(own, ..)| *own == name) {
+        return install_own(builtin, engine);
     }
-    // regorus keeps the unrepeatable ones constant during an evaluation, as OPA does.
-    let Some(&builtin) = BUILTINS.get(name).filter(|_| !UNREPEATABLE.contains(&name)) else { return Ok(()) };
-    let call = move |values: Vec<Value>| checked(&values, |values| guard::call(name, builtin, values));
-    engine.add_extension(name.into(), builtin.1, Box::new(call))
+    let Some(&builtin) = BUILTINS.get(name) else { return Ok(()) };
+    let is_unrepeatable = UNREPEATABLE.contains(&name);
+    let call = move |values: &[Value]| {
+        let call = || guard::call(name, builtin, values);
+        // As in OPA, the clock and chance stand still during an evaluation.
+        if is_unrepeatable { remembered::once(name, values, call) } else { call() }
+    };
+    engine.add_extension(name.into(), builtin.1, Box::new(move |values: Vec<Value>| checked(&values, call)))
+}
+
+pub fn install_own(&(name, arity, function): &Builtin, engine: &mut Engine) -> anyhow::Result<()> {
+    engine.add_extension(name.into(), arity, Box::new(move |values: Vec<Value>| checked(&values, function)))
 }
 
 /// A limit is the one kind of error that regorus never swallows. The true reason is kept in [`limits`].

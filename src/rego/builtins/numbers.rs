@@ -2,13 +2,13 @@
 
 use regorus::Value;
 
-use super::{Builtin, integer};
+use super::{Builtin, guard};
 use crate::rego::limits::{self, ENTRY_BYTES};
 
 pub const ALL: &[Builtin] = &[
     ("to_number", 1, to_number),
     ("numbers.range", 2, |bounds| range(bounds, 1)),
-    ("numbers.range_step", 3, |bounds| range(bounds, integer(bounds, 2)?)),
+    ("numbers.range_step", 3, |bounds| range(bounds, wide_integer(bounds, 2)?)),
 ];
 
 /// Accepts what Go's `ParseFloat` does, such as `007`, `+1` and `.5`.
@@ -17,17 +17,50 @@ fn to_number(arguments: &[Value]) -> Option<Value> {
         Value::Null | Value::Bool(false) => Some(0_u64.into()),
         Value::Bool(true) => Some(1_u64.into()),
         number @ Value::Number(_) => Some(number.clone()),
-        Value::String(text) => text.parse::<i128>().map(Value::from).ok().or_else(|| {
-            let float = text.parse::<f64>().ok().filter(|float| float.is_finite())?;
-            Some(if float.fract() == 0.0 && float.abs() < 1e15 { (float as i64).into() } else { float.into() })
-        }),
+        Value::String(text) => {
+            let text = without_underscores(text)?;
+            let float = hexadecimal(&text).or_else(|| text.parse().ok()).filter(|float: &f64| float.is_finite())?;
+            let is_whole = float.fract() == 0.0 && float.abs() < 1e15;
+            let is_integer = text.bytes().skip(1).all(|byte| byte.is_ascii_digit());
+            let exact = is_integer.then(|| Value::from_numeric_string(&text).ok()).flatten();
+            Some(exact.unwrap_or(if is_whole { (float as i64).into() } else { float.into() }))
+        }
         _ => None,
     }
 }
 
-fn range(bounds: &[Value], step: i64) -> Option<Value> {
-    let (first, last) = (integer(bounds, 0)?, integer(bounds, 1)?);
-    let steps = first.abs_diff(last).checked_div(u64::try_from(step).ok()?)?;
+/// An underscore may stand between digits, and after `0x`.
+fn without_underscores(text: &str) -> Option<String> {
+    let radix = if text.contains(['x', 'X']) { 16 } else { 10 };
+    let is_digit = |character: char| character.is_digit(radix);
+    let parts: Vec<&str> = text.split('_').collect();
+    let is_sound = parts.windows(2).all(|pair| {
+        matches!(pair, [before, after] if (before.ends_with(is_digit) || before.ends_with(['x', 'X'])) && after.starts_with(is_digit))
+    });
+    is_sound.then(|| parts.concat())
+}
+
+/// Such as `0x1.8p3`. The exponent is required.
+fn hexadecimal(text: &str) -> Option<f64> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text).to_ascii_lowercase();
+    let (digits, exponent) = unsigned.strip_prefix("0x")?.split_once('p')?;
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mut digits = whole.chars().chain(fraction.chars()).peekable();
+    digits.peek()?;
+    let mantissa = digits.try_fold(0.0, |total, digit| Some(total * 16.0 + f64::from(digit.to_digit(16)?)))?;
+    let exponent = f64::from(exponent.parse::<i32>().ok()?) - 4.0 * fraction.len() as f64;
+    let size = if mantissa == 0.0 { 0.0 } else { mantissa * exponent.exp2() };
+    Some(if text.starts_with('-') { -size } else { size })
+}
+
+fn wide_integer(arguments: &[Value], index: usize) -> Option<i128> {
+    let number = arguments.get(index)?.as_number().ok().filter(|number| number.is_integer())?;
+    number.as_i128().or_else(|| guard::too_large("numbers.range"))
+}
+
+fn range(bounds: &[Value], step: i128) -> Option<Value> {
+    let (first, last) = (wide_integer(bounds, 0)?, wide_integer(bounds, 1)?);
+    let steps = first.abs_diff(last).checked_div(u128::try_from(step).ok()?)?;
     limits::reserve(usize::try_from(steps).unwrap_or(usize::MAX).saturating_mul(ENTRY_BYTES))?;
     let step = if first <= last { step } else { -step };
     let numbers = std::iter::successors(Some(first), |number| number.checked_add(step));

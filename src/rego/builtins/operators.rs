@@ -31,10 +31,6 @@ pub const ALL: &[Builtin] = &[
     ("and", 2, |operands| sets("&", operands)),
     ("equal", 2, |operands| Some((operands.first() == operands.last()).into())),
     ("neq", 2, |operands| Some((operands.first() != operands.last()).into())),
-    ("lt", 2, |operands| Some((operands.first() < operands.last()).into())),
-    ("lte", 2, |operands| Some((operands.first() <= operands.last()).into())),
-    ("gt", 2, |operands| Some((operands.first() > operands.last()).into())),
-    ("gte", 2, |operands| Some((operands.first() >= operands.last()).into())),
     (IN, 2, is_member),
     (IN_AT, 3, |operands| Some((operands.last()?.index(operands.first()?) == operands.get(1)?).into())),
     (ITERABLE, 1, iterable),
@@ -140,8 +136,7 @@ fn list(arguments: &[Value]) -> Option<Vec<(Value, Document)>> {
 
 /// Built once, as templates look things up in it from within loops.
 fn inventory(arguments: &[Value]) -> Option<Value> {
-    let call = [&[INVENTORY.into()], arguments].concat();
-    remembered::recall(&call).or_else(|| build_inventory(arguments).inspect(|built| remembered::keep(&call, built)))
+    remembered::once(INVENTORY, arguments, || build_inventory(arguments))
 }
 
 fn build_inventory(arguments: &[Value]) -> Option<Value> {

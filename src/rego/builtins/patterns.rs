@@ -1,4 +1,4 @@
-//! Regular expressions and globs, as Go reads them.
+//! Searching with regular expressions.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use regex::{Regex, RegexBuilder};
 use regorus::Value;
 
-use super::{Builtin, guard, integer, text};
-use crate::rego::{limits, value};
+use super::{Builtin, go_regex, guard, integer, text};
+use crate::rego::limits;
 
 const CACHED_PATTERNS: usize = 256;
 const LONGEST_PATTERN: usize = 64 * 1024;
@@ -31,7 +31,6 @@ pub const ALL: &[Builtin] = &[
     }),
     ("regex.split", 2, split),
     ("regex.replace", 3, replace),
-    ("glob.match", 3, glob_match),
 ];
 
 /// A regular expression in Go's syntax, if it is valid.
@@ -44,7 +43,7 @@ pub fn go_pattern(pattern: &str) -> Option<Arc<Regex>> {
     if pattern.len() > LONGEST_PATTERN {
         return guard::too_large("regex");
     }
-    let built = RegexBuilder::new(&from_go(pattern)?).octal(true).size_limit(LARGEST_PROGRAM).build();
+    let built = RegexBuilder::new(&go_regex::translated(pattern)?).size_limit(LARGEST_PROGRAM).build();
     if let Err(regex::Error::CompiledTooBig(_)) = built {
         return guard::too_large("regex");
     }
@@ -54,57 +53,6 @@ pub fn go_pattern(pattern: &str) -> Option<Arc<Regex>> {
     }
     cache.insert(pattern.into(), built.clone());
     built
-}
-
-/// In Go, `\d`, `\s`, `\w` and `\b` are ASCII, `\Q..\E` quotes, and what is no operator is a literal.
-fn from_go(pattern: &str) -> Option<String> {
-    let mut is_repeated = false;
-    let (mut result, mut rest, mut is_in_class) = (String::new(), pattern, false);
-    while let Some(first) = rest.chars().next() {
-        let through = |end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
-        let length = match first {
-            '\\' if rest.starts_with(r"\Q") => through(r"\E"),
-            '\\' if [r"\p{", r"\P{", r"\x{"].iter().any(|start| rest.starts_with(start)) => through("}"),
-            '\\' => rest.chars().take(2).map(char::len_utf8).sum(),
-            '[' if is_in_class && rest.starts_with("[:") && rest.contains(":]") => through(":]"),
-            '[' if !is_in_class => {
-                ["[^]", "[]"].iter().find(|start| rest.starts_with(**start)).map_or(1, |start| start.len())
-            }
-            _ => first.len_utf8(),
-        };
-        let (token, after) = rest.split_at_checked(length).unwrap_or((rest, ""));
-        let repeats = !is_in_class && matches!(token, "*" | "+");
-        if std::mem::replace(&mut is_repeated, repeats) && repeats {
-            return None;
-        }
-        match token {
-            r"\d" => result += "[0-9]",
-            r"\D" => result += "[^0-9]",
-            r"\w" => result += "[0-9A-Za-z_]",
-            r"\W" => result += "[^0-9A-Za-z_]",
-            r"\s" => result += r"[\t\n\f\r ]",
-            r"\S" => result += r"[^\t\n\f\r ]",
-            r"\b" | r"\B" => result += &format!("(?-u:{token})"),
-            r"\<" | r"\>" => result += token.trim_start_matches('\\'),
-            "[" | "&" | "~" if is_in_class => result.extend(["\\", token]),
-            "{" if !is_in_class && !is_repetition(after) => result += r"\{",
-            _ => match token.strip_prefix(r"\Q") {
-                Some(quoted) => result += &regex::escape(quoted.strip_suffix(r"\E").unwrap_or(quoted)),
-                None => result += token,
-            },
-        }
-        is_in_class = if is_in_class { token != "]" } else { first == '[' };
-        rest = after;
-    }
-    Some(result)
-}
-
-/// Whether the text after a `{` goes on like `2}`, `2,}` or `2,5}`.
-fn is_repetition(text: &str) -> bool {
-    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    let has_minimum = rest.len() < text.len();
-    has_minimum
-        && rest.strip_prefix(',').unwrap_or(rest).trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('}')
 }
 
 /// The pattern and the text at these positions.
@@ -125,7 +73,7 @@ fn array(items: impl Iterator<Item = Value>) -> Option<Value> {
     checked.collect::<Option<Vec<_>>>().map(Value::from)
 }
 
-fn is_match(arguments: &[Value]) -> Option<Value> {
+pub fn is_match(arguments: &[Value]) -> Option<Value> {
     search(arguments, 0, 1).map(|(pattern, text)| pattern.is_match(text).into())
 }
 
@@ -151,44 +99,4 @@ fn replace(arguments: &[Value]) -> Option<Value> {
         done = found.end();
     }
     Some((result + subject.get(done..)?).into())
-}
-
-fn glob_match(arguments: &[Value]) -> Option<Value> {
-    let delimiters: String = match arguments.get(1)? {
-        Value::Null => String::new(),
-        Value::Array(none) if none.is_empty() => ".".into(),
-        list => value::entries(list)?.map(|each| each.as_string().ok().map(|text| &**text)).collect::<Option<_>>()?,
-    };
-    let one = if delimiters.is_empty() { ".".into() } else { format!("[^{}]", regex::escape(&delimiters)) };
-    let (mut pattern, mut characters) = (String::from("(?s)^(?:"), text(arguments, 0)?.chars().peekable());
-    let (mut open_braces, mut is_in_class) = (0_usize, false);
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' => pattern += &regex::escape(&characters.next()?.to_string()),
-            ']' | '-' if is_in_class => {
-                pattern.push(character);
-                is_in_class = character == '-';
-            }
-            _ if is_in_class => pattern += &regex::escape(&character.to_string()),
-            '[' => {
-                pattern += if characters.next_if_eq(&'!').is_some() { "[^" } else { "[" };
-                is_in_class = true;
-            }
-            '*' if characters.next_if_eq(&'*').is_some() => pattern += ".*",
-            '*' => pattern.extend([&one, "*"]),
-            '?' => pattern += &one,
-            '{' => {
-                pattern += "(?:";
-                open_braces += 1;
-            }
-            ',' if open_braces > 0 => pattern.push('|'),
-            '}' if open_braces > 0 => {
-                pattern.push(')');
-                open_braces -= 1;
-            }
-            _ => pattern += &regex::escape(&character.to_string()),
-        }
-        limits::reserve(0)?;
-    }
-    is_match(&[(pattern + ")$").into(), arguments.get(2)?.clone()])
 }

@@ -62,11 +62,17 @@ fn keys(call: &[Value]) -> Vec<Key> {
     call.iter().map(key).collect()
 }
 
-pub fn recall(call: &[Value]) -> Option<Value> {
+/// What `compute` gave when it was first asked for this name and these arguments.
+pub fn once(name: &str, arguments: &[Value], compute: impl FnOnce() -> Option<Value>) -> Option<Value> {
+    let call = [&[name.into()], arguments].concat();
+    recall(&call).or_else(|| compute().inspect(|result| keep(&call, result)))
+}
+
+fn recall(call: &[Value]) -> Option<Value> {
     KNOWN.with_borrow(|known| known.get(&keys(call)).map(|known| known.result.clone()))
 }
 
-pub fn keep(call: &[Value], result: &Value) {
+fn keep(call: &[Value], result: &Value) {
     KNOWN
         .with_borrow_mut(|known| known.insert(keys(call), Known { _arguments: call.to_vec(), result: result.clone() }));
 }

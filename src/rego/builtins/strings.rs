@@ -3,7 +3,7 @@
 use regorus::Value;
 
 use super::{Builtin, guard, text};
-use crate::rego::limits;
+use crate::rego::{limits, value};
 
 pub const ALL: &[Builtin] = &[
     ("indexof", 2, |arguments| {
@@ -13,14 +13,6 @@ pub const ALL: &[Builtin] = &[
     ("upper", 1, |arguments| Some(letter_by_letter(text(arguments, 0)?, char::to_uppercase))),
     ("lower", 1, |arguments| Some(letter_by_letter(text(arguments, 0)?, char::to_lowercase))),
     ("strings.replace_n", 2, replace_n),
-    ("urlquery.encode", 1, |arguments| {
-        let escaped = text(arguments, 0)?.bytes().map(|byte| match byte {
-            b' ' => "+".into(),
-            _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => char::from(byte).to_string(),
-            _ => format!("%{byte:02X}"),
-        });
-        Some(escaped.collect::<String>().into())
-    }),
     ("semver.compare", 2, |versions| without_prefixes("semver.compare", versions)),
     ("semver.is_valid", 1, |versions| without_prefixes("semver.is_valid", versions)),
     ("trace", 1, |arguments| text(arguments, 0).map(|_| true.into())),
@@ -43,15 +35,19 @@ fn replace_n(arguments: &[Value]) -> Option<Value> {
     let pairs = arguments.first()?.as_object().ok()?.iter_sorted();
     let pairs: Vec<_> =
         pairs.map(|(old, new)| old.as_string().ok().zip(new.as_string().ok())).collect::<Option<_>>()?;
-    let (mut result, mut rest) = (String::new(), text(arguments, 1)?);
-    while let Some(first) = rest.chars().next() {
+    let (mut result, mut rest) = (Vec::new(), text(arguments, 1)?.as_bytes());
+    // An empty key matches once before each byte, and at the end.
+    let mut has_matched_empty = false;
+    loop {
         limits::check_time()?;
-        let found = pairs.iter().find(|(old, _)| !old.is_empty() && rest.starts_with(&***old));
-        let (old, new) = found
-            .map_or_else(|| rest.get(..first.len_utf8()).map(|kept| (kept, kept)), |(old, new)| Some((old, new)))?;
+        let matches = |old: &str| rest.starts_with(old.as_bytes()) && !(old.is_empty() && has_matched_empty);
+        let (length, new) = match (pairs.iter().find(|(old, _)| matches(old)), rest.get(..1)) {
+            (Some((old, new)), _) => (old.len(), new.as_bytes()),
+            (None, Some(kept)) => (1, kept),
+            (None, None) => return Some(value::from_bytes(&result)),
+        };
         limits::reserve(new.len())?;
-        result += new;
-        rest = rest.get(old.len()..)?;
+        result.extend_from_slice(new);
+        (rest, has_matched_empty) = (rest.get(length..)?, length == 0);
     }
-    Some(result.into())
 }

@@ -112,6 +112,8 @@ pub struct Lowerer<'a> {
     follow_ups: Vec<String>,
     /// The `with` clauses of the statement in hand, which the statements split off from it share.
     modifiers: String,
+    /// The definitions of the functions that stand for builtins after `with … as`.
+    wrappers: String,
     /// Whether operands are being moved out of a negation.
     is_negated: bool,
     /// The offset of the statement in hand.
@@ -143,6 +145,7 @@ impl<'a> Lowerer<'a> {
             body: Vec::new(),
             follow_ups: Vec::new(),
             modifiers: String::new(),
+            wrappers: String::new(),
             is_negated: false,
             position: 0,
         }
@@ -155,7 +158,7 @@ impl<'a> Lowerer<'a> {
             let named: &Rule = if symbols::repeats_head(rule) { headed.unwrap_or(rule) } else { rule };
             headed = Some(named);
             let (name, arity) = symbols::head(named);
-            let path = symbols::path_of(&self.scope.package, named);
+            let path = self.symbols.repeated_test(rule).unwrap_or_else(|| symbols::path_of(&self.scope.package, named));
             let Some((symbol, length)) = self.symbols.containing(&path) else { continue };
             if symbol.arity != arity || arity.is_some() && length < path.len() {
                 self.report(name, "this name is also defined as another kind of rule, or with other arguments");
@@ -175,7 +178,7 @@ impl<'a> Lowerer<'a> {
             };
             self.report_unbound_variables();
             if let Some(entry) = lowered.get_mut(symbol.id) {
-                entry.text.extend([&mark, &text, "\n"]);
+                entry.text.extend([&mark, &text, "\n", &std::mem::take(&mut self.wrappers)]);
                 entry.uses.merge(&std::mem::take(&mut self.uses));
             }
         }
@@ -244,7 +247,10 @@ impl<'a> Lowerer<'a> {
         let Some((last, others)) = statements.split_last() else { return Lowered::default() };
         let (value, body) = self.body(others, |this| this.last_statement(last));
         self.report_unbound_variables();
-        Lowered { text: format!("solutions := [{value} |\n{body}]\n"), uses: std::mem::take(&mut self.uses) }
+        Lowered {
+            text: format!("solutions := [{value} |\n{body}]\n{}", self.wrappers),
+            uses: std::mem::take(&mut self.uses),
+        }
     }
 
     fn mark(&self) -> String {

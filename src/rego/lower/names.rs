@@ -150,7 +150,8 @@ impl Lowerer<'_> {
         match self.dialect {
             _ if keys.is_empty() => self.report(expression, "`data` can only be read through the name of a package"),
             _ if self.symbols.has(keys) => return (self.package(keys), keys.len()),
-            Dialect::Template if is_inventory(keys) => return (self.inventory(steps), 1),
+            // A template's source may lie among the policies. It is an error only for a policy to use it.
+            Dialect::Template | Dialect::Module if is_inventory(keys) => return (self.inventory(steps), 1),
             Dialect::Test if is_inventory(keys) => return ("data".into(), 0),
             _ => self.report_unknown_path(expression, keys, "rule"),
         }
@@ -250,7 +251,15 @@ impl Lowerer<'_> {
         if self.local(span.text()).is_some() {
             return None;
         }
-        self.function(replacement).filter(|(_, arity)| *arity > 0).map(|(name, _)| name)
+        let (name, arity) = self.function(replacement).filter(|(_, arity)| *arity > 0)?;
+        if name.starts_with("rule") {
+            return Some(name);
+        }
+        // regorus takes the name of a builtin for a variable, so a function of ours stands in.
+        let wrapper = format!("builtin_{}", name.replace('.', "_"));
+        let arguments = (0..arity).map(|index| format!("a{index}")).collect::<Vec<_>>().join(", ");
+        self.wrappers += &format!("{wrapper}({arguments}) := value if {{ value := {name}({arguments}) }}\n");
+        Some(wrapper)
     }
 }
 

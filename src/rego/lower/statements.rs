@@ -122,6 +122,9 @@ impl Lowerer<'_> {
             Expr::AssignExpr { op: AssignOp::Eq, lhs, rhs, .. } => {
                 format!("{} = {}", self.pattern(lhs, Self::side), self.pattern(rhs, Self::side))
             }
+            Expr::BoolExpr { op: BoolOp::Eq, lhs, rhs, .. } if !self.is_negated => {
+                self.operands(&[lhs, rhs]).join(" == ")
+            }
             Expr::BoolExpr { op: BoolOp::Eq, lhs, rhs, .. } => format!("{} == {}", self.side(lhs), self.side(rhs)),
             Expr::Call { fcn, params, .. } => self.call(fcn, params, true),
             _ => self.term(expression),

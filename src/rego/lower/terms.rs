@@ -44,15 +44,20 @@ impl Lowerer<'_> {
                 self.builtin_call(operators::MINUS, &["0".into(), expr.span().text().into()])
             }
             Expr::BoolExpr { op, lhs, rhs, .. } => {
-                let symbol = match op {
-                    BoolOp::Lt => "<",
-                    BoolOp::Le => "<=",
-                    BoolOp::Eq => "==",
-                    BoolOp::Ge => ">=",
-                    BoolOp::Gt => ">",
-                    BoolOp::Ne => "!=",
+                let (symbol, builtin) = match op {
+                    BoolOp::Lt => ("<", Some("lt")),
+                    BoolOp::Le => ("<=", Some("lte")),
+                    BoolOp::Eq => ("==", None),
+                    BoolOp::Ge => (">=", Some("gte")),
+                    BoolOp::Gt => (">", Some("gt")),
+                    BoolOp::Ne => ("!=", None),
                 };
-                format!("({} {symbol} {})", self.operand(lhs), self.operand(rhs))
+                // regorus's own operators are faster, but order a set and an object otherwise.
+                let has_number = [lhs, rhs].iter().any(|side| matches!(***side, Expr::Number { .. }));
+                match builtin.filter(|_| !has_number) {
+                    Some(builtin) => self.operator(builtin, &[lhs, rhs]),
+                    None => format!("({})", self.operands(&[lhs, rhs]).join(&format!(" {symbol} "))),
+                }
             }
             Expr::ArithExpr { op, lhs, rhs, .. } => {
                 let name = match op {
@@ -84,6 +89,22 @@ impl Lowerer<'_> {
         if self.is_negated && !is_literal { self.computed_first(expression) } else { self.term(expression) }
     }
 
+    /// OPA makes the calls among operands first, then reads their references in order, and stops at one that is
+    /// undefined. regorus would go on to a rule, whose conflict would then be an error that OPA never meets.
+    pub(super) fn operands(&mut self, operands: &[&ExprRef]) -> Vec<String> {
+        let last_rule = operands.iter().rposition(|operand| self.reads_rule(operand));
+        let lower = |(position, operand): (usize, &&ExprRef)| {
+            let is_first = last_rule.is_some_and(|last| position < last || matches!(***operand, Expr::Call { .. }));
+            if is_first { self.computed_first(operand) } else { self.operand(operand) }
+        };
+        operands.iter().enumerate().map(lower).collect()
+    }
+
+    fn reads_rule(&self, expression: &Expr) -> bool {
+        let (Expr::Var { span, .. }, _) = syntax::reference(expression) else { return false };
+        self.local(span.text()).is_none() && self.data_path(&[span.text().into()]).is_some()
+    }
+
     pub(super) fn steps(&mut self, steps: &[Step]) -> String {
         let step = |step: &Step| match step {
             Step::Key(key) => format!("[{}]", quoted(key)),
@@ -99,7 +120,7 @@ impl Lowerer<'_> {
     }
 
     fn operator(&mut self, name: &'static str, operands: &[&ExprRef]) -> String {
-        let operands: Vec<String> = operands.iter().map(|operand| self.operand(operand)).collect();
+        let operands = self.operands(operands);
         self.builtin_call(name, &operands)
     }
 
@@ -128,7 +149,7 @@ impl Lowerer<'_> {
             self.uses.read_cluster(inputs.first().and_then(|kind| syntax::string(kind)));
         }
         let narrowed = if name == "object.get" { self.looked_up(inputs) } else { None };
-        let rest = inputs.iter().skip(usize::from(narrowed.is_some())).map(|input| self.operand(input));
+        let rest = self.operands(&inputs.iter().skip(usize::from(narrowed.is_some())).collect::<Vec<_>>());
         let inputs = narrowed.into_iter().chain(rest).collect::<Vec<_>>().join(", ");
         match output.first() {
             Some(output) if name == "walk" => format!("walk({inputs}, {})", self.pattern(output, Self::operand)),

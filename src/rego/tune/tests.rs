@@ -67,6 +67,7 @@ fn tuned_code_gives_what_the_plain_code_gives() {
         let (text, [tuned, plain]) =
             expression.both_ways(&input, AMPLE).unwrap_or_else(|| panic!("not tuned: {rules}"));
         assert_eq!(tuned, plain, "{rules}");
+        assert_eq!(expression.deep_way(&input).ok(), plain, "{rules}");
         let has_found = plain.is_some_and(|solutions| !solutions[0].items().is_empty());
         uses.iter_mut().for_each(|(mark, count)| *count += usize::from(has_found && text.contains(*mark)));
     }

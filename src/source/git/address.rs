@@ -1,11 +1,12 @@
 //! Where a repository is. No error here repeats the URL, which may hold a password.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use gix::url::Scheme;
+
+use crate::proxy::is_loopback;
 
 pub enum Address {
     Local(PathBuf),
@@ -50,10 +51,6 @@ impl HttpUrl {
             password: url.password().map(Into::into),
         })
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// Without credentials.

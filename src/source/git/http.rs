@@ -12,10 +12,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use gix_transport::client::blocking_io::http::{GetResponse, Http, PostBodyDataKind, PostResponse};
 use ureq::http::{Request, Response, request};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
-use ureq::{Agent, Body, BodyReader};
+use ureq::{Agent, Body, BodyReader, Proxy};
+use url::Url;
 
 use super::Settings;
 use super::address::HttpUrl;
+use crate::proxy::{self, Tool};
 
 /// The limit on one answer, and so on the compressed size of a commit.
 const MAX_DOWNLOAD_BYTES: u64 = 64 << 20;
@@ -31,7 +33,6 @@ pub struct Client(Rc<Shared>);
 
 struct Shared {
     agent: Agent,
-    origin: String,
     token: Option<String>,
     authorization: Option<String>,
     moved_to: RefCell<Option<String>>,
@@ -47,8 +48,8 @@ impl Client {
             let pair = format!("{}:{}", username.unwrap_or(DEFAULT_USERNAME), token.as_deref().unwrap_or_default());
             format!("Basic {}", BASE64_STANDARD.encode(pair))
         });
-        let (agent, origin) = (agent(settings.ca_file.as_deref())?, url.origin.clone());
-        Ok(Self(Rc::new(Shared { agent, origin, token, authorization, moved_to: None.into(), failure: None.into() })))
+        let agent = agent(url, settings.ca_file.as_deref())?;
+        Ok(Self(Rc::new(Shared { agent, token, authorization, moved_to: None.into(), failure: None.into() })))
     }
 
     /// The cause of an error of gix's. A server's own words could repeat the token, so it is blotted out.
@@ -58,7 +59,7 @@ impl Client {
         anyhow!(secrets.fold(message, |message, secret| message.replace(secret.trim_start_matches("Basic "), "***")))
     }
 
-    fn fail(&self, error: anyhow::Error) -> io::Error {
+    pub fn fail(&self, error: anyhow::Error) -> io::Error {
         self.0.failure.borrow_mut().get_or_insert(error);
         io::Error::other("the request failed")
     }
@@ -79,14 +80,16 @@ impl Client {
                 return self.checked(response);
             }
             let location = response.headers().get("location").and_then(|value| value.to_str().ok()).unwrap_or_default();
-            let path = location.strip_prefix(&self.0.origin).unwrap_or(location);
+            let asked = Url::parse(&url)?;
+            let moved = asked.join(location).context("the server redirects to something that is no URL")?;
             ensure!(
-                path.starts_with('/') && !path.starts_with("//"),
+                moved.origin() == asked.origin(),
                 "the server redirects to another host, which is not followed; give the new address to --git"
             );
-            let base = path.strip_suffix(suffix).context("the server redirects to a page that is no repository")?;
-            self.0.moved_to.replace(Some(format!("{}{base}", self.0.origin)));
-            url = format!("{}{path}", self.0.origin);
+            let base = moved.as_str().strip_suffix(suffix);
+            let base = base.context("the server redirects to a page that is no repository")?;
+            self.0.moved_to.replace(Some(base.into()));
+            url = moved.into();
         }
         bail!("the server redirects more than {MAX_REDIRECTS} times")
     }
@@ -103,12 +106,15 @@ impl Client {
     }
 }
 
-fn agent(ca_file: Option<&Path>) -> anyhow::Result<Agent> {
+fn agent(url: &HttpUrl, ca_file: Option<&Path>) -> anyhow::Result<Agent> {
+    let proxy = proxy::from_environment(Tool::Git, &url.origin.parse()?).map(|proxy| Proxy::new(&proxy));
+    let proxy = proxy.transpose().map_err(|_| anyhow!("the proxy is no http://, https:// or socks:// URL"))?;
     let roots = ca_file.map(read_roots).transpose()?.unwrap_or(RootCerts::PlatformVerifier);
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider in the build")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config = Agent::config_builder()
         .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots).build())
+        .proxy(proxy)
         .http_status_as_error(false)
         .max_redirects(0)
         .timeout_connect(Some(CONNECT_TIME))

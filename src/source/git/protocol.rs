@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::ControlFlow;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use gix::ObjectId;
 use gix::progress::Discard;
 use gix::protocol::fetch::{Arguments, Response};
@@ -55,6 +55,14 @@ impl Session {
 
     /// A pack with the commit and its files. Nothing is negotiated, so a force-push is like any other.
     pub fn download(&mut self, commit: ObjectId) -> anyhow::Result<Vec<u8>> {
+        match self.request_pack(commit, true) {
+            // A server that offers filters can still ban this one.
+            Err(error) if format!("{error:#}").contains("filter") => self.request_pack(commit, false),
+            pack => pack,
+        }
+    }
+
+    fn request_pack(&mut self, commit: ObjectId, omits_large_files: bool) -> anyhow::Result<Vec<u8>> {
         let version = self.handshake.server_protocol_version;
         let mut features = Command::Fetch.default_features(version, &self.handshake.capabilities);
         features.retain(|(name, _)| *name != "sideband-all");
@@ -64,7 +72,7 @@ impl Session {
         if arguments.can_use_deepen() {
             arguments.deepen(1);
         }
-        if arguments.can_use_filter() {
+        if omits_large_files && arguments.can_use_filter() {
             arguments.filter(&format!("blob:limit={}", MAX_OBJECT_BYTES + 1));
         }
         arguments.want(commit);
@@ -73,7 +81,14 @@ impl Session {
         let response = Response::from_line_reader(version, &mut reader, true, false);
         ensure!(response.map_err(|error| client.cause(error))?.has_pack(), "the server sent no pack");
         // With a handler, the reader takes the side band's frames off the data.
-        reader.set_progress_handler(Some(Box::new(|_, _| ControlFlow::Continue(()))));
+        let told = client.clone();
+        reader.set_progress_handler(Some(Box::new(move |is_error, text| {
+            if is_error {
+                told.fail(anyhow!("the server says: {}", String::from_utf8_lossy(text).trim()));
+                return ControlFlow::Break(());
+            }
+            ControlFlow::Continue(())
+        })));
         let mut pack = Vec::new();
         reader.read_to_end(&mut pack).map_err(|error| client.cause(error)).context("the download is incomplete")?;
         Ok(pack)

@@ -89,6 +89,27 @@ fn wrong_values_are_refused() {
 }
 
 #[test]
+fn any_optional_value_may_be_null() {
+    let optional = "podLabels podAnnotations extraArgs extraEnv tolerations affinity nodeSelector imagePullSecrets \
+        topologySpreadConstraints priorityClassName excludeNamespaces ipv6 trustCallers podSecurityContext resources \
+        rbac.lookups policies.files policies.configMap tls.secret tls.clientCAConfigMap image.tag image.digest";
+    for name in optional.split_whitespace() {
+        let rendered = tool("helm", &["template", "usher", CHART, "--set", &format!("{name}=null")]).ok();
+        assert_eq!(find(&objects(&rendered.stdout), "Deployment", "usher")["spec"]["replicas"], 2, "{name}");
+    }
+}
+
+#[test]
+fn the_webhook_configurations_opt_out_of_enforcers() {
+    let objects = objects(&template(&json!({})).exits(0).stdout);
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        for map in ["labels", "annotations"] {
+            assert_eq!(find(&objects, kind, "usher")["metadata"][map]["admissions.enforcer/disabled"], "true");
+        }
+    }
+}
+
+#[test]
 fn policy_files_reach_the_config_map_as_written() {
     let files = json!({"a.yaml": "  x: '{{ .Values }}'\r\n---\n# no\n\n", "b.rego": "package b\n\tx := \"é\""});
     let objects = objects(&template(&json!({"policies": {"files": files}})).exits(0).stdout);
@@ -106,6 +127,7 @@ fn every_option_renders_to_flags_that_usher_has_and_files_that_are_mounted() {
         "tls": {"certManager": {"enabled": true}, "clientCAConfigMap": "clients"},
         "excludeNamespaces": ["network"],
         "ipv6": true,
+    "trustCallers": true,
         "tolerations": [{"operator": "Exists"}],
         "networkPolicy": {"enabled": true, "adminFrom": [{"podSelector": {}}]},
         "serviceMonitor": on, "prometheusRule": on, "dashboard": on,

@@ -206,3 +206,37 @@ fn gator_suites_pass_and_fail_by_their_assertions() {
     dir.write("suite/suite.yaml", suite.replace("violations: yes", "violations: no"));
     dir.usher(&["test", "suite/suite.yaml"]).run().exits(1).says("expected 0 violations, found 1: the host is taken");
 }
+
+#[test]
+fn a_namespace_that_is_excluded_from_sync_is_not_in_the_inventory() {
+    let dir = with_templates(&["hosts.yaml"]);
+    let template = dir.read("policies/hosts.yaml");
+    let of_namespaces = "other := data.inventory.cluster.v1.Namespace[name]; namespace := name";
+    let template = template.replace("other := data.inventory.namespace[namespace].v1.ConfigMap[name]", of_namespaces);
+    dir.write(
+        "policies/namespaces.yaml",
+        template.replace("niquehost", "niquename").replace("UniqueHost", "UniqueName").replace("one-host", "one-name"),
+    );
+    let mut shop = namespace("shop", json!({}));
+    shop["data"] = json!({"host": "a"});
+    dir.write("cluster.json", format!("{}{shop}", host("first")));
+    let result = || evaluate(&dir, &host("second"), &["--resources", "cluster.json"]);
+    assert_eq!(messages(&result()), ["the host is taken by shop/first", "the host is taken by shop/shop"]);
+    let spec = json!({"match": [{"processes": ["sync"], "excludedNamespaces": ["sh*"]}]});
+    let config = json!({"apiVersion": "config.gatekeeper.sh/v1alpha1", "kind": "Config", "metadata": {"name": "config"}, "spec": spec});
+    dir.write("policies/config.json", config.to_string());
+    assert_eq!(result()["allowed"], true);
+}
+
+#[test]
+fn a_templates_source_may_lie_beside_it_and_a_suite_may_have_an_expansion_test() {
+    let dir = with_templates(&["hosts.yaml"]);
+    dir.write("policies/src.rego", "package uniquehost\nviolation[name] { data.inventory.cluster.v1.Node[name] }\n");
+    dir.usher(&["check"]).ok().says("ok: 1 policy");
+    dir.write("suite/second.json", host("second").to_string());
+    let test = "template: ../policies/hosts.yaml, constraint: ../policies/hosts.yaml, \
+                cases: [{name: alone, object: second.json, assertions: [{violations: no}]}]";
+    let tests = format!("[{{name: plain, {test}}}, {{name: expanded, expansion: expansion.yaml, {test}}}]");
+    dir.write("suite/suite.yaml", format!("{{apiVersion: test.gatekeeper.sh/v1alpha1, kind: Suite, tests: {tests}}}"));
+    dir.usher(&["test", "suite/suite.yaml"]).ok().says("1 passed").says("1 skipped");
+}

@@ -1,6 +1,7 @@
 //! Gatekeeper's documents through the commands, and Rego against OPA.
 
 mod constraints;
+mod generated;
 mod mutators;
 mod parity;
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// A folder with these modules, and the object that both sides evaluate them on.
-fn with_modules(names: &[&str]) -> Scratch {
+pub fn with_modules(names: &[&str]) -> Scratch {
     let dir = Scratch::new();
     for name in names {
         dir.write(format!("policies/{name}"), data(name));
@@ -22,7 +22,7 @@ fn data(name: &str) -> String {
 }
 
 /// Compares the rules of `package` on the object, or on each of the List, in `objects.json`.
-fn assert_agree(dir: &Scratch, package: &str, opa_flags: &[&str]) {
+pub fn assert_agree(dir: &Scratch, package: &str, opa_flags: &[&str]) {
     let query = format!(
         r#"[v | objects := object.get(input, "items", [input]); o := objects[_]; v := {package} with input.object as o]"#
     );
@@ -71,6 +71,21 @@ fn the_language_agrees_with_opa() {
 #[test]
 fn the_older_language_agrees_with_opa() {
     assert_agree(&with_modules(&["v0.rego"]), "data.v0", &["--v0-compatible"]);
+}
+
+#[test]
+fn deep_calls_and_conflicts_that_are_never_reached_agree_with_opa() {
+    let link = |n: usize| format!("f{n}(xs) := [y | some x in xs; y := f{}([x + 1])[0]]\n", n - 1);
+    let chain: String = (1..=15).map(link).collect();
+    let helpers =
+        "f0(xs) := xs\nboth(_, _) := true\nnever if false\nconflict := x if some x in input.object.spec.numbers";
+    let probes = "deep := h.f15([0, 1])\nargument if h.both(input.object.missing, h.conflict)\n\
+        operand := h.never + h.conflict\nsides if input.object.missing == h.conflict\n\
+        later_call if h.both(h.conflict, count(input.object.spec.limit))";
+    let dir = with_modules(&[]);
+    dir.write("policies/h.rego", format!("package h\n{helpers}\n{chain}"));
+    dir.write("policies/probes.rego", format!("package probes\nimport data.h\n{probes}\n"));
+    assert_agree(&dir, "data.probes", &[]);
 }
 
 #[test]

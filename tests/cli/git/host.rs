@@ -29,6 +29,8 @@ pub struct State {
     pub is_old: bool,
     /// Send only the first half of a pack.
     pub cuts_packs: bool,
+    /// Send this on the side band for errors in place of a pack.
+    pub pack_error: Option<String>,
     /// Where `/moved.git` redirects to.
     pub moved_to: String,
     pub connections: usize,
@@ -39,7 +41,7 @@ impl Host {
     pub fn start() -> Self {
         let dir = Arc::new(Scratch::with(&[("token", &format!("{TOKEN}\r\n"))]));
         tool("git", &["init", "--bare", "--initial-branch=main", "repo.git"]).cwd(dir.path()).ok();
-        let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "git.corp.example".to_owned()]).unwrap();
         dir.write("ca.crt", pair.cert.pem());
         #[allow(deprecated, reason = "ring is the one provider in the build")]
         let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
@@ -116,7 +118,10 @@ fn answer(
             .env("QUERY_STRING", query)
             .env("CONTENT_TYPE", header("content-type"));
         let (head, mut content) = run_cgi(backend, &body)?;
-        if content.windows(4).any(|window| window == b"\x01PAC") {
+        if let Some(start) = content.windows(4).position(|window| window == b"\x01PAC") {
+            if let Some(error) = &state.pack_error {
+                content.splice(start - 4.., format!("{:04x}\x03{error}", error.len() + 5).bytes());
+            }
             state.packs += 1;
             content.truncate(if state.cuts_packs { content.len() / 2 } else { content.len() });
         }

@@ -3,7 +3,7 @@
 mod audit;
 mod host;
 mod plan;
-mod repository;
+pub mod repository;
 mod serving;
 
 /// A policy for pods with these steps or rules.

@@ -215,3 +215,60 @@ fn a_commit_that_reaches_a_local_repository_later_is_served() {
     mirror.git(&["fetch", origin.dir.path().to_str().unwrap(), "main"]);
     serves(&server, &commit, "one");
 }
+
+/// Waits for the first fetch, and requires that it succeeded.
+#[track_caller]
+fn fetches(serve: Cmd, commit: &str) {
+    let is_settled = |status: &serde_json::Value| status["revision"].is_string() || status["lastError"].is_string();
+    let status = Server::listening(serve).wait_for_status("the first fetch", is_settled);
+    assert_eq!(status["revision"], commit, "{status}");
+}
+
+#[test]
+fn a_proxy_is_used_exactly_where_git_uses_it() {
+    let ((host, _, commit), proxy) = (hosted(), Proxy::start());
+    let by_name = host.origin.replace("127.0.0.1", "git.corp.example");
+    for (origin, variable, scheme, exempt) in [
+        (&by_name, "HTTPS_PROXY", "http://", "other.example, 10.0.0.0/8"),
+        (&by_name, "https_proxy", "", ""),
+        (&by_name, "ALL_PROXY", "socks5h://", ""),
+        (&host.origin, "HTTPS_PROXY", "http://", ""),
+        (&host.origin, "HTTP_PROXY", "http://", ""),
+        (&host.origin, "HTTPS_PROXY", "http://", "127.0.0.0/8"),
+        (&host.origin, "HTTPS_PROXY", "http://", "other.example, 127.0.0.1"),
+        (&host.origin, "HTTPS_PROXY", "http://", "*"),
+    ] {
+        let proxied =
+            |command: Cmd| command.env(variable, format!("{scheme}{}", proxy.address)).env("NO_PROXY", exempt);
+        let header = format!(
+            "http.extraHeader=Authorization: Basic {}",
+            BASE64_STANDARD.encode(format!("x-access-token:{TOKEN}"))
+        );
+        let git = tool("git", &["-c", &header, "ls-remote", &format!("{origin}/repo.git")]);
+        proxied(git.env("GIT_SSL_CAINFO", host.dir.join("ca.crt")).env("GIT_CONFIG_GLOBAL", "/dev/null"))
+            .ok()
+            .says(&commit);
+        let is_direct = proxy.take_requests().is_empty();
+        fetches(proxied(host.serve().env("USHER_GIT", format!("{origin}/repo.git"))), &commit);
+        assert_eq!(proxy.take_requests().is_empty(), is_direct, "{origin} {variable} {exempt}");
+    }
+}
+
+#[test]
+fn a_relative_redirect_and_a_banned_filter_are_no_obstacle_and_the_servers_error_is_passed_on() {
+    let (host, _, commit) = hosted();
+    for location in ["../../repo.git".into(), "/repo.git".into(), host.origin.replace("https:", "") + "/repo.git"] {
+        host.state().moved_to = location;
+        fetches(host.serve().env("USHER_GIT", format!("{}/moved.git", host.origin)), &commit);
+    }
+    for setting in [["uploadpack.allowFilter", "true"], ["uploadpackfilter.blob:limit.allow", "false"]] {
+        tool("git", &["config"]).args(setting).cwd(host.dir.join("repo.git")).ok();
+    }
+    for is_old in [true, false] {
+        host.state().is_old = is_old;
+        fetches(host.serve(), &commit);
+    }
+    host.state().pack_error = Some("the quota is used up".into());
+    let status = Server::listening(host.serve()).wait_for_status("an error", |status| status["lastError"].is_string());
+    assert!(status["lastError"].to_string().contains("the quota is used up"), "{status}");
+}

@@ -15,16 +15,19 @@ const PATIENT: &str = "/mutate?timeout=30s";
 /// The memory cap counts reserved address space, so it only keeps a fault from taking the machine down.
 fn start_capped(dir: &Scratch) -> Server {
     let memory = if cfg!(target_os = "linux") { "ulimit -d 6000000" } else { "true" };
-    Server::start(serve_under(dir, &format!("{memory} && ulimit -t 120")).env("MIMALLOC_PURGE_DELAY", "0"))
+    Server::start(serve_under(dir, &format!("{memory} && ulimit -t 120")))
+}
+
+fn mebibytes(server: &Server, field: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.pid())).unwrap();
+    status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap() / 1024
 }
 
 #[track_caller]
-fn assert_peak_memory_below(server: &Server, mebibytes: usize) {
+fn assert_peak_memory_below(server: &Server, most: usize) {
     if cfg!(target_os = "linux") {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.pid())).unwrap();
-        let kibibytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
-        let peak = kibibytes.parse::<usize>().unwrap() / 1024;
-        assert!(peak < mebibytes, "the server took {peak} MiB");
+        let peak = mebibytes(server, "VmHWM:");
+        assert!(peak < most, "the server took {peak} MiB");
     }
 }
 
@@ -246,23 +249,39 @@ fn many_evaluations_that_eat_memory_share_one_limit() {
     let mut wires: Vec<Wire> = (0..64).map(|_| Wire::to(&server, &dir)).collect();
     wires.iter_mut().for_each(|wire| wire.post("/validate?timeout=30s", &review("doubling").to_string()));
     for wire in &mut wires {
-        assert_eq!(wire.reply().json()["response"]["allowed"], false);
+        let reply = wire.reply();
+        assert!(reply.body.contains(if reply.is_success() { "MiB of memory" } else { "overloaded" }), "{reply}");
     }
     // The chart's limit.
     assert_peak_memory_below(&server, 512);
+    if cfg!(target_os = "linux") {
+        eventually("the memory to be given back", || mebibytes(&server, "VmRSS:") < 150);
+    }
+}
+
+#[test]
+fn a_busy_server_refuses_nothing_that_an_idle_one_allows() {
+    let costly = "r := numbers.range(1, 150); count([1 | some a in r; some b in r; a + b == 0]) > 0";
+    let dir = folder(&[policy("costly", &format!("failurePolicy: Ignore\n  validate: [{{deny: '{costly}'}}]"))]);
+    let server = start_capped(&dir);
+    let mut wires: Vec<Wire> = (0..32).map(|_| Wire::to(&server, &dir)).collect();
+    wires.iter_mut().for_each(|wire| wire.post("/validate?timeout=1s", &review("costly").to_string()));
+    for wire in &mut wires {
+        let reply = wire.reply();
+        assert!(reply.status == 503 || reply.ok()["response"]["allowed"] == true, "{reply}");
+    }
+    assert!(failures(&server, "overloaded") > 0.0, "the server was never busy");
+    assert_eq!(server.post("/validate?timeout=30s", review("costly").to_string()).ok()["response"]["allowed"], true);
 }
 
 #[test]
 fn the_timeout_parameter_bounds_the_evaluation() {
     let dir = runaway_folder();
     let server = start_capped(&dir);
-    // Rego alone would take its full two seconds. A busy machine may leave no time to answer, and gets another try.
-    eventually("an answer within the caller's second", || {
-        let reply = server.post("/validate?timeout=1s", review("endless").to_string());
-        reply.is_success() && reply.body.contains("ran out of time")
-    });
-    let event: Value = serde_json::from_str(&server.wait_for_log("ran out of time")).unwrap();
-    assert!(event["micros"].as_u64().unwrap() < 2_000_000, "{event}");
+    // Rego may work for two seconds, so the caller's second ends first. That is no fault of the policy.
+    let reply = server.post("/validate?timeout=1s", review("endless").to_string());
+    assert!(reply.status == 503 && reply.body.contains("no time was left to decide"), "{reply}");
+    assert_eq!(failures(&server, "overloaded"), 1.0);
     server.post("/mutate?timeout=1ns", review("batch").to_string()).fails_with("time");
 }
 

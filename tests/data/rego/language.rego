@@ -340,3 +340,15 @@ strings := ["\u00e9\t\"", `a\b`, "#", count("é")]
 keys_that_are_no_strings := {1: "a", true: "b"}
 
 negative_index := xs[-1]
+
+order_of_collections := [
+	sort([{1}, {"a": 1}, [{2}], [{"b": 1}]]),
+	max([{1}, {"a": 1}]) == {1},
+	min([{1}, {"a": 1}]),
+	same({1}) > same({"a": 1}),
+]
+
+# A builtin can stand in for a function.
+with_a_builtin := n if n := h.size("abc") with h.size as upper
+
+with_a_dotted_builtin := n if n := h.shout with upper as strings.reverse

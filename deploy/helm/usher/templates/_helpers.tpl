@@ -22,7 +22,7 @@ labels:
 {{- if and .Values.tls.secret .Values.tls.certManager.enabled }}
 {{- fail "set only one of tls.secret and tls.certManager.enabled" }}
 {{- end }}
-{{- ternary "usher-serving" .Values.tls.secret .Values.tls.certManager.enabled }}
+{{- ternary "usher-serving" (.Values.tls.secret | default "") .Values.tls.certManager.enabled }}
 {{- end }}
 
 {{/* The volumes under /etc/usher, by name. */}}
@@ -52,7 +52,7 @@ client-ca: {configMap: {name: {{ quote . }}}}
 {{- end }}
 
 {{- define "usher.args" -}}
-{{- $any := ternary "[::]" "0.0.0.0" .Values.ipv6 -}}
+{{- $any := ternary "0.0.0.0" "[::]" (not .Values.ipv6) -}}
 - serve
 - --listen={{ $any }}:{{ .Values.containerPorts.webhook }}
 - --admin-listen={{ $any }}:{{ .Values.containerPorts.admin }}
@@ -86,6 +86,9 @@ client-ca: {configMap: {name: {{ quote . }}}}
 {{- end }}
 {{- if .Values.tls.clientCAConfigMap }}
 - --client-ca=/etc/usher/client-ca/ca.crt
+{{- end }}
+{{- if .Values.trustCallers }}
+- --trust-callers
 {{- end }}
 {{- range .Values.extraArgs }}
 - {{ quote . }}

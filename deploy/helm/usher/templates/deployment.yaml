@@ -16,7 +16,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "usher.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "usher.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}

@@ -18,6 +18,11 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # What usher reads of its own accord: a pod's owner, its node and its RuntimeClass.
+  - {apiGroups: [""], resources: [nodes, replicationcontrollers], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
   {{- with .Values.rbac.lookups }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

@@ -7,4 +7,8 @@ metadata:
   name: usher
   labels:
     {{- include "usher.labels" $ | nindent 4 }}
+    # Keeps AKS from rewriting the webhooks. Its documentation names the label in one place and the annotation in another.
+    admissions.enforcer/disabled: "true"
+  annotations:
+    admissions.enforcer/disabled: "true"
 {{- end }}

@@ -12,14 +12,25 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
-      - uses: actions/cache@v4
-        id: cache
-        with:
-          path: ~/.cargo/bin/usher
-          key: usher-{{version}}
       - name: Install usher
-        if: steps.cache.outputs.cache-hit != 'true'
-        run: cargo install --locked kube-usher --version {{version}}
+        # Set one of these under Settings > Secrets and variables > Actions > Variables.
+        env:
+          # The image that your cluster runs.
+          USHER_IMAGE: ${{ vars.USHER_IMAGE }}
+          # Or the address of a release's usher-linux-amd64.tar.gz.
+          USHER_URL: ${{ vars.USHER_URL }}
+        run: |
+          mkdir -p "$RUNNER_TEMP/bin"
+          if [ -n "$USHER_IMAGE" ]; then
+            docker cp "$(docker create "$USHER_IMAGE"):/usr/bin/usher" "$RUNNER_TEMP/bin/usher"
+          elif [ -n "$USHER_URL" ]; then
+            curl --fail --silent --show-error --location --output "$RUNNER_TEMP/usher.tar.gz" "$USHER_URL"
+            tar -xzf "$RUNNER_TEMP/usher.tar.gz" -C "$RUNNER_TEMP/bin" usher
+          else
+            echo "::error::Set the repository variable USHER_IMAGE to an image of usher {{version}}, or USHER_URL to its usher-linux-amd64.tar.gz."
+            exit 1
+          fi
+          echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
       - run: |
           usher check{{flag}} -o github
       - run: |
