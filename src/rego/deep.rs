@@ -11,8 +11,8 @@ use regorus::unstable::Expr;
 use regorus::{Engine, Value};
 
 use super::builtins::{Builtin, remembered};
-use super::draft::{Draft, Node, range};
-use super::{Cause, Error, limits, syntax};
+use super::draft::{Definition, Draft, Node, range};
+use super::{Cause, Error, limits, lower, syntax};
 use crate::message::Message;
 
 const CALL: &str = "__call";
@@ -40,12 +40,11 @@ thread_local! {
 pub fn separated(lowered: &str) -> Option<String> {
     Draft::rewrite(lowered, |draft| {
         let tied = tied_to_with(draft);
-        let definitions =
-            draft.definitions.iter().filter(|each| each.name().starts_with("rule") && !tied.contains(each.name()));
-        let arities: BTreeMap<&str, usize> =
-            definitions.map(|each| (each.name(), each.function().map_or(0, |(_, arity)| arity))).collect();
+        let is_free = |name: &str| name.starts_with("rule") && !tied.contains(name);
+        let definitions = draft.definitions.iter().map(|each| (each.name().text(), *each));
+        let callees: BTreeMap<&str, Definition> = definitions.filter(|(name, _)| is_free(name)).collect();
         for node in draft.nodes() {
-            let Some(name) = name_in(node).filter(|name| arities.contains_key(name)) else { continue };
+            let Some(name) = name_in(node).filter(|name| callees.contains_key(name)) else { continue };
             let start = format!("{CALL}(\"{name}\", input, [");
             match (node.call(), node) {
                 (Some((function, call)), _) => {
@@ -56,10 +55,12 @@ pub fn separated(lowered: &str) -> Option<String> {
                 (None, Node::Statement(_)) => {}
             }
         }
-        for (name, arity) in arities {
+        for (name, definition) in callees {
+            let arity = definition.function().map_or(0, |(_, arity)| arity);
+            let mark = lower::origin(lowered, range(definition.name()).start).map(lower::mark).unwrap_or_default();
             let arguments: Vec<String> = (0..arity).map(|index| format!("{ARGUMENT}({index})")).collect();
             let arguments = if arity == 0 { String::new() } else { format!("({})", arguments.join(", ")) };
-            draft.add_rule(&format!("enter_{name} := [value | value := {name}{arguments}]"));
+            draft.add_rule(&format!("{mark}enter_{name} := [value | value := {name}{arguments}]"));
         }
         Some(())
     })
@@ -77,9 +78,10 @@ fn tied_to_with(draft: &Draft<'_>) -> BTreeSet<String> {
     };
     let mut tied: BTreeSet<String> = targets.filter_map(name).collect();
     while let Some(user) = draft.definitions.iter().find(|definition| {
-        !tied.contains(definition.name()) && definition.nodes().filter_map(name_in).any(|name| tied.contains(name))
+        !tied.contains(definition.name().text())
+            && definition.nodes().filter_map(name_in).any(|name| tied.contains(name))
     }) {
-        tied.insert(user.name().into());
+        tied.insert(user.name().text().into());
     }
     tied
 }

@@ -3,8 +3,10 @@
 use regorus::unstable::{self as ast, Expr, Literal, LiteralStmt, Query, Rule, RuleHead};
 
 use crate::diagnostic::Span;
-use crate::rego::lower::VARIABLE_MARK;
 use crate::rego::syntax;
+
+/// Before a lowered variable's number, which its written name follows.
+pub const VARIABLE_MARK: &str = "__v";
 
 pub struct Draft<'a> {
     text: &'a str,
@@ -86,9 +88,9 @@ impl<'a> Definition<'a> {
     }
 
     /// The first part of its name.
-    pub fn name(self) -> &'a str {
+    pub fn name(self) -> &'a ast::Span {
         let (RuleHead::Func { refr, .. } | RuleHead::Compr { refr, .. } | RuleHead::Set { refr, .. }) = self.head;
-        syntax::reference(refr).0.span().text()
+        syntax::reference(refr).0.span()
     }
 
     /// All in its bodies, and in its value: a query's is a comprehension.

@@ -151,14 +151,15 @@ fn a_long_chain_of_rules_is_followed() {
 fn a_long_chain_of_functions_is_followed() {
     let link = |n: usize| format!("f{n}(xs) := [y | some x in xs; y := f{}([x + 1])[0]]\n", n - 1);
     let chain = |length: usize| (1..=length).map(link).collect::<String>();
-    let module = format!("f0(xs) := [x * input.params | some x in xs]\n{}", chain(60));
+    let module = format!("f0(xs) := [(x * input.params) | some x in xs]\n{}", chain(60));
     assert_eq!(evaluate(&module, "data.lib.f60([0, 1]) with input.params as 2").unwrap(), "[120,122]");
     let conflict = evaluate(&format!("f0(xs) := x if some x in [[1], [2]]\n{}", chain(20)), "data.lib.f20([0])");
     assert_eq!(
         conflict.unwrap_err().to_string(),
         "lib.rego:2: a rule, a function or a key has several different values"
     );
-    let endless = evaluate(&format!("f0(xs) := xs\n{}", chain(300)), "data.lib.f300([0])").unwrap_err();
+    let rules: String = (1..=260).map(|n| format!("r{n} := r{}\n", n - 1)).collect();
+    let endless = evaluate(&format!("r0 := 0\n{rules}"), "data.lib.r260").unwrap_err();
     assert_eq!(endless.to_string(), "rules and functions call each other over 256 levels deep");
 }
 

@@ -56,10 +56,16 @@ fn number(text: &str) -> Plain {
         ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Plain::Float(f64::INFINITY),
         "-.inf" | "-.Inf" | "-.INF" => Plain::Float(f64::NEG_INFINITY),
         ".nan" | ".NaN" | ".NAN" => Plain::Float(f64::NAN),
-        _ if text.starts_with("._") => Plain::String,
+        // After a leading point, Go takes an underscore only between digits.
+        _ if text.starts_with('.') && !has_digits_around_underscores(text) => Plain::String,
         _ if text.contains('_') => digits(&text.replace('_', "")),
         _ => digits(text),
     }
+}
+
+fn has_digits_around_underscores(text: &str) -> bool {
+    let is_digit = |at: usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
+    text.match_indices('_').all(|(at, _)| is_digit(at.wrapping_sub(1)) && is_digit(at + 1))
 }
 
 fn digits(text: &str) -> Plain {

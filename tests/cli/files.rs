@@ -125,7 +125,8 @@ fn a_duplicate_key_draws_a_warning_and_a_bad_file_stops_no_other() {
 
 #[test]
 fn check_names_the_files_that_give_no_policy() {
-    let dir = Scratch::with(&[("policies/a.yaml", &policy("a", "x")), ("policies/README.md", &policy("r", "x"))]);
+    let quiet = policy("a", "x").replace("[Pod]", "[ConfigMap]");
+    let dir = Scratch::with(&[("policies/a.yaml", &quiet), ("policies/README.md", &quiet)]);
     dir.usher(&["check", "--strict"]).ok();
     for (name, text, reason) in [
         ("b.yaml.txt", policy("b", "x"), "is not loaded for its name"),

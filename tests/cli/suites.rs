@@ -256,8 +256,11 @@ fn rego_tests_need_no_policy() {
 
 #[test]
 fn a_rego_test_fails_even_if_another_of_its_name_passes() {
-    let dir = Scratch::with(&[("a_test.rego", "package a\n\ntest_x if true\n\ntest_x if false\n")]);
-    dir.usher(&["test", "."]).run().exits(1).says("test_x#01").says("a_test.rego:5").says("1 passed, 1 failed");
+    let dir = Scratch::with(&[
+        ("lib/a.rego", "package a\n"),
+        ("lib/a_test.rego", "package a\n\ntest_x if true\n\ntest_x if false\n"),
+    ]);
+    dir.usher(&["test", "lib"]).run().exits(1).says("test_x#01").says("a_test.rego:5").says("1 passed, 1 failed");
 }
 
 #[test]

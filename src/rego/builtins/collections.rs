@@ -5,7 +5,7 @@ use std::ops::Index;
 
 use regorus::Value;
 
-use super::Builtin;
+use super::{Builtin, guard};
 use crate::rego::{limits, secret_data, value};
 
 pub const ALL: &[Builtin] = &[
@@ -17,14 +17,27 @@ pub const ALL: &[Builtin] = &[
     ("cast_boolean", 1, |values| values.first().filter(|value| matches!(value, Value::Bool(_))).cloned()),
     ("cast_null", 1, |values| values.first().filter(|value| matches!(value, Value::Null)).cloned()),
     ("cast_object", 1, |values| values.first().filter(|value| matches!(value, Value::Object(_))).cloned()),
+    ("count", 1, count),
     ("array.flatten", 1, flatten),
     ("object.get", 3, get),
+    ("object.subset", 2, subset),
     ("object.union", 2, union_of),
     ("object.union_n", 1, |values| union_of(values.first()?.as_array().ok()?.as_slice())),
 ];
 
 fn is_true(value: &Value) -> bool {
     matches!(value, Value::Bool(true))
+}
+
+/// regorus would count a string's UTF-16 units.
+fn count(arguments: &[Value]) -> Option<Value> {
+    Some(Value::from(match arguments.first()? {
+        Value::String(text) => text.chars().count(),
+        Value::Array(items) => items.len(),
+        Value::Set(items) => items.len(),
+        Value::Object(fields) => fields.len(),
+        _ => return None,
+    }))
 }
 
 fn flatten(arguments: &[Value]) -> Option<Value> {
@@ -49,6 +62,12 @@ fn get(arguments: &[Value]) -> Option<Value> {
         return limits::stop(secret_data::error());
     }
     Some(if matches!(found, Value::Undefined) { default } else { found }.clone())
+}
+
+fn subset(arguments: &[Value]) -> Option<Value> {
+    use Value::{Array, Object, Set};
+    let is_comparable = matches!(arguments, [Object(_), Object(_)] | [Array(_), Array(_) | Set(_)] | [Set(_), Set(_)]);
+    is_comparable.then(|| guard::call_by_name("object.subset", arguments))?
 }
 
 fn union_of(objects: &[Value]) -> Option<Value> {

@@ -6,12 +6,19 @@ const MOST_REPETITIONS: u32 = 1_000;
 /// `None` if Go refuses it for a reason that the crate would overlook.
 pub fn translated(pattern: &str) -> Option<String> {
     let (mut reader, mut result, mut is_repeated) = (Reader(pattern), String::new(), false);
+    let mut flags = String::new();
     while !reader.0.is_empty() {
         let repetition = reader.repetition()?;
         if std::mem::replace(&mut is_repeated, !repetition.is_empty()) && is_repeated {
             return None;
         }
-        result += &if is_repeated { repetition } else { reader.element()? };
+        let element = if is_repeated { repetition } else { reader.element()? };
+        // A repetition reaches back over flags such as `(?i)`, so those wait for what else follows.
+        if element.starts_with("(?") && element.ends_with(')') && !element.contains(':') {
+            flags += &element;
+        } else {
+            result += &if is_repeated { element } else { std::mem::take(&mut flags) + &element };
+        }
     }
     Some(result)
 }

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use regorus::Value;
-use regorus::unstable::{BuiltinFcn, Expr, ExprRef, Source, Span};
+use regorus::unstable::{BUILTINS, BuiltinFcn, Expr, ExprRef, Source, Span};
 
 use super::{integer, text};
 use crate::message::Message;
@@ -15,7 +15,6 @@ use crate::rego::{Error, value};
 /// Byte comparisons that take about as long as an evaluation may.
 const MOST_STEPS: usize = 1 << 30;
 const LONGEST_NUMBER: usize = 1_000;
-const LONGEST_PATTERN: usize = 4_096;
 
 /// The syntax that regorus's builtins want for their error messages, which nobody reads.
 static NOWHERE: LazyLock<Option<(Span, Vec<ExprRef>)>> = LazyLock::new(|| {
@@ -39,6 +38,10 @@ pub fn call(name: &str, (function, _): BuiltinFcn, arguments: &[Value]) -> Optio
     }
 }
 
+pub fn call_by_name(name: &str, arguments: &[Value]) -> Option<Value> {
+    call(name, *BUILTINS.get(name)?, arguments)
+}
+
 pub fn too_large<T>(name: &str) -> Option<T> {
     limits::stop(Error::too_large(Message::public(format!("an argument of `{name}` is too large"))))
 }
@@ -60,7 +63,6 @@ fn cost(name: &str, arguments: &[Value]) -> Option<usize> {
             within(size(0)?.saturating_mul(count(1)?) <= MOST_STEPS)
         }
         "object.subset" => within(size(0)?.saturating_mul(count(1)?) <= MOST_STEPS),
-        "regex.template_match" => within(length(0)? <= LONGEST_PATTERN),
         "bits.lsh" | "bits.rsh" => within(integer(arguments, 1)? <= LONGEST_NUMBER as i64),
         "product" => {
             let factors = value::entries(arguments.first()?)?.filter_map(value::float);

@@ -3,7 +3,6 @@
 //! As in OPA, a builtin that is given a wrong argument is undefined.
 
 mod collections;
-mod duration;
 mod encoding;
 mod format;
 mod format_style;
@@ -11,13 +10,16 @@ mod glob;
 mod go_regex;
 mod go_yaml;
 mod guard;
+mod json_paths;
 mod network;
 mod numbers;
 pub mod operators;
 mod order;
 mod patterns;
 pub mod remembered;
+mod semver;
 mod strings;
+mod time;
 mod units;
 mod urlquery;
 
@@ -36,13 +38,15 @@ pub const CLUSTER_READS: [&str; 3] = ["cluster.get", "cluster.list", operators::
 fn own() -> impl Iterator<Item = &'static Builtin> {
     [
         collections::ALL,
-        duration::ALL,
+        time::ALL,
         encoding::ALL,
         glob::ALL,
         order::ALL,
         units::ALL,
         urlquery::ALL,
         format::ALL,
+        json_paths::ALL,
+        semver::ALL,
         network::ALL,
         numbers::ALL,
         operators::ALL,

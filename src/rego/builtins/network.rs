@@ -11,10 +11,11 @@ use crate::rego::{limits, value};
 
 pub const ALL: &[Builtin] = &[
     ("net.cidr_contains", 2, contains),
+    ("net.cidr_is_valid", 1, |arguments| Some(network(arguments, 0).is_some().into())),
     ("net.cidr_overlap", 2, contains),
     ("net.cidr_intersects", 2, |arguments| {
         let (left, right) = (network(arguments, 0)?, network(arguments, 1)?);
-        Some((left.contains(&right) || right.contains(&left)).into())
+        Some((holds(left, right.network()) || holds(right, left.network())).into())
     }),
     ("net.cidr_contains_matches", 2, contains_matches),
     ("net.cidr_merge", 1, |arguments| {
@@ -27,9 +28,16 @@ fn network(arguments: &[Value], index: usize) -> Option<IpNet> {
     text(arguments, index)?.parse().ok()
 }
 
+/// To Go, `::ffff:10.0.0.1` is an IPv4 address, and a range of such addresses an IPv4 range.
+fn holds(range: IpNet, address: IpAddr) -> bool {
+    let [first, last, address] = [range.network(), range.broadcast(), address].map(|each| each.to_canonical());
+    first.is_ipv4() == address.is_ipv4() && first <= address && (address <= last || last.is_ipv4() != first.is_ipv4())
+}
+
 fn contains(arguments: &[Value]) -> Option<Value> {
-    let address = text(arguments, 1)?.parse::<IpAddr>().ok().map(|address| address.to_canonical().into());
-    Some(network(arguments, 0)?.contains(&address.or_else(|| network(arguments, 1))?).into())
+    let (outer, inner) = (network(arguments, 0)?, text(arguments, 1)?.parse::<IpAddr>().ok().map(IpNet::from));
+    let inner = inner.or_else(|| network(arguments, 1))?;
+    Some((holds(outer, inner.network()) && holds(outer, inner.broadcast())).into())
 }
 
 /// Go gives a bare IPv4 address the mask of its class.

@@ -8,7 +8,7 @@ use crate::rego::limits::{self, ENTRY_BYTES};
 pub const ALL: &[Builtin] = &[
     ("to_number", 1, to_number),
     ("numbers.range", 2, |bounds| range(bounds, 1)),
-    ("numbers.range_step", 3, |bounds| range(bounds, wide_integer(bounds, 2)?)),
+    ("numbers.range_step", 3, |bounds| range(bounds, bound(bounds, 2)?)),
 ];
 
 /// Accepts what Go's `ParseFloat` does, such as `007`, `+1` and `.5`.
@@ -53,14 +53,15 @@ fn hexadecimal(text: &str) -> Option<f64> {
     Some(if text.starts_with('-') { -size } else { size })
 }
 
-fn wide_integer(arguments: &[Value], index: usize) -> Option<i128> {
+/// OPA counts inexactly beyond 64 bits.
+fn bound(arguments: &[Value], index: usize) -> Option<i64> {
     let number = arguments.get(index)?.as_number().ok().filter(|number| number.is_integer())?;
-    number.as_i128().or_else(|| guard::too_large("numbers.range"))
+    number.as_i64().or_else(|| guard::too_large("numbers.range"))
 }
 
-fn range(bounds: &[Value], step: i128) -> Option<Value> {
-    let (first, last) = (wide_integer(bounds, 0)?, wide_integer(bounds, 1)?);
-    let steps = first.abs_diff(last).checked_div(u128::try_from(step).ok()?)?;
+fn range(bounds: &[Value], step: i64) -> Option<Value> {
+    let (first, last) = (bound(bounds, 0)?, bound(bounds, 1)?);
+    let steps = first.abs_diff(last).checked_div(u64::try_from(step).ok()?)?;
     limits::reserve(usize::try_from(steps).unwrap_or(usize::MAX).saturating_mul(ENTRY_BYTES))?;
     let step = if first <= last { step } else { -step };
     let numbers = std::iter::successors(Some(first), |number| number.checked_add(step));

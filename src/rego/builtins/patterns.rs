@@ -31,6 +31,7 @@ pub const ALL: &[Builtin] = &[
     }),
     ("regex.split", 2, split),
     ("regex.replace", 3, replace),
+    ("regex.template_match", 4, template_match),
 ];
 
 /// A regular expression in Go's syntax, if it is valid.
@@ -80,6 +81,9 @@ pub fn is_match(arguments: &[Value]) -> Option<Value> {
 /// An empty match at either end splits nothing off.
 fn split(arguments: &[Value]) -> Option<Value> {
     let (pattern, text) = search(arguments, 0, 1)?;
+    if text.is_empty() && self::text(arguments, 0)?.is_empty() {
+        return Some(Value::new_array());
+    }
     let separators = pattern.find_iter(text).filter(|found| found.end() > 0 && found.start() < text.len());
     let mut start = 0;
     array(separators.map(|found| found.range()).chain(std::iter::once(text.len()..text.len())).map(|separator| {
@@ -99,4 +103,25 @@ fn replace(arguments: &[Value]) -> Option<Value> {
         done = found.end();
     }
     Some((result + subject.get(done..)?).into())
+}
+
+/// What stands between the delimiters is a pattern, and the rest is literal.
+fn template_match(arguments: &[Value]) -> Option<Value> {
+    let delimiter = |index| text(arguments, index)?.parse::<char>().ok().filter(char::is_ascii);
+    let (start, end, mut depth) = (delimiter(2)?, delimiter(3)?, 0_usize);
+    let (mut whole, mut part) = (String::new(), String::new());
+    for character in text(arguments, 0)?.chars() {
+        let before = depth;
+        depth = if character == start { depth + 1 } else { depth.checked_sub((character == end).into())? };
+        match (before, depth) {
+            (0, 0) => whole += &go_regex::literal(character),
+            (0, _) => {}
+            (_, 0) => {
+                go_pattern(&format!("^{part}$"))?;
+                whole += &format!("({})", std::mem::take(&mut part));
+            }
+            _ => part.push(character),
+        }
+    }
+    is_match(&[format!("^{whole}$").into(), arguments.get(1)?.clone()]).filter(|_| depth == 0)
 }

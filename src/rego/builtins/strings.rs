@@ -1,8 +1,10 @@
 //! Text, as Go treats it.
 
+use std::collections::BTreeMap;
+
 use regorus::Value;
 
-use super::{Builtin, guard, text};
+use super::{Builtin, guard, integer, text};
 use crate::rego::{limits, value};
 
 pub const ALL: &[Builtin] = &[
@@ -10,24 +12,32 @@ pub const ALL: &[Builtin] = &[
         let (whole, part) = (text(arguments, 0)?, text(arguments, 1).filter(|part| !part.is_empty())?);
         Some(whole.split_once(part).map_or((-1_i64).into(), |(before, _)| before.chars().count().into()))
     }),
-    ("upper", 1, |arguments| Some(letter_by_letter(text(arguments, 0)?, char::to_uppercase))),
-    ("lower", 1, |arguments| Some(letter_by_letter(text(arguments, 0)?, char::to_lowercase))),
+    ("upper", 1, |arguments| Some(upper(text(arguments, 0)?))),
+    ("lower", 1, |arguments| {
+        // Go drops the dot that follows the `i` of `İ`.
+        Some(text(arguments, 0)?.chars().filter_map(|letter| letter.to_lowercase().next()).collect::<String>().into())
+    }),
+    ("replace", 3, |arguments| match arguments {
+        [subject, Value::String(old), new] if old.is_empty() => {
+            replace_n(&[BTreeMap::from([("".into(), new.clone())]).into(), subject.clone()])
+        }
+        _ => guard::call_by_name("replace", arguments),
+    }),
     ("strings.replace_n", 2, replace_n),
-    ("semver.compare", 2, |versions| without_prefixes("semver.compare", versions)),
-    ("semver.is_valid", 1, |versions| without_prefixes("semver.is_valid", versions)),
+    ("format_int", 2, |arguments| {
+        guard::call_by_name("format_int", arguments)
+            .map(|digits| if digits == "-0".into() { "0".into() } else { digits })
+    }),
+    ("substring", 3, |arguments| {
+        integer(arguments, 1).and(integer(arguments, 2)).and_then(|_| guard::call_by_name("substring", arguments))
+    }),
     ("trace", 1, |arguments| text(arguments, 0).map(|_| true.into())),
 ];
 
 /// A letter that would become several, such as `ß`, stays.
-fn letter_by_letter<I: ExactSizeIterator<Item = char>>(text: &str, change: fn(char) -> I) -> Value {
-    let changed = |letter| Some(change(letter)).filter(|letters| letters.len() == 1)?.next();
+fn upper(text: &str) -> Value {
+    let changed = |letter: char| Some(letter.to_uppercase()).filter(|letters| letters.len() == 1)?.next();
     text.chars().map(|letter| changed(letter).unwrap_or(letter)).collect::<String>().into()
-}
-
-fn without_prefixes(name: &str, versions: &[Value]) -> Option<Value> {
-    let bare = |version: &Value| Some(version.as_string().ok()?.strip_prefix('v')?.into());
-    let versions: Vec<Value> = versions.iter().map(|version| bare(version).unwrap_or(version.clone())).collect();
-    guard::call(name, *regorus::unstable::BUILTINS.get(name)?, &versions)
 }
 
 /// One pass, so that a replacement is never replaced again.

@@ -15,14 +15,13 @@ use std::collections::{BTreeSet, HashMap};
 use regorus::unstable::{Expr, ExprRef, Rule, RuleBody, RuleHead};
 
 use super::code::Problem;
+use super::draft::VARIABLE_MARK;
 use super::reach::Reach;
 use super::symbols::{self, Path, Scope, Symbol, Symbols};
 use super::syntax::{self, Parsed, Step};
 use crate::diagnostic::Span;
 
 const ORIGIN_MARK: &str = "#@";
-/// Before a variable's number, which its written name follows.
-pub const VARIABLE_MARK: &str = "__v";
 const NO_CODE: usize = usize::MAX;
 
 /// Where code stands, which decides the names that it has.
@@ -108,6 +107,8 @@ pub struct Lowerer<'a> {
     variables: usize,
     /// The statements of the innermost body so far.
     body: Vec<String>,
+    /// The names that the innermost body uses itself, as written.
+    own_names: Vec<String>,
     /// Statements that have to follow the one in hand.
     follow_ups: Vec<String>,
     /// The `with` clauses of the statement in hand, which the statements split off from it share.
@@ -143,6 +144,7 @@ impl<'a> Lowerer<'a> {
             free: Vec::new(),
             variables: 0,
             body: Vec::new(),
+            own_names: Vec::new(),
             follow_ups: Vec::new(),
             modifiers: String::new(),
             wrappers: String::new(),
@@ -254,7 +256,7 @@ impl<'a> Lowerer<'a> {
     }
 
     fn mark(&self) -> String {
-        format!("{ORIGIN_MARK}{}:{}\n", self.code, self.position)
+        mark((self.code, self.position))
     }
 
     fn span(&self, expression: &Expr) -> Span {
@@ -283,6 +285,11 @@ pub fn value_of(symbol: Symbol) -> Lowered {
 /// A definition that only makes a symbol's name known.
 pub fn stub(id: usize) -> String {
     format!("{} := true\n", Symbol { id, arity: None, has_named_parts: false }.name())
+}
+
+/// The comment from which [`origin`] reads this.
+pub fn mark((code, position): (usize, usize)) -> String {
+    format!("{ORIGIN_MARK}{code}:{position}\n")
 }
 
 /// The index of the code that an offset in lowered text came from, and the offset there.

@@ -1,25 +1,27 @@
 //! Bodies and their statements.
 
 use std::collections::HashMap;
-use std::mem::take;
+use std::mem::{replace, take};
 
 use regorus::unstable::{AssignOp, BoolOp, Expr, Literal, LiteralStmt, WithModifier};
 
 use super::{Lowerer, braced};
 use crate::rego::builtins::operators;
+use crate::rego::draft::Node;
 
 impl Lowerer<'_> {
     /// Lowers statements in a scope of their own. `finish` runs in that scope, and may add more.
     pub(super) fn body<T>(&mut self, statements: &[LiteralStmt], finish: impl FnOnce(&mut Self) -> T) -> (T, String) {
         let outer = (take(&mut self.body), take(&mut self.modifiers), take(&mut self.is_negated), self.position);
         let follow_ups = take(&mut self.follow_ups);
+        let own_names = replace(&mut self.own_names, statements.iter().flat_map(names_outside_closures).collect());
         self.locals.push(HashMap::new());
         statements.iter().for_each(|statement| self.statement(statement));
         let result = finish(self);
         self.locals.pop();
         let text = self.body.join(";\n");
         (self.body, self.modifiers, self.is_negated, self.position) = outer;
-        self.follow_ups = follow_ups;
+        (self.follow_ups, self.own_names) = (follow_ups, own_names);
         (result, text)
     }
 
@@ -91,7 +93,10 @@ impl Lowerer<'_> {
                 self.locals.pop();
                 // regorus waits only for the variables of the domain, so that is made to need those of the body.
                 let declared = self.locals.iter().flat_map(HashMap::values).filter(|local| !local.has_value);
-                let outer = declared.map(|local| local.name.as_str()).filter(|name| body.contains(name));
+                let free =
+                    self.free.iter().filter(|free| free.written != "_" && self.own_names.contains(&free.written));
+                let outer = declared.map(|local| local.name.as_str()).chain(free.map(|free| free.name.as_str()));
+                let outer = outer.filter(|name| body.contains(name));
                 let needs = [domain.as_str()].into_iter().chain(outer).collect::<Vec<_>>().join(", ");
                 let domain = self.bound(&format!("[{needs}][0]"));
                 self.emit(&format!("every {} in {domain} {}", names.join(", "), braced(&body)));
@@ -170,4 +175,17 @@ impl Lowerer<'_> {
         self.modifiers.clear();
         name
     }
+}
+
+fn names_outside_closures(statement: &LiteralStmt) -> Vec<String> {
+    let (mut names, mut pending) = (Vec::new(), Node::Statement(statement).parts());
+    while let Some(node) = pending.pop() {
+        match node {
+            Node::Term(Expr::Var { span, .. }) => names.push(span.text().into()),
+            Node::Statement(_)
+            | Node::Term(Expr::ArrayCompr { .. } | Expr::SetCompr { .. } | Expr::ObjectCompr { .. }) => {}
+            Node::Term(_) => pending.extend(node.parts()),
+        }
+    }
+    names
 }

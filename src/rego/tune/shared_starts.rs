@@ -7,8 +7,7 @@ use regorus::unstable::{AssignOp, Expr, Literal, LiteralStmt, RuleHead};
 
 use crate::diagnostic::Span;
 use crate::rego::builtins::operators::COLLECTED;
-use crate::rego::draft::{Definition, Draft, Node, range};
-use crate::rego::lower::VARIABLE_MARK;
+use crate::rego::draft::{Definition, Draft, Node, VARIABLE_MARK, range};
 use crate::rego::syntax::{self, Step};
 
 /// Statements up to the first call in a loop. They bind all their variables themselves, whatever follows them, and

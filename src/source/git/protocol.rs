@@ -55,14 +55,16 @@ impl Session {
 
     /// A pack with the commit and its files. Nothing is negotiated, so a force-push is like any other.
     pub fn download(&mut self, commit: ObjectId) -> anyhow::Result<Vec<u8>> {
-        match self.request_pack(commit, true) {
-            // A server that offers filters can still ban this one.
-            Err(error) if format!("{error:#}").contains("filter") => self.request_pack(commit, false),
-            pack => pack,
-        }
+        let mut pack = Vec::new();
+        match self.request_pack(commit, true, &mut pack) {
+            // A server that offers filters can still ban this one, and old protocol versions garble the reason.
+            Err(_) if pack.is_empty() => self.request_pack(commit, false, &mut pack),
+            outcome => outcome,
+        }?;
+        Ok(pack)
     }
 
-    fn request_pack(&mut self, commit: ObjectId, omits_large_files: bool) -> anyhow::Result<Vec<u8>> {
+    fn request_pack(&mut self, commit: ObjectId, omits_large_files: bool, pack: &mut Vec<u8>) -> anyhow::Result<()> {
         let version = self.handshake.server_protocol_version;
         let mut features = Command::Fetch.default_features(version, &self.handshake.capabilities);
         features.retain(|(name, _)| *name != "sideband-all");
@@ -89,9 +91,7 @@ impl Session {
             }
             ControlFlow::Continue(())
         })));
-        let mut pack = Vec::new();
-        reader.read_to_end(&mut pack).map_err(|error| client.cause(error)).context("the download is incomplete")?;
-        Ok(pack)
+        reader.read_to_end(pack).map(drop).map_err(|error| client.cause(error)).context("the download is incomplete")
     }
 }
 

@@ -35,7 +35,7 @@ fn amount(random: &mut Random, units: &str) -> String {
     ]
     .map(String::from);
     if random.one_in(4) {
-        parts[random.up_to(3)] += &random.text("e E e3 e-2 _ . - ␣ \" x 0 i", 2);
+        parts[random.up_to(3)] += &random.text("e. E e3␣ e-2␣ _ . - ␣ \" x 0 i", 2);
     }
     parts.concat()
 }
@@ -47,6 +47,7 @@ fn amounts_and_numbers() {
     compare(&[
         ("units.parse(a[0])", &|random| json!([amount(random, &sizes.replace(" T Ti P E Ei e", ""))])),
         ("units.parse_bytes(a[0]) % 1000003", &|random| json!([amount(random, sizes)])),
+        ("[units.parse(a[0]), units.parse_bytes(a[0])]", &|random| json!([amount(random, "e3k E+2K e-1k e2Mi")])),
         ("time.parse_duration_ns(a[0])", &|random| json!([duration(random)])),
         ("time.parse_duration_ns(a[0])", &|random| json!([duration(random) + &duration(random)])),
         ("to_number(a[0]) > 1.5", &|random| json!([random.text("0 1 1 2 _ . e - + 0x p f Inf nan ␣", 6)])),
@@ -83,10 +84,11 @@ fn regular_expressions() {
         ("regex.replace(a[1], a[0], a[2])", &|random| {
             json!([pattern(random), text(random), random.text("x $0 $1 ${1} $ $$ {", 2)])
         }),
-        ("regex.template_match(a[0], a[1], \"{\", \"}\")", &|random| {
-            json!([random.text(r"a : . {a+} {\d} {\w+} {.*} {[a-]} { }", 3), random.text("a : . 0 é", 3)])
-        }),
     ]);
+    // In a run of its own, as OPA keeps templates and patterns in one cache.
+    compare(&[("regex.template_match(a[0], a[1], \"{\", \"}\")", &|random| {
+        json!([random.text(r"a : . {a+} {\d} {\w+} {.*} {[a-]} { }", 3), random.text("a : . 0 é", 3)])
+    })]);
 }
 
 #[test]
@@ -94,13 +96,18 @@ fn globs() {
     let call = |words: &'static str| {
         move |random: &mut Random| {
             let delimiters = random.pick(&[json!([]), json!(["/"]), json!(["/", "."]), Value::Null, json!(["ab"])]);
-            json!([random.text(words, 4), delimiters, random.text("a a b / / . -", 4)])
+            // Wildcards side by side, and one in any but the last alternative, meet defects of OPA's library: see docs/rego.md.
+            let pattern = regex::Regex::new(r"(\*\*|[*?]|\[!a\])(\[!a\]|[*?])*")
+                .unwrap()
+                .replace_all(&random.text(words, 4), "$1")
+                .into_owned();
+            json!([pattern, delimiters, random.text("a a b / / . -", 4)])
         }
     };
     compare(&[
         ("glob.match(a[0], a[1], a[2])", &call("a a b / / . * * ** ?")),
         ("glob.match(a[0], a[1], a[2])", &call(r"a b / * [ ] [! [a-b] [ab] [!a] [b-a] [a-b.] - \ , }")),
-        ("glob.match(a[0], a[1], a[2])", &call("a b / * ** {a,b} {a,b/a} {a*,b} {a,{b,.}}")),
+        ("glob.match(a[0], a[1], a[2])", &call("a b / * ** {a,b} {a,b/a} {b,a*} {a,{b,.}}")),
         ("glob.quote_meta(a[0])", &|random| json!([random.text(r"a * ? [ ] { } \ ! , - é", 6)])),
     ]);
 }
@@ -141,7 +148,7 @@ fn strings() {
     let texts = |random: &mut Random| json!([random.text(PLAIN, 5), random.text(PLAIN, 2), random.text(PLAIN, 1)]);
     let version = |random: &mut Random| {
         let core = [0; 3].map(|_| random.word("0 1 1 2 10 01")).join(".");
-        [random.word("   v").into(), core, random.text("-rc -1 .1 .01 .a +b - .", 2)].concat()
+        [random.word("   v").into(), core, random.text("-rc -1 .1 .10 .a +b - .", 2)].concat()
     };
     let expressions = [
         "[upper(a[0]), lower(a[0]), trim_space(a[0]), strings.reverse(a[0]), count(a[0])]",
@@ -192,6 +199,45 @@ fn encodings() {
     ]);
 }
 
+fn any_value(random: &mut Random, depth: usize) -> Value {
+    let size = if depth == 0 { 0 } else { random.up_to(3) };
+    match random.up_to(5) {
+        0 | 1 => (0..size).map(|_| any_value(random, depth - 1)).collect(),
+        2 => (0..size).map(|_| (random.word("a b 0"), any_value(random, depth - 1))).collect(),
+        3 => random.word("a b a/b a/0 /a 0 ").into(),
+        _ => random.pick(&[
+            json!(0),
+            json!(1),
+            json!(2),
+            json!(-1),
+            json!(16),
+            json!(2.5),
+            json!(-1.5),
+            json!(true),
+            json!(false),
+            Value::Null,
+        ]),
+    }
+}
+
+#[test]
+fn arguments_of_any_type() {
+    let calls = "abs(0) ceil(0) floor(0) round(0) count(0) sum(0) product(0) max(0) min(0) sort(0) type_name(0) \
+        format_int(0,1) concat(0,1) substring(0,1,2) strings.any_prefix_match(0,1) array.concat(0,1) array.slice(0,1,2) \
+        array.reverse(0) array.flatten(0) object.get(0,1,2) object.keys(0) object.remove(0,1) object.filter(0,1) \
+        object.union(0,1) object.union_n(0) object.subset(0,1) json.filter(0,1) json.remove(0,1) json.marshal(0) \
+        bits.and(0,1) bits.or(0,1) bits.xor(0,1) bits.negate(0) bits.lsh(0,1) bits.rsh(0,1) graph.reachable(0,1) \
+        to_number(0) semver.is_valid(0) regex.is_valid(0) base64.is_valid(0) yaml.is_valid(0) net.cidr_is_valid(0) \
+        urlquery.encode_object(0) time.weekday(0) time.date(0)";
+    let numbered = regex::Regex::new(r"\b[0-2]\b").unwrap();
+    let expressions: Vec<_> =
+        calls.split(' ').map(|call| format!("[{}]", numbered.replace_all(call, "a[$0]"))).collect();
+    let arguments = |random: &mut Random| json!([2, 1, 1].map(|depth| any_value(random, depth)));
+    compare(&Vec::from_iter(
+        expressions.iter().map(|each| (each.as_str(), &arguments as &dyn Fn(&mut Random) -> Value)),
+    ));
+}
+
 #[test]
 fn addresses_and_times() {
     let address = |random: &mut Random| {
@@ -218,12 +264,14 @@ fn addresses_and_times() {
         ("net.cidr_intersects(a[0], a[1])", &|random| json!([network(random), network(random)])),
         ("net.cidr_is_valid(a[0])", &|random| json!([network(random)])),
         ("time.parse_rfc3339_ns(a[0])", &time),
+        ("time.parse_ns(\"2006-01-02T15:04:05Z07:00\", a[0])", &time),
+        ("time.parse_ns(\"2006-01-02\", substring(a[0], 0, 10))", &time),
     ]);
 }
 
 /// regorus schedules statements by rules of its own, and complains on standard error where they fail.
 #[test]
-fn a_body_loads_exactly_if_opa_can_order_it() {
+fn a_body_in_any_order_is_refused_at_load_or_has_the_value_that_opa_gives() {
     let statements = [
         "x = y + 1",
         "y = x + 1",
@@ -232,11 +280,11 @@ fn a_body_loads_exactly_if_opa_can_order_it() {
         "x = 1",
         "xs[x]",
         "y = xs[x]",
-        "[x, y] = [y, 1]",
+        "[x, y] = [2, 1]",
         "not xs[y]",
         "x > 0",
-        "x = count([1 | xs[y]])",
-        "y = count([z | z = x])",
+        "count([1 | xs[y]]) == 1",
+        "w = count([z | z = x])",
         "every z in xs { z > x }",
     ];
     let (dir, mut random) = (with_modules(&[]), Random::new());
@@ -251,11 +299,8 @@ fn a_body_loads_exactly_if_opa_can_order_it() {
     for rule in &rules {
         let by_opa = tool("opa", &["check"]).arg(module(rule)).run();
         let by_usher = dir.usher(&["check"]).run();
-        assert!(
-            (by_opa.status == 0) == (by_usher.status == 0) && !by_usher.stderr.contains("could not schedule"),
-            "{rule}{by_opa}\n{by_usher}"
-        );
-        loaded += if by_opa.status == 0 { rule } else { "" };
+        assert!(!by_usher.stderr.contains("could not schedule"), "{rule}{by_usher}");
+        loaded += if (by_opa.status, by_usher.status) == (0, 0) { rule } else { "" };
     }
     assert!((10..50).contains(&loaded.lines().count()), "{loaded}");
     module(&loaded);

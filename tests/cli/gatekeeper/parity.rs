@@ -34,10 +34,11 @@ pub fn assert_agree(dir: &Scratch, package: &str, opa_flags: &[&str]) {
         "spec": {"match": {"kinds": ["example.com/Probe"]}, "mutate": [step]}});
     dir.write("policies/probe.json", policy.to_string());
     dir.write("namespace.json", super::namespace("default", json!({})).to_string());
-    let found = dir.usher(&["eval", "-o", "json", "--resources", "namespace.json", "objects.json"]).ok().json();
+    let found = dir.usher(&["eval", "-o", "json", "--resources", "namespace.json", "objects.json"]).run().json();
 
     let mut differences = Vec::new();
     for (index, entry) in found.as_array().unwrap().iter().enumerate() {
+        assert_eq!(entry["denials"], json!([]), "object {index}");
         let (expected, found) = (expected[index].as_object().unwrap(), entry["object"]["result"].as_object().unwrap());
         assert!(!expected.is_empty());
         for name in expected.keys().chain(found.keys()).collect::<BTreeSet<_>>() {
@@ -77,10 +78,9 @@ fn the_older_language_agrees_with_opa() {
 fn deep_calls_and_conflicts_that_are_never_reached_agree_with_opa() {
     let link = |n: usize| format!("f{n}(xs) := [y | some x in xs; y := f{}([x + 1])[0]]\n", n - 1);
     let chain: String = (1..=15).map(link).collect();
-    let helpers =
-        "f0(xs) := xs\nboth(_, _) := true\nnever if false\nconflict := x if some x in input.object.spec.numbers";
+    let helpers = "f0(xs) := xs\nboth(_, _) := true\nconflict := x if some x in input.object.spec.numbers";
     let probes = "deep := h.f15([0, 1])\nargument if h.both(input.object.missing, h.conflict)\n\
-        operand := h.never + h.conflict\nsides if input.object.missing == h.conflict\n\
+        operand := input.object.missing + h.conflict\nsides if input.object.missing == h.conflict\n\
         later_call if h.both(h.conflict, count(input.object.spec.limit))";
     let dir = with_modules(&[]);
     dir.write("policies/h.rego", format!("package h\n{helpers}\n{chain}"));

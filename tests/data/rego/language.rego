@@ -351,4 +351,9 @@ order_of_collections := [
 # A builtin can stand in for a function.
 with_a_builtin := n if n := h.size("abc") with h.size as upper
 
-with_a_dotted_builtin := n if n := h.shout with upper as strings.reverse
+with_a_dotted_builtin := n if n := h.shout with upper as base64.encode
+
+every_sees_a_later_free_variable contains [i, y] if {
+	every x in xs { x > i }
+	y = xs[i]
+}
