@@ -209,3 +209,33 @@ fn without_the_api_server_lookups_are_errors_and_with_it_all_recovers() {
     wait_for_state(&server, "registered");
     eventually("fresh caches", || server.metric("usher_cache_age_seconds", &[]) == 0.0);
 }
+
+#[test]
+fn a_lookup_that_cannot_be_read_fails_only_the_policies_that_need_it() {
+    let cluster = Cluster::start();
+    cluster.install_widgets();
+    let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a"}});
+    cluster.api.post("/apis/example.com/v1/namespaces/default/widgetry", &widget).ok();
+    let client = json!({"url": format!("https://127.0.0.1:{}/convert", reserve_port())});
+    let conversion =
+        json!({"strategy": "Webhook", "webhook": {"clientConfig": client, "conversionReviewVersions": ["v1"]}});
+    cluster.api.patch(&format!("{CRDS}/widgetry.example.com"), &json!({"spec": {"conversion": conversion}})).ok();
+    eventually("the conversion to fail", || !cluster.api.has("/apis/example.com/v2/namespaces/default/widgetry/a"));
+
+    let reading = |mode: &str, conditions: Value| {
+        let rule = json!({"require": "count(cluster.list(\"example.com/v2/Widget\", \"\")) >= 0"});
+        policy(
+            mode,
+            json!({"match": conditions, "mode": mode, "lookups": ["example.com/v2/Widget"], "validate": [rule]}),
+        )
+    };
+    let strict = reading("enforce", json!({"kinds": ["Pod"], "objectSelector": {"matchLabels": {"strict": "yes"}}}));
+    let policies = labelling("a", json!({}), "Fail") + &reading("shadow", json!({"kinds": ["Pod"]})) + &strict;
+    let dir = Scratch::with(&[("policies/a.yaml", &policies)]);
+    let server = cluster.serve(dir.usher(&["serve"]));
+    assert_eq!(try_pod(&cluster, "default", json!({})).ok()["metadata"]["labels"]["a"], "yes");
+    let refused = try_pod(&cluster, "default", json!({"strict": "yes"}));
+    refused.fails_with("enforce (policies/a.yaml");
+    refused.fails_with("Widget");
+    assert!(server.status()["caches"][0]["error"].is_string(), "{}", server.status());
+}

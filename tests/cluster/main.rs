@@ -6,6 +6,7 @@ mod support;
 
 mod admission;
 mod certificates;
+mod connecting;
 mod drills;
 mod gatekeeper;
 mod harness;
@@ -13,4 +14,5 @@ mod lookups;
 mod packs;
 mod placement;
 mod registration;
+mod safe_defaults;
 mod workflow;

@@ -11,7 +11,7 @@ use super::DEADLINE;
 #[derive(Clone)]
 pub struct Http {
     agent: ureq::Agent,
-    token: Option<String>,
+    headers: Vec<(&'static str, String)>,
 }
 
 impl Http {
@@ -41,11 +41,16 @@ impl Http {
             .http_status_as_error(false)
             .max_idle_connections_per_host(10)
             .timeout_global(Some(DEADLINE));
-        Self { agent: config.build().new_agent(), token: None }
+        Self { agent: config.build().new_agent(), headers: Vec::new() }
     }
 
     pub fn bearer(self, token: &str) -> Self {
-        Self { token: Some(token.to_owned()), ..self }
+        self.header("authorization", &format!("Bearer {token}"))
+    }
+
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.into()));
+        self
     }
 
     pub fn get(&self, url: &str) -> Result<Reply, ureq::Error> {
@@ -59,8 +64,8 @@ impl Http {
     /// Any status is a reply. An error means that none came.
     pub fn send(&self, method: &str, url: &str, content_type: &str, body: &[u8]) -> Result<Reply, ureq::Error> {
         let mut request = ureq::http::Request::builder().method(method).uri(url).header("content-type", content_type);
-        if let Some(token) = &self.token {
-            request = request.header("authorization", format!("Bearer {token}"));
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
         }
         let response = match method {
             "GET" => self.agent.run(request.body(())?),

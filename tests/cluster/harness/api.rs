@@ -12,6 +12,12 @@ pub struct Api {
 }
 
 impl Api {
+    /// With this user's name, and the admin's rights.
+    pub fn as_user(&self, name: &str) -> Self {
+        let http = self.http.clone().header("impersonate-user", name).header("impersonate-group", "system:masters");
+        Self { url: self.url.clone(), http }
+    }
+
     /// Whether a GET succeeds. An API server that is down counts as no.
     pub fn has(&self, path: &str) -> bool {
         self.http.get(&format!("{}{path}", self.url)).is_ok_and(|reply| reply.is_success())
@@ -55,7 +61,7 @@ impl Api {
     }
 
     #[track_caller]
-    fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Reply {
+    pub fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Reply {
         let reply = self.http.send(method, &format!("{}{path}", self.url), content_type, body.to_string().as_bytes());
         reply.unwrap_or_else(|error| panic!("{method} {path}: {error}"))
     }

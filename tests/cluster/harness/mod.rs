@@ -10,5 +10,5 @@ mod webhook;
 pub use api::Api;
 pub use control_plane::{Builder, Cluster};
 pub use credentials::Pair;
-pub use objects::pod;
+pub use objects::{deployment, pod};
 pub use webhook::WEBHOOK_CONFIGURATIONS;

@@ -18,6 +18,17 @@ pub fn pod(name: &str) -> Value {
     })
 }
 
+/// A Deployment of one pod, which it selects by these labels.
+pub fn deployment(name: &str, labels: Value) -> Value {
+    let template = json!({"metadata": {"labels": labels}, "spec": pod(name)["spec"]});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    })
+}
+
 impl Cluster {
     /// `kubectl apply` of YAML or JSON, which must succeed.
     #[track_caller]
@@ -62,6 +73,21 @@ impl Cluster {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
         let request = self.api.post(&path, &json!({"spec": {"expirationSeconds": 7200}})).ok();
         self.kubeconfig_with_token(request["status"]["token"].as_str().unwrap())
+    }
+
+    /// A namespaced kind `example.com/Widget` in `v1` and `v2`, with `scale` and `status`. No convention can guess its
+    /// plural, `widgetry`.
+    pub fn install_widgets(&self) {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let subresources = json!({"status": {}, "scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}});
+        let version = |name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema, "subresources": subresources});
+        let names = json!({"kind": "Widget", "plural": "widgetry"});
+        let spec = json!({"group": "example.com", "scope": "Namespaced", "names": names, "versions": [version("v1"), version("v2")]});
+        let definition = json!({"metadata": {"name": "widgetry.example.com"}, "spec": spec});
+        self.api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition).ok();
+        for path in ["v1/widgetry", "v2/widgetry", "v1", "v2"] {
+            self.wait_for(&format!("/apis/example.com/{path}"));
+        }
     }
 
     /// Installs files of `tests/data/crds`, named like `k6/testruns`, and waits until their kinds are served.

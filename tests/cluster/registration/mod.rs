@@ -1,5 +1,6 @@
 //! The webhook configurations that usher keeps, as the API server acts on them.
 
+mod random_sets;
 mod reach;
 mod reloads;
 mod replicas;

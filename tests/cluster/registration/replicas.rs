@@ -42,6 +42,36 @@ fn wait_for_a_round(cluster: &Cluster) {
 }
 
 #[test]
+fn enforcers_are_opted_out_of_and_a_fight_with_another_writer_slows_down() {
+    let (cluster, dir) = (Cluster::start(), one_policy());
+    let server = cluster.serve(dir.usher(&["serve"]));
+    for (position, map) in [(0, "labels"), (0, "annotations"), (1, "labels"), (1, "annotations")] {
+        assert_eq!(
+            cluster.api.get(&configuration(position)).ok()["metadata"][map]["admissions.enforcer/disabled"],
+            "true"
+        );
+    }
+    let expression = json!({"key": "control-plane", "operator": "DoesNotExist"});
+    let edit = json!([{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": expression}]);
+    let is_edited = || cluster.api.get(&configuration(0)).body.contains(r#""key":"control-plane""#);
+    let mut edits = 0;
+    let error = eventually_some("the fight to show in the status", || {
+        if !is_edited() {
+            cluster.api.patch(&format!("{}?fieldManager=enforcer", configuration(0)), &edit).ok();
+            edits += 1;
+        }
+        assert!(edits < 7, "usher keeps on fighting");
+        server.status()["registration"]["error"].as_str().map(str::to_owned)
+    });
+    assert!(error.contains("enforcer keeps changing MutatingWebhookConfiguration usher"), "{error}");
+    assert!(is_edited() && server.is_ready());
+    dir.write("policies/a.yaml", labelling("b", json!({"namespaces": ["kube-public"]}), "Fail"));
+    eventually("a new policy to be registered", || {
+        try_pod(&cluster, "kube-public", json!({})).body.contains(r#""b":"yes""#)
+    });
+}
+
+#[test]
 fn drift_is_repaired_unless_paused_and_nothing_is_written_in_vain() {
     let (cluster, dir) = (Cluster::start(), one_policy());
     cluster.add_namespace("usher", json!({}));
