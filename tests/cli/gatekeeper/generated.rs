@@ -8,8 +8,10 @@ use crate::support::*;
 const CALLS: usize = 300;
 const PLAIN: &str = "a b B ab é ß İ ␣ - . / , 1 \n \t \u{a0} 😀";
 
+type Arguments<'a> = &'a dyn Fn(&mut Random) -> Value;
+
 /// Compares each expression, in which `a` is the list of arguments, on that many generated lists.
-fn compare(cases: &[(&str, &dyn Fn(&mut Random) -> Value)]) {
+fn compare(cases: &[(&str, Arguments)]) {
     let (dir, mut random) = (with_modules(&[]), Random::new());
     let (mut module, mut items) = (String::from("package calls\nresults.made := true\n"), Vec::new());
     for (number, (expression, arguments)) in cases.iter().enumerate() {
@@ -158,7 +160,7 @@ fn strings() {
         "[json.marshal(a), crypto.sha1(a[0]), crypto.sha256(a[0]), crypto.hmac.sha512(a[0], a[1])]",
         "[urlquery.encode(a[0]), urlquery.encode_object({a[1]: a[0], \"k\": a})]",
     ];
-    compare(&expressions.map(|expression| (expression, &texts as &dyn Fn(&mut Random) -> Value)));
+    compare(&expressions.map(|expression| (expression, &texts as Arguments)));
     compare(&[
         ("strings.replace_n({a[1]: \"x\", a[2]: \"x\", \"aba\": \"\"}, a[0])", &|random| {
             json!([5, 2, 1].map(|most| random.text("a b", most)))
@@ -233,9 +235,7 @@ fn arguments_of_any_type() {
     let expressions: Vec<_> =
         calls.split(' ').map(|call| format!("[{}]", numbered.replace_all(call, "a[$0]"))).collect();
     let arguments = |random: &mut Random| json!([2, 1, 1].map(|depth| any_value(random, depth)));
-    compare(&Vec::from_iter(
-        expressions.iter().map(|each| (each.as_str(), &arguments as &dyn Fn(&mut Random) -> Value)),
-    ));
+    compare(&Vec::from_iter(expressions.iter().map(|each| (each.as_str(), &arguments as Arguments))));
 }
 
 #[test]
