@@ -5,6 +5,7 @@
 //! is the lowered text of one expression and of the rules that it needs, which `tune` makes cheaper to run.
 
 mod builtins;
+mod bytes;
 mod code;
 mod deep;
 mod draft;

@@ -8,7 +8,7 @@ use regorus::value::Object;
 use serde_json::Number;
 
 use super::reach::Reach;
-use super::{Error, limits};
+use super::{Error, bytes, limits};
 use crate::json::{Json, MAX_DEPTH, View};
 use crate::message::Message;
 
@@ -78,12 +78,6 @@ fn object(fields: impl Iterator<Item = Result<(Value, Value), Error>>) -> Result
     fields.collect::<Result<Object, Error>>().map(Value::from)
 }
 
-/// Go's strings can hold any bytes, and count each one that is not UTF-8 as a replacement character.
-pub fn from_bytes(bytes: &[u8]) -> Value {
-    let chunks = bytes.utf8_chunks().map(|chunk| chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len()));
-    chunks.collect::<String>().into()
-}
-
 /// The entries of an array or a set.
 pub fn entries(value: &Value) -> Option<Box<dyn Iterator<Item = &Value> + '_>> {
     match value {
@@ -108,10 +102,13 @@ pub fn to_json(value: &Value) -> Json {
             .or_else(|| number.as_u64().map(Number::from))
             .or_else(|| float(value).and_then(Number::from_f64))
             .map_or(Json::NULL, Json::from),
-        Value::String(text) => Json::from(&**text),
+        Value::String(text) => Json::from(&*bytes::replaced(text)),
         Value::Array(_) | Value::Set(_) => entries(value).into_iter().flatten().map(to_json).collect(),
         Value::Object(fields) => Json::object(fields.iter_sorted().map(|(key, field)| {
-            (key.as_string().map_or_else(|_| to_json(key).to_string(), |key| key.to_string()), to_json(field))
+            (
+                key.as_string().map_or_else(|_| to_json(key).to_string(), |key| bytes::replaced(key).into()),
+                to_json(field),
+            )
         })),
     }
 }

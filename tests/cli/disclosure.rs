@@ -145,14 +145,10 @@ fn no_value_reaches_a_log_an_audit_annotation_a_metric_the_status_a_report_or_a_
             format!("{{apiVersion: v1, kind: Secret, stringData: {{a: x, a: {CANARY}}}}}\n---\nb: [{CANARY}"),
         );
 
-        let server = Server::start(dir.usher(&[
-            "serve",
-            "--resources",
-            "cluster.json",
-            "--trust-callers",
-            "--log-level",
-            "debug",
-        ]));
+        let server = Server::start(
+            dir.usher(&["serve", "--resources", "cluster.json", "--log-level", "debug"])
+                .env("USHER_TRUST_CALLERS", "true"),
+        );
         let mut outputs = Vec::new();
         for created in &objects {
             let mut review = admission_review(created);

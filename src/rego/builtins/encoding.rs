@@ -1,8 +1,8 @@
 //! JSON, YAML, base64 and hashes.
 
-use base64::Engine;
 use base64::alphabet::{Alphabet, STANDARD, URL_SAFE};
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD, Engine};
 use regex::Captures;
 use regorus::Value;
 use ring::{digest, hmac};
@@ -12,7 +12,7 @@ use super::{Builtin, go_pattern, go_yaml, text};
 use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::json::Json;
 use crate::rego::limits::{self, ENTRY_BYTES};
-use crate::rego::value;
+use crate::rego::{bytes, value};
 use crate::text::hex;
 use crate::yaml;
 
@@ -29,20 +29,24 @@ pub const ALL: &[Builtin] = &[
     }),
     ("yaml.unmarshal", 1, |arguments| value::from_json(&parse_yaml(arguments)?).map_or_else(limits::stop, Some)),
     ("yaml.is_valid", 1, |arguments| Some(parse_yaml(arguments).is_some().into())),
-    ("base64.decode", 1, |arguments| Some(value::from_bytes(&base64(&STANDARD, text(arguments, 0)?)?))),
+    ("base64.decode", 1, |arguments| Some(bytes::to_text(&base64(&STANDARD, text(arguments, 0)?)?).into())),
     ("base64.is_valid", 1, |arguments| {
         Some(text(arguments, 0).and_then(|text| base64(&STANDARD, text)).is_some().into())
     }),
     ("base64url.decode", 1, |arguments| {
         let text = text(arguments, 0)?;
         let padding = if text.ends_with('=') { "" } else { ["", "===", "==", "="].get(text.len() % 4)? };
-        Some(value::from_bytes(&base64(&URL_SAFE, &[text, padding].concat())?))
+        Some(bytes::to_text(&base64(&URL_SAFE, &[text, padding].concat())?).into())
     }),
+    ("base64.encode", 1, |arguments| Some(BASE64_STANDARD.encode(binary(arguments, 0)?).into())),
+    ("base64url.encode", 1, |arguments| Some(BASE64_URL_SAFE.encode(binary(arguments, 0)?).into())),
+    ("base64url.encode_no_pad", 1, |arguments| Some(BASE64_URL_SAFE_NO_PAD.encode(binary(arguments, 0)?).into())),
+    ("hex.encode", 1, |arguments| Some(hex(&binary(arguments, 0)?).into())),
     ("hex.decode", 1, |arguments| {
         let digit = |byte: &u8| char::from(*byte).to_digit(16);
         let pairs = text(arguments, 0)?.as_bytes().chunks(2);
-        let bytes = pairs.map(|pair| Some((digit(pair.first()?)? * 16 + digit(pair.get(1)?)?) as u8));
-        Some(value::from_bytes(&bytes.collect::<Option<Vec<u8>>>()?))
+        let decoded = pairs.map(|pair| Some((digit(pair.first()?)? * 16 + digit(pair.get(1)?)?) as u8));
+        Some(bytes::to_text(&decoded.collect::<Option<Vec<u8>>>()?).into())
     }),
     ("crypto.sha1", 1, |arguments| hash(&digest::SHA1_FOR_LEGACY_USE_ONLY, arguments)),
     ("crypto.sha256", 1, |arguments| hash(&digest::SHA256, arguments)),
@@ -62,6 +66,10 @@ fn marshal(arguments: &[Value]) -> Option<Value> {
         }
     }
     Some(escaped.into())
+}
+
+fn binary(arguments: &[Value], index: usize) -> Option<Vec<u8>> {
+    text(arguments, index).map(bytes::from_text)
 }
 
 /// Go skips line ends, and does not mind stray bits in the last character.
@@ -99,10 +107,10 @@ fn parse_yaml(arguments: &[Value]) -> Option<Json> {
 }
 
 fn hash(algorithm: &'static digest::Algorithm, arguments: &[Value]) -> Option<Value> {
-    Some(hex(digest::digest(algorithm, text(arguments, 0)?.as_bytes()).as_ref()).into())
+    Some(hex(digest::digest(algorithm, &binary(arguments, 0)?).as_ref()).into())
 }
 
 fn sign(algorithm: hmac::Algorithm, arguments: &[Value]) -> Option<Value> {
-    let key = hmac::Key::new(algorithm, text(arguments, 1)?.as_bytes());
-    Some(hex(hmac::sign(&key, text(arguments, 0)?.as_bytes()).as_ref()).into())
+    let key = hmac::Key::new(algorithm, &binary(arguments, 1)?);
+    Some(hex(hmac::sign(&key, &binary(arguments, 0)?).as_ref()).into())
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use regorus::Value;
 
 use super::{Builtin, guard, integer, text};
-use crate::rego::{limits, value};
+use crate::rego::{bytes, limits};
 
 pub const ALL: &[Builtin] = &[
     ("indexof", 2, |arguments| {
@@ -54,7 +54,7 @@ fn replace_n(arguments: &[Value]) -> Option<Value> {
         let (length, new) = match (pairs.iter().find(|(old, _)| matches(old)), rest.get(..1)) {
             (Some((old, new)), _) => (old.len(), new.as_bytes()),
             (None, Some(kept)) => (1, kept),
-            (None, None) => return Some(value::from_bytes(&result)),
+            (None, None) => return Some(bytes::to_text(&result).into()),
         };
         limits::reserve(new.len())?;
         result.extend_from_slice(new);

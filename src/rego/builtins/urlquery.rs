@@ -6,7 +6,7 @@ use regorus::Value;
 
 use super::{Builtin, text};
 use crate::rego::limits::{self, ENTRY_BYTES};
-use crate::rego::value;
+use crate::rego::{bytes, value};
 
 pub const ALL: &[Builtin] = &[
     ("urlquery.encode", 1, |arguments| Some(encode(text(arguments, 0)?).into())),
@@ -16,7 +16,7 @@ pub const ALL: &[Builtin] = &[
 ];
 
 fn encode(text: &str) -> String {
-    let escaped = text.bytes().map(|byte| match byte {
+    let escaped = bytes::from_text(text).into_iter().map(|byte| match byte {
         b' ' => "+".into(),
         _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => char::from(byte).to_string(),
         _ => format!("%{byte:02X}"),
@@ -25,16 +25,16 @@ fn encode(text: &str) -> String {
 }
 
 fn decode(text: &str) -> Option<Value> {
-    let (mut decoded, mut bytes) = (Vec::new(), text.bytes());
-    while let Some(byte) = bytes.next() {
-        let mut digit = || char::from(bytes.next()?).to_digit(16);
+    let (mut decoded, mut rest) = (Vec::new(), text.bytes());
+    while let Some(byte) = rest.next() {
+        let mut digit = || char::from(rest.next()?).to_digit(16);
         decoded.push(match byte {
             b'%' => (digit()? * 16 + digit()?) as u8,
             b'+' => b' ',
             _ => byte,
         });
     }
-    Some(value::from_bytes(&decoded))
+    Some(bytes::to_text(&decoded).into())
 }
 
 fn encode_object(arguments: &[Value]) -> Option<Value> {

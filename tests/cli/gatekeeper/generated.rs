@@ -174,6 +174,7 @@ fn strings() {
 fn encodings() {
     let query = |random: &mut Random| json!([random.text("a b = & + % %2 %20 %zz %c3%a9 %ff ; # é 10", 5)]);
     let base64 = |random: &mut Random| json!([random.text("YQ YWI YWJj w6k = == + / - _ \n ␣ R", 3)]);
+    let binary = |random: &mut Random| json!([4, 1].map(|most| random.text("61 c3 a9 ff fe 80 e2 82 00", most)));
     let scalars = "a word␣and␣another␣one ␣ ␣ \n : - # ' \" yes 1 .5 ~ é \t 😀 2024-01-02 { * ? ,";
     let json = |random: &mut Random| {
         json!([random.text(r#"{"a": } [ ] , 1 - 0 .5 e2 "b" "\u00e9" "\ud83d" null tru ␣ ' ""#, 4)])
@@ -183,6 +184,11 @@ fn encodings() {
         ("urlquery.decode_object(a[0])", &query),
         ("base64.decode(a[0])", &base64),
         ("base64.is_valid(a[0])", &base64),
+        ("[base64.encode(hex.decode(a[0])), crypto.sha1(hex.decode(a[0])), count(hex.decode(a[0]))]", &binary),
+        (
+            "[hex.encode(hex.decode(a[0])), urlquery.encode(hex.decode(a[0])), hex.decode(a[0]) == hex.decode(a[1])]",
+            &binary,
+        ),
         ("base64url.decode(a[0])", &base64),
         ("hex.decode(a[0])", &|random| json!([random.text("61 6 C3A9 ff g ␣", 3)])),
         ("json.is_valid(a[0])", &json),
