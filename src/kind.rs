@@ -71,6 +71,7 @@ impl Kind {
             closest(name, all().map(|known| known.name)).and_then(|name| all().find(|known| known.name == name));
         Err(match meant {
             Some(known) => format!("did you mean `{}`?", Self::fixed(known.group, known.name)),
+            None if name.contains('*') => "name each kind; only Gatekeeper's documents take wildcards".into(),
             None => format!("a kind that is not built in needs its group, as in `example.com/{name}`"),
         })
     }

@@ -25,14 +25,18 @@ impl Run<'_> {
     }
 
     /// Drops the pod's tolerations that a plugin adds. The cluster is read only while some are left.
-    pub fn drop_tolerations_of_plugins(&self, pod: &Json, suspects: &mut Vec<Json>) {
+    pub fn drop_tolerations_of_plugins(&self, pod: &Json, allowed: &[Json], suspects: &mut Vec<Json>) {
         if let Some(added) = self.unwritten(pod, TOLERATIONS) {
             suspects.retain(|entry| !added.items().contains(entry));
         }
-        let all = pod.at(TOLERATIONS).items();
-        let defaults = || all.iter().enumerate().filter(|(index, _)| self.is_default_toleration(pod, *index));
+        // The defaults follow the client's own entries. Where the allow-list gives their seconds, those hold.
+        let own = usize::from(self.review.authorship.has_written(TOLERATIONS) == Some(true));
+        let is_default = |entry: &&Json| {
+            let entry = Toleration::of(entry);
+            entry.resembles_a_default() && !allowed.iter().any(|each| Toleration::of(each).covers(&entry))
+        };
         let sources: [&dyn Fn() -> Vec<Json>; 4] = [
-            &|| defaults().map(|(_, entry)| entry.clone()).collect(),
+            &|| pod.at(TOLERATIONS).items().iter().skip(own).filter(is_default).cloned().collect(),
             &|| for_resources(pod),
             &|| self.runtime_class(pod).at(&["scheduling", "tolerations"]).items().to_vec(),
             &|| {

@@ -34,7 +34,12 @@ impl Author<'_> {
     /// A value that this step writes or takes out.
     pub fn quote(&self, kind: &Kind, field: &Pointer, value: &Json) -> Message {
         match self.step.target {
-            Target::Metadata | Target::AnyField if self.has_written(value) => Message::public(brief(value)),
+            _ if self.has_written(value)
+                && (matches!(self.step.target, Target::Metadata | Target::AnyField)
+                    || may_hold_a_credential(field)) =>
+            {
+                Message::public(brief(value))
+            }
             _ if self.is_public(kind, field) => self.quote_placement(brief(value)),
             _ => Message::value(brief(value), Audience::Requester),
         }
@@ -47,7 +52,8 @@ impl Author<'_> {
     }
 
     fn is_public(&self, kind: &Kind, field: &Pointer) -> bool {
-        !matches!(self.step.target, Target::Metadata | Target::AnyField) || is_public_field(kind, field)
+        (!matches!(self.step.target, Target::Metadata | Target::AnyField) || is_public_field(kind, field))
+            && !may_hold_a_credential(field)
     }
 
     /// Whether every key and scalar of the value stands in the step or in the policy's `params`.
@@ -68,6 +74,17 @@ impl Author<'_> {
 pub fn authors_words(text: String, policy: &Policy, kind: &Kind) -> Message {
     let mut readable = policy.lookups.iter().map(|lookup| &lookup.kind).chain([kind]);
     if readable.any(|kind| kind.matches(&Kind::SECRET)) { Message::for_requester(text) } else { Message::public(text) }
+}
+
+/// Some storage drivers take a password among a class's parameters, such as `restuserkey`.
+fn may_hold_a_credential(field: &Pointer) -> bool {
+    match field.tokens() {
+        [Token::Key(map)] => map == "parameters",
+        [Token::Key(map), Token::Key(key)] if map == "parameters" => {
+            ["credential", "key", "pass", "secret", "token"].iter().any(|word| key.to_ascii_lowercase().contains(word))
+        }
+        _ => false,
+    }
 }
 
 fn is_public_field(kind: &Kind, field: &Pointer) -> bool {

@@ -20,6 +20,21 @@ pub const POD_OWNERS: [Kind; 5] = [
     Kind::fixed("", "ReplicationController"),
 ];
 
+/// Besides the selector's labels, controllers tell their pods apart by these. A DaemonSet replaces a pod that has lost
+/// its revision's hash.
+const CONTROLLERS_LABELS: [&str; 7] = [
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/job-completion-index",
+    "batch.kubernetes.io/job-name",
+    "controller-revision-hash",
+    "controller.kubernetes.io/hash",
+    "pod-template-generation",
+    "statefulset.kubernetes.io/pod-name",
+];
+
+/// The kinds that an owner finds by their own labels.
+pub const SELECTED: [Kind; 2] = [Kind::POD, Kind::fixed("apps", "ControllerRevision")];
+
 impl Run<'_> {
     /// The labels that the changes have to leave as they were received, each with the warning that says so.
     pub fn labels_to_keep(
@@ -30,7 +45,8 @@ impl Run<'_> {
     ) -> Vec<(Pointer, Option<Finding>)> {
         let kind = &self.review.kind;
         // Custom workloads copy the built-in ones' fields.
-        let template = if kind.matches(&Kind::POD) { &[] } else { template_of(kind).unwrap_or(&["spec", "template"]) };
+        let is_selected = SELECTED.iter().any(|selected| selected.matches(kind));
+        let template = if is_selected { &[] } else { template_of(kind).unwrap_or(&["spec", "template"]) };
         let [before, after] = [received, changed].map(|object| object.at(template).at(&["metadata", "labels"]));
         if changes.is_empty() || before == after {
             return Vec::new();
@@ -62,11 +78,14 @@ impl Run<'_> {
             None => self.context.cluster.owner_selector(reference, &self.review.namespace),
         };
         match selector {
-            Ok(selector) => (
-                leaving(&selector.unwrap_or_default(), before, after),
-                Message::new("the pod's {} selects by it", &[&owner]),
-            ),
-            Err(Unavailable(why)) => (replaced, Message::new("the pod's {} may select by it, and {}", &[&owner, &why])),
+            Ok(selector) => {
+                let mut keys = leaving(&selector.unwrap_or_default(), before, after);
+                keys.extend(replaced.into_iter().filter(|key| CONTROLLERS_LABELS.contains(&key.as_str())));
+                keys.sort();
+                keys.dedup();
+                (keys, Message::new("its {} selects by it", &[&owner]))
+            }
+            Err(Unavailable(why)) => (replaced, Message::new("its {} may select by it, and {}", &[&owner, &why])),
         }
     }
 }

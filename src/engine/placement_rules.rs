@@ -101,7 +101,7 @@ impl Judge<'_> {
         let (kept, mut suspects): (Vec<Json>, Vec<Json>) =
             list.read(self.object).items().iter().cloned().partition(is_allowed);
         if !suspects.is_empty() && self.run.review.kind.matches(&Kind::POD) {
-            self.run.drop_tolerations_of_plugins(self.object, &mut suspects);
+            self.run.drop_tolerations_of_plugins(self.object, allowed, &mut suspects);
         }
         if suspects.is_empty() {
             return Vec::new();

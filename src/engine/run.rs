@@ -12,6 +12,7 @@ use crate::message::{Audience, Message};
 use crate::policy::{Clause, Code, Computed, ForEach, Lookup, Mode, Origin, Policy, places};
 use crate::rego::{self, Cause, Document, Session};
 use crate::review::Review;
+use crate::review::string_data::{STRING_DATA, with_keys};
 
 /// Why a policy could not be evaluated.
 pub type Failure = rego::Error;
@@ -225,9 +226,16 @@ impl Viewpoint<'_> {
     fn input(&self, code: &Code) -> Result<Json, Failure> {
         let review = self.run.review;
         let namespace = if code.expression.may_read(&["namespace"]) { self.run.namespace()? } else { None };
+        let spelled = |root, secret| with_keys(secret, code.expression.fields_under(&[root, STRING_DATA]));
+        let of_secret = review
+            .kind
+            .matches(&Kind::SECRET)
+            .then(|| (spelled("object", self.object), spelled("oldObject", &review.old_object)));
+        let (object, old_object) =
+            of_secret.as_ref().map_or((self.object, &review.old_object), |(new, old)| (new, old));
         let fields = [
-            ("object", Some(self.object)),
-            ("oldObject", Some(&review.old_object)),
+            ("object", Some(object)),
+            ("oldObject", Some(old_object)),
             ("request", Some(&review.request)),
             ("params", self.policy.map(|policy| &policy.params)),
             ("namespace", namespace),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::immutable::has_immutable_parts;
 use super::matching::{POD_SUBRESOURCES_WITH_RULES, needs_namespace};
-use super::owner_selector::POD_OWNERS;
+use super::owner_selector::{POD_OWNERS, SELECTED};
 use super::preview::WORKLOADS;
 use super::{Phase, PolicySet, takes_part};
 use crate::glob::Glob;
@@ -187,7 +187,9 @@ impl PolicySet {
         let has_mutators = { of_extension }.any(|scope| scope.phase == Phase::Mutate && scope.covers_new_pods());
         let mut steps = self.policies.iter().flat_map(|policy| &policy.steps);
         let mut kinds = Vec::new();
-        if has_mutators || for_pods().flat_map(|policy| &policy.steps).any(|step| step.may_write_labels) {
+        let is_selected = |kind: &Kind| SELECTED.iter().any(|selected| kind.matches(selected));
+        let for_selected = self.policies.iter().filter(|policy| policy.matches.kinds.iter().any(is_selected));
+        if has_mutators || for_selected.flat_map(|policy| &policy.steps).any(|step| step.may_write_labels) {
             kinds.extend(POD_OWNERS);
         }
         if has_mutators || steps.any(|step| step.target.narrows_the_node()) {

@@ -109,7 +109,8 @@ fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
     let elsewhere = format!("{start}; move other files out of the policy folder, or into a `tests` folder");
     let (Some(api_version), Some(kind)) = (node.get("apiVersion"), node.get("kind")) else {
         let missing: Vec<_> = ["apiVersion", "kind"].into_iter().filter(|key| node.get(key).is_none()).collect();
-        let help = if missing.len() > 1 { &elsewhere } else { &start };
+        let is_foreign = !resembles_api_version(node.str_of("apiVersion")) && node.get("kind").is_none();
+        let help = if is_foreign { &elsewhere } else { &start };
         reader.error_with_help(&node.span, format!("this document has no `{}`", missing.join("` and `")), help);
         return None;
     };

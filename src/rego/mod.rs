@@ -175,6 +175,11 @@ impl Expression {
         self.0.uses.input.touches(path)
     }
 
+    /// The fields that it, or a rule that it uses, names directly under this path under `input`.
+    pub fn fields_under(&self, path: &[&str]) -> impl Iterator<Item = &str> + use<'_> {
+        self.0.uses.input.fields_under(path)
+    }
+
     pub fn reads_all_input(&self) -> bool {
         self.0.uses.input.is_whole
     }

@@ -22,6 +22,12 @@ impl Reach {
         }
     }
 
+    /// The fields that code names directly under this path.
+    pub fn fields_under(&self, path: &[&str]) -> impl Iterator<Item = &str> + use<'_> {
+        let node = path.iter().try_fold(self, |node, key| node.fields.get(*key));
+        node.into_iter().flat_map(|node| node.fields.keys().map(String::as_str))
+    }
+
     pub fn touches(&self, path: &[&str]) -> bool {
         match path.split_first() {
             Some((key, rest)) if !self.is_whole => self.fields.get(*key).is_some_and(|field| field.touches(rest)),

@@ -26,6 +26,15 @@ pub fn spelled_out(secret: &Json) -> Json {
     spelled_out
 }
 
+/// The Secret with these keys of its `data` in `stringData` too, for code that asks for them there.
+pub fn with_keys<'a>(secret: &Json, keys: impl Iterator<Item = &'a str>) -> Json {
+    let mut result = secret.clone();
+    for (key, bytes) in keys.filter_map(|key| Some((key, decoded(secret.at(&[DATA, key]))?))) {
+        result.set_at(&[STRING_DATA, key], String::from_utf8_lossy(&bytes).into_owned().into());
+    }
+    result
+}
+
 /// The Secret without `stringData`. The values in it that differ from those in `original` go into `data`.
 pub fn merged(secret: &Json, original: &Json) -> Json {
     let mut merged = secret.clone();

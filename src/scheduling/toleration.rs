@@ -7,6 +7,8 @@ use crate::json::Json;
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 const DEFAULT_SECONDS: i64 = 300;
+/// Longer ones in a list that a client has written are taken for its own.
+const LONGEST_DEFAULT_SECONDS: i64 = 900;
 
 /// A view of one entry of `tolerations`. Absent fields are empty, as they are for the scheduler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +53,13 @@ impl<'a> Toleration<'a> {
         lasting.into_iter().chain(conditions.map(|name| existence(&format!("node.kubernetes.io/{name}"), "NoSchedule")))
     }
 
+    /// Whether a cluster that has its own seconds for the two defaults can have added this.
+    pub fn resembles_a_default(&self) -> bool {
+        [NOT_READY, UNREACHABLE].contains(&self.key)
+            && (self.operator, self.effect) == ("Exists", "NoExecute")
+            && self.seconds.is_some_and(|seconds| seconds <= LONGEST_DEFAULT_SECONDS)
+    }
+
     /// Whether this entry of a pod's list is one of the two defaults. A cluster can give them other seconds than 300,
     /// and no review says so. But the API server appends them in order, after the entries of the pod's author.
     /// `has_own` says whether there are any such, if that is known.
@@ -67,7 +76,11 @@ impl<'a> Toleration<'a> {
             return false;
         };
         let is_surely_own = |index| index == 0 && has_own == Some(true);
-        if seconds == DEFAULT_SECONDS || has_own == Some(false) || is_surely_own(index) {
+        if seconds == DEFAULT_SECONDS
+            || has_own == Some(false)
+            || is_surely_own(index)
+            || seconds > LONGEST_DEFAULT_SECONDS
+        {
             return seconds == DEFAULT_SECONDS || has_own == Some(false);
         }
         match seconds_at(neighbour, other_key).filter(|_| !is_surely_own(neighbour)) {

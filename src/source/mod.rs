@@ -40,7 +40,7 @@ impl Snapshot {
         Self { revision: unnamed.hash(), ..unnamed }
     }
 
-    /// The files that hold nothing, not even a comment.
+    /// The files that hold nothing, not even a comment. `null` is what jq and yq print when they find nothing.
     pub fn blank_files(&self) -> impl Iterator<Item = &Arc<str>> {
         self.files.iter().filter(|file| written_lines(file).next().is_none()).map(|file| &file.path)
     }
@@ -62,7 +62,7 @@ impl Snapshot {
 }
 
 fn written_lines(file: &SourceFile) -> impl Iterator<Item = &str> {
-    file.text.lines().map(str::trim).filter(|line| !["", "---"].contains(line))
+    file.text.lines().map(str::trim).filter(|line| !["", "---", "null"].contains(line))
 }
 
 pub fn is_rego(file: &SourceFile) -> bool {

@@ -188,6 +188,18 @@ fn no_value_reaches_a_log_an_audit_annotation_a_metric_the_status_a_report_or_a_
 }
 
 #[test]
+fn a_storage_parameter_is_quoted_unless_it_may_be_a_credential() {
+    let step = "mutate: [{storageParameters: {restUserKey: x, pool: x}, onConflict: deny}]";
+    let parameters = json!({"restUserKey": CANARY, "pool": "fast"});
+    let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "a"}, "parameters": parameters});
+    let policy = policy("a", &format!("match: {{kinds: [StorageClass]}}, {step}"));
+    let dir = Scratch::with(&[("policies/a.yaml", &policy), ("class.json", &class.to_string())]);
+    let audit =
+        dir.usher(&["audit", "--resources", "class.json"]).run().says("parameters.pool is fast").says("restUserKey");
+    assert_eq!(leak(&audit.stdout), None);
+}
+
+#[test]
 fn a_looked_up_secrets_data_is_read_only_where_callers_are_trusted() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"password": BASE64_STANDARD.encode(CANARY)}});
     let mut stored = secret.clone();

@@ -133,6 +133,7 @@ fn check_names_the_files_that_give_no_policy() {
         ("d.yalm", policy("d", "x"), "is not loaded for its name"),
         ("no-ending", policy("e", "x"), "is not loaded for its name"),
         ("empty.yaml", String::new(), "the file is empty"),
+        ("Chart.yaml", "apiVersion: v2\nname: a\n".into(), "move other files out of the policy folder"),
         ("values.yaml", "replicas: 2\n".into(), "move other files out of the policy folder"),
     ] {
         let path = dir.write(format!("policies/{name}"), text);

@@ -155,6 +155,7 @@ fn a_file_that_is_left_empty_takes_no_policy_away_even_across_a_restart() {
     dir.write("policies/b.yaml", "");
     holds(&server);
     drop(server);
+    dir.write("policies/b.yaml", "null\n");
     let server = serve();
     holds(&server);
 

@@ -81,3 +81,27 @@ fn the_client_hears_of_placement_that_the_kubelet_or_the_operator_will_not_follo
     assert!(warnings("{pinTo: [n1]}", &run(true)).contains("k6-operator replaces the runners' affinity"));
     assert_eq!(warnings("{pinTo: [n1]}", &run(false)), "[]");
 }
+
+#[test]
+fn long_or_capped_seconds_never_pass_for_a_clusters_defaults() {
+    let entry = |name: &str, seconds: u32| json!({"key": format!("node.kubernetes.io/{name}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+    let ok = json!({"key": "ok", "operator": "Exists"});
+    let with =
+        |first, second| pod(json!({"tolerations": [ok, entry("not-ready", first), entry("unreachable", second)]}));
+    let denials = |allowed: Value, object: &Value| {
+        evaluate(&[&format!("validate: [{{allowedTolerations: {allowed}}}]")], object, &[])["denials"].to_string()
+    };
+    assert_eq!(denials(json!([ok]), &with(600, 300)), "[]");
+    assert!(denials(json!([ok]), &with(6000, 6000)).contains("tolerationSeconds: 6000} is not allowed"));
+    assert!(denials(json!([ok, entry("not-ready", 400)]), &with(600, 600)).contains("not-ready"));
+    let step = format!("mutate: [{{tolerations: [{}]}}]", entry("not-ready", 30));
+    assert_eq!(evaluate(&[&step], &with(6000, 6000), &[])["patch"], json!([]));
+}
+
+#[test]
+fn an_expression_finds_a_secrets_key_under_string_data() {
+    let step = "mutate: [{when: not input.object.stringData.user, set: {path: stringData.user, value: x}, onConflict: overwrite}]";
+    let secret = |data: Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": data});
+    assert_eq!(evaluate(&[step], &secret(json!({"user": "bWluZQ=="})), &[])["patch"], json!([]));
+    assert_eq!(evaluate(&[step], &secret(json!({"other": "eA=="})), &[])["object"]["data"]["user"], "eA==");
+}

@@ -83,7 +83,7 @@ fn a_policy_gets_the_version_that_it_names_and_a_mutator_only_what_was_sent_in_i
     cluster.install_widgets();
     let assign = "---\n{apiVersion: mutations.gatekeeper.sh/v1, kind: Assign, metadata: {name: assign}, spec: \
         {applyTo: [{groups: [example.com], versions: [v2], kinds: [Widget]}], location: spec.size, parameters: {assign: {value: 1}}}}\n";
-    let _served = serve(
+    let served = serve(
         &cluster,
         &[
             policy(
@@ -107,6 +107,7 @@ fn a_policy_gets_the_version_that_it_names_and_a_mutator_only_what_was_sent_in_i
     };
     create(95).fails_with("named (policies/all.yaml");
     create(80).ok();
+    audit_judges_each_version_once(&cluster, &served.1);
     for (version, size) in [("v1", Value::Null), ("v2", json!(1))] {
         let widget =
             json!({"apiVersion": format!("example.com/{version}"), "kind": "Widget", "metadata": {"name": version}});
@@ -116,6 +117,24 @@ fn a_policy_gets_the_version_that_it_names_and_a_mutator_only_what_was_sent_in_i
             size
         );
     }
+}
+
+fn audit_judges_each_version_once(cluster: &Cluster, dir: &Scratch) {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"});
+    let stored = json!({"metadata": {"name": "a"}, "spec": {"maxReplicas": 2, "targetCPUUtilizationPercentage": 80, "scaleTargetRef": target}});
+    cluster.api.post("/apis/autoscaling/v1/namespaces/default/horizontalpodautoscalers", &stored).ok();
+    let rules = [
+        ("any", "", "maxReplicas"),
+        ("new", "autoscaling/v2/", "metrics"),
+        ("old", "autoscaling/v1/", "targetCPUUtilizationPercentage"),
+    ];
+    let documents = rules.map(|(name, version, field)| {
+        policy(name, &format!("match: {{kinds: [{version}HorizontalPodAutoscaler]}}, validate: [{{require: not input.object.spec.{field}}}]"))
+    });
+    let audit = dir.usher(&["audit", "-o", "json", "-p"]).arg(dir.write("audited.yaml", documents.concat()));
+    let report = audit.env("KUBECONFIG", &cluster.kubeconfig).run().exits(1).json();
+    let policies = Vec::from_iter(report["findings"].as_array().unwrap().iter().map(|finding| &finding["policy"]));
+    assert_eq!(policies, ["any", "new", "old"]);
 }
 
 #[test]
@@ -216,6 +235,30 @@ fn no_step_takes_a_pod_or_a_template_out_of_its_owners_selector() {
         .kubectl(&["set", "image", "deployment/old", "app=app:2"])
         .ok()
         .says("the Deployment selects its pods by it");
+}
+
+#[test]
+fn a_step_that_replaces_all_labels_leaves_a_daemon_set_its_pod_and_its_revision() {
+    let cluster = Cluster::with().controllers().start();
+    cluster.add_node("n1", json!({}), json!([]));
+    let replacing = "mutate: [{jsonPatch: [{op: add, path: /metadata/labels, value: {cost: a}}]}]";
+    let _served =
+        serve(&cluster, &[policy("all", &format!("match: {{kinds: [Pod, ControllerRevision]}}, {replacing}"))]);
+    let sets = "/apis/apps/v1/namespaces/default/daemonsets";
+    cluster
+        .api
+        .post(sets, &json!({"metadata": {"name": "a"}, "spec": deployment("a", json!({"app": "a"}))["spec"]}))
+        .ok();
+    for collection in [PODS, "/apis/apps/v1/namespaces/default/controllerrevisions"] {
+        let labels = eventually_some(collection, || cluster.api.list(collection).pop())["metadata"]["labels"].take();
+        assert!(
+            labels["cost"] == "a" && labels["app"] == "a" && labels["controller-revision-hash"].is_string(),
+            "{labels}"
+        );
+    }
+    eventually("the pod to count as current", || {
+        cluster.api.get(&format!("{sets}/a")).ok()["status"]["updatedNumberScheduled"] == 1
+    });
 }
 
 #[test]

@@ -62,6 +62,9 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             refusals
                 .map(|denial| Finding { message: Message::new("its pods: {}", &[&denial.message]), ..denial.clone() }),
         );
+        for converted in &subject.conversions {
+            findings.extend(converted.judge(&policies, &converted.creation(namespace)?, &context).findings);
+        }
         if judges_bindings {
             findings.extend(binding_findings(subject, &policies, &context)?);
         }

@@ -1,8 +1,11 @@
 //! A stored object, turned back into the request that created it.
 
-use crate::engine::{Context, Decision, PolicySet};
+use anyhow::anyhow;
+
+use crate::engine::{ClusterView, Context, Decision, PolicySet, Unavailable};
 use crate::json::{Json, Pointer, Token};
 use crate::kind::Kind;
+use crate::message::Audience;
 use crate::policy::places;
 use crate::review::{Authorship, Review, Synthetic, controller_of, is_marked_as_mirror};
 use crate::scheduling::Toleration;
@@ -15,11 +18,26 @@ const SET_ON_STORING: [&str; 5] = ["creationTimestamp", "generation", "managedFi
 pub struct Subject {
     pub kind: Kind,
     pub object: Json,
+    /// The same object in the other versions that policies name.
+    pub conversions: Vec<Subject>,
+    /// For one of those, the version in which the other policies judge it.
+    converted_from: Option<Kind>,
 }
 
 impl Subject {
     pub fn new(object: Json) -> Self {
-        Self { kind: Kind::of(&object), object }
+        Self { kind: Kind::of(&object), object, conversions: Vec::new(), converted_from: None }
+    }
+
+    /// Fetches it in these versions of its kind, other than its own.
+    pub fn convert(&mut self, versions: &[&Kind], cluster: &dyn ClusterView) -> anyhow::Result<()> {
+        for kind in versions.iter().filter(|kind| kind.version != self.kind.version) {
+            let found = cluster.get(kind, self.metadata("namespace"), self.metadata("name"));
+            let found = found.map_err(|Unavailable(why)| anyhow!(why.shown_to(Audience::Anyone).into_owned()))?;
+            let converted_from = Some(self.kind.clone());
+            self.conversions.extend(found.map(|found| Self { converted_from, ..Self::new(found.json().clone()) }));
+        }
+        Ok(())
     }
 
     pub fn metadata(&self, field: &str) -> &str {
@@ -94,6 +112,10 @@ impl Subject {
         }
         if self.is_stored() {
             review.authorship = Authorship::of(&self.object);
+        }
+        if let Some(Kind { group, version, name }) = self.converted_from.clone() {
+            let parts = [("group", group), ("version", version), ("kind", name)];
+            review.request.set_at(&["requestKind"], Json::object(parts.map(|(key, part)| (key, part.into()))));
         }
         Ok(review)
     }

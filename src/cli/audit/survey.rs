@@ -9,7 +9,6 @@ use super::stored::Subject;
 use crate::cli::output;
 use crate::cluster::{Live, SYSTEM_NAMESPACES};
 use crate::engine::ClusterView;
-use crate::json::Json;
 use crate::kind::Kind;
 use crate::manifest::Manifest;
 
@@ -58,8 +57,7 @@ impl SurveyArgs {
         if excluded.contains(&only) {
             output::note(&format!("note: admission leaves out the namespace {only}, so its objects are not judged"));
         }
-        let mut consider = |object: Json, bar: &ProgressBar| {
-            let subject = Subject::new(object);
+        let mut consider = |subject: Subject, bar: &ProgressBar| {
             let namespace = subject.metadata(if subject.kind.matches(&Kind::NAMESPACE) { "name" } else { "namespace" });
             let is_elsewhere =
                 !only.is_empty() && namespace != only && (!namespace.is_empty() || matches!(objects, Objects::Live(_)));
@@ -69,12 +67,18 @@ impl SurveyArgs {
         };
         match objects {
             Objects::Given(all) => {
-                all.iter().try_for_each(|given| consider(given.object.clone(), &ProgressBar::hidden()))
+                all.iter().try_for_each(|given| consider(Subject::new(given.object.clone()), &ProgressBar::hidden()))
             }
-            Objects::Live(live) => self.listed(matched).iter().try_for_each(|kind| {
+            Objects::Live(live) => self.listed(matched.clone()).iter().try_for_each(|kind| {
                 let bar = progress(kind, || live.count(kind, only))?;
-                let visit = |object| consider(object, &bar).map(|()| bar.inc(1));
-                live.for_each(kind, only, visit)
+                let is_version =
+                    |other: &&Kind| other.unversioned() == *kind && other.needs_conversion() && *other != kind;
+                let versions = Vec::from_iter(BTreeSet::from_iter(matched.iter().filter(is_version)));
+                live.for_each(kind, only, |object| {
+                    let mut subject = Subject::new(object);
+                    subject.convert(&versions, &**live)?;
+                    consider(subject, &bar).map(|()| bar.inc(1))
+                })
             }),
         }
     }

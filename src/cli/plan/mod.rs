@@ -87,8 +87,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         if uses_templates && has_uniform_owner(subject) {
             return Ok(());
         }
-        let review = subject.without_changes_of(&before, &subject.creation(namespace)?, &context);
-        plan.compare(subject, &review, [&before, &after], &context)
+        [subject].into_iter().chain(&subject.conversions).try_for_each(|subject| {
+            let review = subject.without_changes_of(&before, &subject.creation(namespace)?, &context);
+            plan.compare(subject, &review, [&before, &after], &context)
+        })
     })?;
     render::write(&mut output::stdout(), &plan, args.output)?;
     reader.finish(if args.exit_code && !plan.workloads.is_empty() { Outcome::Findings } else { Outcome::Fine })

@@ -92,6 +92,7 @@ fn wrong_values_are_refused() {
 fn any_optional_value_may_be_null() {
     let optional = "podLabels podAnnotations extraArgs extraEnv tolerations affinity nodeSelector imagePullSecrets \
         topologySpreadConstraints priorityClassName excludeNamespaces ipv6 trustCallers podSecurityContext resources \
+        serviceMonitor networkPolicy prometheusRule dashboard podDisruptionBudget tls.certManager policies.git \
         rbac.lookups policies.files policies.configMap tls.secret tls.clientCAConfigMap image.tag image.digest";
     for name in optional.split_whitespace() {
         let rendered = tool("helm", &["template", "usher", CHART, "--set", &format!("{name}=null")]).ok();

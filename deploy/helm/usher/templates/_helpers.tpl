@@ -19,19 +19,19 @@ labels:
 
 {{/* The Secret to mount, if usher does not make its own certificate. */}}
 {{- define "usher.tlsSecret" -}}
-{{- if and .Values.tls.secret .Values.tls.certManager.enabled }}
+{{- if and .Values.tls.secret (.Values.tls.certManager).enabled }}
 {{- fail "set only one of tls.secret and tls.certManager.enabled" }}
 {{- end }}
-{{- ternary "usher-serving" (.Values.tls.secret | default "") .Values.tls.certManager.enabled }}
+{{- ternary (.Values.tls.secret | default "") "usher-serving" (not (.Values.tls.certManager).enabled) }}
 {{- end }}
 
 {{/* The volumes under /etc/usher, by name. */}}
 {{- define "usher.volumes" -}}
 {{- with .Values.policies }}
-{{- if gt (len (compact (list .files .configMap .git.url))) 1 }}
+{{- if gt (len (compact (list .files .configMap (.git).url))) 1 }}
 {{- fail "set only one of policies.files, policies.configMap and policies.git.url" }}
 {{- end }}
-{{- if not .git.url }}
+{{- if not (.git).url }}
 {{- /* Optional, so that a pod can start on the last good revision after the ConfigMap is deleted. */}}
 policies: {configMap: {name: {{ .configMap | default "usher-policies" | quote }}, optional: true}}
 {{- else }}
@@ -60,7 +60,7 @@ client-ca: {configMap: {name: {{ quote . }}}}
 - --namespace=$(POD_NAMESPACE)
 - --service=usher:{{ .Values.service.port }}
 - --log-level={{ .Values.logLevel }}
-{{- with .Values.policies.git }}
+{{- with .Values.policies.git | default (dict "url" "") }}
 {{- if .url }}
 {{- range $flag, $value := dict "git" .url "git-ref" .ref "git-path" .path "git-interval" .interval "git-username" .username }}
 {{- if $value }}

@@ -103,7 +103,7 @@ spec:
         - name: {{ $name }}
           {{- toYaml $source | nindent 10 }}
         {{- end }}
-{{- if .Values.podDisruptionBudget.enabled }}
+{{- if (.Values.podDisruptionBudget).enabled }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

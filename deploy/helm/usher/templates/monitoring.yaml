@@ -1,4 +1,4 @@
-{{- if .Values.serviceMonitor.enabled }}
+{{- if (.Values.serviceMonitor).enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -13,7 +13,7 @@ spec:
   endpoints:
     - {port: admin, path: /metrics, interval: {{ .Values.serviceMonitor.interval }}}
 {{- end }}
-{{- if .Values.prometheusRule.enabled }}
+{{- if (.Values.prometheusRule).enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -24,7 +24,7 @@ metadata:
 spec:
   {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
 {{- end }}
-{{- if .Values.dashboard.enabled }}
+{{- if (.Values.dashboard).enabled }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -9,7 +9,7 @@ spec:
   ports:
     - {name: webhook, port: {{ .Values.service.port }}, targetPort: webhook, protocol: TCP}
     - {name: admin, port: 8080, targetPort: admin, protocol: TCP}
-{{- if .Values.networkPolicy.enabled }}
+{{- if (.Values.networkPolicy).enabled }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -1,4 +1,4 @@
-{{- if not (or .Values.policies.configMap .Values.policies.git.url) -}}
+{{- if not (or .Values.policies.configMap (.Values.policies.git).url) -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
