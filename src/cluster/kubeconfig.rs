@@ -2,12 +2,13 @@
 //! another proxy, kubectl's reading is put in its place.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use hyper::Uri;
 use hyper::header::{AUTHORIZATION, HeaderValue};
 use kube::client::{Body, ClientBuilder};
-use kube::config::{ExecAuthCluster, Kubeconfig};
+use kube::config::{AuthInfo, ExecAuthCluster, Kubeconfig};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
@@ -78,9 +79,27 @@ fn config(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<kube::Confi
     let mut auth_info = user.and_then(|entry| entry.auth_info).unwrap_or_default();
 
     let server = cluster.server.as_deref().context("the cluster has no `server`")?;
-    let server = if server.contains("://") { server.to_owned() } else { format!("https://{server}") };
-    let url: Uri = server.parse().context("the cluster's `server` is no URL")?;
     let loaded = ExecAuthCluster::try_from(&cluster).map_err(|error| anyhow!("{error}"))?;
+    let has_tls = loaded.certificate_authority_data.is_some()
+        || cluster.insecure_skip_tls_verify == Some(true)
+        || auth_info.client_certificate.is_some()
+        || auth_info.client_certificate_data.is_some();
+    let scheme = if server.contains("://") {
+        ""
+    } else if has_tls {
+        "https://"
+    } else {
+        "http://"
+    };
+    let url: Uri = [scheme, server].concat().parse().context("the cluster's `server` is no URL")?;
+    if url.scheme_str() == Some("http") {
+        // No credential travels in clear text.
+        auth_info = AuthInfo {
+            impersonate: auth_info.impersonate,
+            impersonate_groups: auth_info.impersonate_groups,
+            ..AuthInfo::default()
+        };
+    }
     let roots = loaded.certificate_authority_data.as_deref().map(certificates).transpose()?;
     if let Some(plugin) = auth_info.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
         plugin.cluster = Some(loaded);
@@ -116,15 +135,22 @@ fn proxy_url(text: &str) -> anyhow::Result<Uri> {
 }
 
 fn client(mut config: kube::Config) -> anyhow::Result<kube::Client> {
-    // kube would send the file's last newline as part of the token.
+    // kube would send the file's last newline as part of the token. Where the file cannot be used, `token` stands in.
     let token_file = config.auth_info.token_file.take();
-    if let Some(path) = &token_file {
-        bearer(path)?;
+    let first = match token_file.as_deref().map(bearer) {
+        Some(Err(_)) if config.auth_info.token.is_some() => None,
+        first => first.transpose()?,
+    };
+    if first.is_some() {
         (config.auth_info.token, config.auth_info.exec) = (None, None);
     }
+    let last_good = Arc::new(Mutex::new(first));
     let authorize = move |mut request: hyper::Request<Body>| {
-        let token = token_file.as_deref().and_then(|path| bearer(path).ok());
-        request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token)));
+        if let (Some(token), Some(path)) = (&mut *last_good.lock().unwrap_or_else(PoisonError::into_inner), &token_file)
+        {
+            *token = bearer(path).unwrap_or_else(|_| token.clone());
+            request.headers_mut().insert(AUTHORIZATION, token.clone());
+        }
         request
     };
     let builder = ClientBuilder::try_from(config).map_err(|error| anyhow!(cause_of(&error)))?;
@@ -134,6 +160,7 @@ fn client(mut config: kube::Config) -> anyhow::Result<kube::Client> {
 /// Read for each request, as the token may be rotated.
 fn bearer(path: &str) -> anyhow::Result<HeaderValue> {
     let token = std::fs::read_to_string(path).with_context(|| format!("cannot read the token file {path}"))?;
+    ensure!(!token.trim().is_empty(), "the token file {path} is empty");
     let mut header = HeaderValue::try_from(format!("Bearer {}", token.trim()))
         .with_context(|| format!("the token file {path} must hold the token alone, on one line"))?;
     header.set_sensitive(true);

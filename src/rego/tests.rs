@@ -61,6 +61,13 @@ fn a_query_has_the_value_of_its_last_statement() {
 }
 
 #[test]
+fn a_call_may_use_the_variable_that_a_rules_index_binds_after_it() {
+    let module = r#"limits := {"a": "2"}
+        over contains key if { object.get(input.object.metadata, key, "") != limits[key] }"#;
+    assert_eq!(evaluate(module, "data.lib.over").unwrap(), r#"["a"]"#);
+}
+
+#[test]
 fn a_value_cannot_have_several_solutions() {
     let expression = compile("", "input.object.spec.containers[_].name").unwrap();
     let error = expression.value(&Json::parse(INPUT).unwrap(), None, &session()).unwrap_err();

@@ -58,7 +58,8 @@ fn manifests_are_read_as_kubectl_reads_them() {
     };
     let simple = widget("  text: |\n    é\n    😀\n");
     let helm = format!("---\n# Source: a\n---\n\n--- # b\n{simple}---\n{}...\n---\n", widget("  second: 1\n"));
-    let files: [(&str, Vec<u8>); 16] = [
+    let files: [(&str, Vec<u8>); 17] = [
+        ("many.yaml", widget(&format!("  a: [{}]\n", "-, '-,#', ".repeat(5_000))).into()),
         ("twice.yaml", widget("  a: {b: 1}\n  y: 1\n  a: {c: 2}\n  on: 2\n").into()),
         ("dashes.yaml", widget("  a: [kubectl, apply, -f, -]\n  b: [-, é, -, x-]\n  c: {d: -}\n  e: '[-]'\n").into()),
         (

@@ -107,6 +107,10 @@ fn a_kubeconfig_that_works_for_kubectl_works_or_its_obstacle_is_named() {
     client.configure(json!({}), Some(json!({"tokenFile": "token"})));
     client.both_connect(&[]);
 
+    client.configure(json!({}), Some(json!({"tokenFile": "missing", "token": client.token()})));
+    client.both_connect(&[]);
+    no_token_is_sent_in_clear_text(&client);
+
     let ca =
         std::fs::read(client.original["clusters"][0]["cluster"]["certificate-authority"].as_str().unwrap()).unwrap();
     let wrapped = ca.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk) + "\n").collect::<String>();
@@ -121,6 +125,18 @@ fn a_kubeconfig_that_works_for_kubectl_works_or_its_obstacle_is_named() {
     let in_a_pod = [("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("KUBERNETES_SERVICE_PORT", "1")];
     let output = client.usher(&in_a_pod).exits(2).says("cannot use the kubeconfig config");
     assert!(!output.stderr.contains("s3cret"), "{output}");
+}
+
+fn no_token_is_sent_in_clear_text(client: &Client) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    client.configure(json!({"server": format!("http://{}", listener.local_addr().unwrap())}), None);
+    let head = std::thread::spawn(move || {
+        let lines = BufReader::new(listener.accept().unwrap().0).lines();
+        lines.map_while(Result::ok).take_while(|line| !line.is_empty()).collect::<String>()
+    });
+    client.usher(&[]).exits(2).says("cannot reach the cluster");
+    let head = head.join().unwrap();
+    assert!(head.starts_with("GET /api") && !head.contains(client.token()), "{head}");
 }
 
 fn credential_plugins(client: &Client) {

@@ -17,8 +17,11 @@ enum Element {
     Anything,
     /// `?` or a class, as a regular expression, and whether it names what it does not match.
     One(String, bool),
-    /// The rest, as a regular expression.
-    Other(String),
+    Open,
+    Or,
+    Close,
+    /// `*` where there are delimiters, as a regular expression.
+    WithinPart(String),
 }
 
 fn quote_meta(arguments: &[Value]) -> Option<Value> {
@@ -37,19 +40,33 @@ fn is_match(arguments: &[Value]) -> Option<Value> {
         _ => return None,
     };
     let (elements, subject) = (elements(text(arguments, 0)?, &delimiters)?, text(arguments, 2)?);
-    if let Some((prefix, suffix)) = prefix_and_suffix(&elements) {
-        return Some((subject.starts_with(&prefix) && subject.ends_with(&suffix)).into());
+    let mut affixes = alternatives(&elements).filter_map(prefix_and_suffix);
+    if affixes.any(|(prefix, suffix)| subject.starts_with(&prefix) && subject.ends_with(&suffix)) {
+        return Some(true.into());
     }
     if matches!(elements[..], [Element::One(_, true)]) && subject.is_empty() {
         // The library reads one character without checking that there is one.
         return Some(true.into());
     }
-    let pattern = elements.into_iter().map(|element| match element {
-        Element::Literal(character) => literal(character),
+    let pattern = elements.iter().map(|element| match element {
+        Element::Literal(character) => literal(*character),
         Element::Anything => ".*".into(),
-        Element::One(pattern, _) | Element::Other(pattern) => pattern,
+        Element::One(pattern, _) | Element::WithinPart(pattern) => pattern.clone(),
+        Element::Open => "(?:".into(),
+        Element::Or => "|".into(),
+        Element::Close => ")".into(),
     });
     patterns::is_match(&[format!("(?s)^(?:{})$", pattern.collect::<String>()).into(), arguments.get(2)?.clone()])
+}
+
+/// Those of a pattern that is one pair of braces; else the pattern itself.
+fn alternatives(elements: &[Element]) -> impl Iterator<Item = &[Element]> {
+    let inner = match elements {
+        [Element::Open, inner @ .., Element::Close] => Some(inner),
+        _ => None,
+    };
+    let inner = inner.filter(|inner| !inner.iter().any(|each| matches!(each, Element::Open)));
+    inner.unwrap_or(elements).split(move |each| inner.is_some() && matches!(each, Element::Or))
 }
 
 /// Around one `**` the two texts may overlap, so that `/var/**/docker.sock` matches `/var/docker.sock`.
@@ -75,22 +92,22 @@ fn elements(pattern: &str, delimiters: &str) -> Option<Vec<Element>> {
             },
             '[' => class(&mut characters)?,
             '*' if characters.next_if_eq(&'*').is_some() || delimiters.is_empty() => Element::Anything,
-            '*' => Element::Other(format!("{one}*")),
+            '*' => Element::WithinPart(format!("{one}*")),
             '?' => Element::One(one.clone(), true),
             '{' => {
                 open_braces += 1;
-                Element::Other("(?:".into())
+                Element::Open
             }
-            ',' if open_braces > 0 => Element::Other("|".into()),
+            ',' if open_braces > 0 => Element::Or,
             '}' if open_braces > 0 => {
                 open_braces -= 1;
-                Element::Other(")".into())
+                Element::Close
             }
             _ => Element::Literal(character),
         });
         limits::reserve(0)?;
     }
-    elements.extend((0..open_braces).map(|_| Element::Other(")".into())));
+    elements.extend((0..open_braces).map(|_| Element::Close));
     Some(elements)
 }
 

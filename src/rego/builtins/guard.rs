@@ -64,10 +64,6 @@ fn cost(name: &str, arguments: &[Value]) -> Option<usize> {
         }
         "object.subset" => within(size(0)?.saturating_mul(count(1)?) <= MOST_STEPS),
         "bits.lsh" | "bits.rsh" => within(integer(arguments, 1)? <= LONGEST_NUMBER as i64),
-        "product" => {
-            let factors = value::entries(arguments.first()?)?.filter_map(value::float);
-            within(factors.map(|factor| factor.abs().max(1.0)).product::<f64>().is_finite())
-        }
         "net.cidr_expand" => {
             let network: ipnet::IpNet = text(arguments, 0)?.parse().ok()?;
             Some((2 * ENTRY_BYTES) << (network.max_prefix_len() - network.prefix_len()).min(24))

@@ -20,6 +20,7 @@ pub mod remembered;
 mod semver;
 mod strings;
 mod time;
+mod time_layout;
 mod units;
 mod urlquery;
 

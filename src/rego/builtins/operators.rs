@@ -26,6 +26,8 @@ pub const ALL: &[Builtin] = &[
     ("div", 2, |operands| arithmetic("/", operands)),
     ("rem", 2, |operands| arithmetic("%", operands)),
     (MINUS, 2, |operands| arithmetic("-", operands).or_else(|| sets("-", operands))),
+    ("sum", 1, |arguments| folded("+", 0, arguments)),
+    ("product", 1, |arguments| folded("*", 1, arguments)),
     ("set_diff", 2, |operands| sets("-", operands)),
     ("or", 2, |operands| sets("|", operands)),
     ("and", 2, |operands| sets("&", operands)),
@@ -68,6 +70,11 @@ fn arithmetic(operator: &str, operands: &[Value]) -> Option<Value> {
     // Integers have no bound of their own, and squaring doubles their length.
     let float = value::float(&result).filter(|float| float.is_finite()).or_else(|| guard::too_large(operator))?;
     Some(if float.fract() == 0.0 { result } else { without_noise(float).into() })
+}
+
+fn folded(operator: &str, start: u64, arguments: &[Value]) -> Option<Value> {
+    value::entries(arguments.first()?)?
+        .try_fold(start.into(), |total, each| arithmetic(operator, &[total, each.clone()]))
 }
 
 /// OPA computes with more digits, so that `0.07 * 100` is 7 there, and not 7.000000000000001.

@@ -9,9 +9,10 @@ use regorus::Value;
 use super::{Builtin, go_regex, guard, integer, text};
 use crate::rego::limits;
 
-const CACHED_PATTERNS: usize = 256;
+const CACHED_MIB: usize = 256;
 const LONGEST_PATTERN: usize = 64 * 1024;
-const LARGEST_PROGRAM: usize = 1 << 20;
+/// The limits that are tried in turn. Few need the second, such as `\pL{1,256}`.
+const PROGRAM_MIB: [usize; 2] = [1, 16];
 /// A search takes the pattern's length times the text's at worst, and cannot be interrupted.
 const MOST_STEPS: usize = 1 << 30;
 
@@ -36,24 +37,33 @@ pub const ALL: &[Builtin] = &[
 
 /// A regular expression in Go's syntax, if it is valid.
 pub fn go_pattern(pattern: &str) -> Option<Arc<Regex>> {
-    static CACHE: LazyLock<Mutex<HashMap<String, Option<Arc<Regex>>>>> = LazyLock::new(Mutex::default);
+    static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
     let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(known) = cache().get(pattern) {
+    if let Some(known) = cache().patterns.get(pattern) {
         return known.clone();
     }
     if pattern.len() > LONGEST_PATTERN {
         return guard::too_large("regex");
     }
-    let built = RegexBuilder::new(&go_regex::translated(pattern)?).size_limit(LARGEST_PROGRAM).build();
-    if let Err(regex::Error::CompiledTooBig(_)) = built {
+    let mut builder = RegexBuilder::new(&go_regex::translated(pattern)?);
+    let mut builds = PROGRAM_MIB.into_iter().map(|size| (size, builder.size_limit(size << 20).build()));
+    let Some((size, built)) = builds.find(|(_, built)| !matches!(built, Err(regex::Error::CompiledTooBig(_)))) else {
         return guard::too_large("regex");
-    }
+    };
     let (built, mut cache) = (built.ok().map(Arc::new), cache());
-    if cache.len() >= CACHED_PATTERNS {
-        cache.clear();
+    if cache.most_mib + size > CACHED_MIB {
+        *cache = Cache::default();
     }
-    cache.insert(pattern.into(), built.clone());
+    cache.most_mib += size;
+    cache.patterns.insert(pattern.into(), built.clone());
     built
+}
+
+#[derive(Default)]
+struct Cache {
+    patterns: HashMap<String, Option<Arc<Regex>>>,
+    /// The sum of the limits within which they were compiled.
+    most_mib: usize,
 }
 
 /// The pattern and the text at these positions.

@@ -1,72 +1,75 @@
 //! Times and durations, as Go reads them.
 
+use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeDelta, TimeZone, Timelike};
+use chrono_tz::Tz;
 use regorus::Value;
 
-use super::{Builtin, go_pattern, go_regex, guard, text};
+use super::{Builtin, integer, text, time_layout};
+use crate::rego::limits;
 
 const HOUR: u64 = 3_600_000_000_000;
 
 pub const ALL: &[Builtin] = &[
     ("time.parse_duration_ns", 1, |arguments| duration(text(arguments, 0)?).map(Value::from)),
-    ("time.parse_ns", 2, |arguments| parse(text(arguments, 0)?, text(arguments, 1)?)),
-    ("time.parse_rfc3339_ns", 1, |arguments| parse("RFC3339", text(arguments, 0)?)),
+    ("time.parse_ns", 2, |arguments| time_layout::parse(text(arguments, 0)?, text(arguments, 1)?).map(Value::from)),
+    ("time.format", 1, format),
+    ("time.diff", 2, diff),
+    ("time.add_date", 4, add_date),
+    ("time.parse_rfc3339_ns", 1, |arguments| time_layout::parse("RFC3339", text(arguments, 0)?).map(Value::from)),
 ];
 
-/// The parts of a layout, each before those that it starts with, and what Go takes for them.
-const LAYOUT_PARTS: [(&str, &str); 31] = [
-    ("January", "[A-Za-z]+"),
-    ("Monday", "[A-Za-z]+"),
-    ("Jan", "[A-Za-z]{3}"),
-    ("Mon", "[A-Za-z]{3}"),
-    ("MST", r"[-+A-Za-z\d]+"),
-    ("2006", r"\d{4}"),
-    ("_2006", r"_\d{4}"),
-    ("__2", r" *\d{1,3}"),
-    ("_2", r" ?\d\d?"),
-    ("002", r"\d{3}"),
-    ("01", r"\d\d"),
-    ("02", r"\d\d"),
-    ("03", r"\d\d"),
-    ("04", r"\d\d"),
-    ("05", r"[0-5]\d(?:[.,]\d+)?"),
-    ("06", r"\d\d"),
-    ("15", r"\d\d?"),
-    ("1", r"\d\d?"),
-    ("2", r"\d\d?"),
-    ("3", r"\d\d?"),
-    ("4", r"\d\d?"),
-    ("5", r"[0-5]?\d(?:[.,]\d+)?"),
-    ("PM", "[AP]M"),
-    ("pm", "[ap]m"),
-    ("Z07:00", r"(?:Z|[-+]\d\d:\d\d)"),
-    ("Z0700", r"(?:Z|[-+]\d{4})"),
-    ("Z07", r"(?:Z|[-+]\d\d)"),
-    ("-07:00", r"[-+]\d\d:\d\d"),
-    ("-0700", r"[-+]\d{4}"),
-    ("-07", r"[-+]\d\d"),
-    (" ", " +"),
-];
+/// An argument that is nanoseconds, or a list of those and a zone's name.
+fn zoned(argument: &Value) -> Option<DateTime<Tz>> {
+    let parts = argument.as_array().map_or(std::slice::from_ref(argument), |parts| parts.as_slice());
+    let zone = match parts.get(1).map_or(Some(""), |_| text(parts, 1))? {
+        "" | "Local" => Tz::UTC,
+        name => name.parse().ok()?,
+    };
+    Some(zone.timestamp_nanos(integer(parts, 0)?))
+}
 
-/// regorus reads the time, but would take more than Go does: a month of one digit, a leap second, a small `z`.
-fn parse(layout: &str, text: &str) -> Option<Value> {
-    let layout = if layout.starts_with("RFC3339") { "2006-01-02T15:04:05Z07:00" } else { layout };
-    let (mut rest, mut form) = (layout, String::new());
-    while let Some(first) = rest.chars().next() {
-        let known = LAYOUT_PARTS.iter().find_map(|(part, form)| Some((rest.strip_prefix(part)?, (*form).to_owned())));
-        let (after, part) = known.unwrap_or((rest.get(first.len_utf8()..)?, go_regex::literal(first)));
-        // Seconds bring their own fraction.
-        let digits =
-            after.strip_prefix(['.', ',']).filter(|digits| part.contains("[.,]") && digits.starts_with(['0', '9']));
-        let after_fraction = digits.map(|digits| digits.trim_start_matches(['0', '9']));
-        rest = after_fraction.filter(|rest| !rest.starts_with(|next: char| next.is_ascii_digit())).unwrap_or(after);
-        form += &part;
+fn format(arguments: &[Value]) -> Option<Value> {
+    let layout = match arguments.first()? {
+        Value::Array(parts) if parts.len() > 2 => text(parts.as_slice(), 2)?,
+        _ => "",
+    };
+    limits::reserve(layout.len() * 10)?;
+    Some(
+        time_layout::format(if layout.is_empty() { "RFC3339Nano" } else { layout }, &zoned(arguments.first()?)?).into(),
+    )
+}
+
+/// Years, months, days, hours, minutes and seconds, by the clock of the first one's zone.
+fn diff(arguments: &[Value]) -> Option<Value> {
+    let first = zoned(arguments.first()?)?;
+    let second = zoned(arguments.get(1)?)?.with_timezone(&first.timezone());
+    let (earlier, later) = (first.min(second), first.max(second));
+    let parts =
+        |time: DateTime<Tz>| [time.second(), time.minute(), time.hour(), time.day(), time.month(), time.year() as u32];
+    let sizes = [60, 60, 24, earlier.num_days_in_month().into(), 12, 0];
+    let (mut differences, mut borrowed) = (Vec::new(), 0);
+    for ((from, to), size) in parts(earlier).into_iter().zip(parts(later)).zip(sizes) {
+        let difference = i64::from(to) - i64::from(from) - borrowed;
+        borrowed = i64::from(difference < 0);
+        differences.insert(0, Value::from(difference + borrowed * size));
     }
-    let is_named = ["ANSIC", "UnixDate", "RubyDate", "RFC"].iter().any(|name| layout.starts_with(name));
-    if !is_named && !go_pattern(&format!("^{form}$"))?.is_match(text) {
-        return None;
-    }
-    let text = if layout.contains(',') || is_named { text.into() } else { text.replace(',', ".") };
-    guard::call_by_name("time.parse_ns", &[layout.into(), text.into()])
+    Some(differences.into())
+}
+
+/// A day that the month lacks runs over into the next, so a month after 31 January is in March.
+fn add_date(arguments: &[Value]) -> Option<Value> {
+    let (time, [years, months, days]) = (zoned(arguments.first()?)?, [1, 2, 3].map(|index| integer(arguments, index)));
+    let months = i64::from(time.year())
+        .checked_add(years?)?
+        .checked_mul(12)?
+        .checked_add(time.month0().into())?
+        .checked_add(months?)?;
+    let first = NaiveDate::from_ymd_opt(months.div_euclid(12).try_into().ok()?, months.rem_euclid(12) as u32 + 1, 1)?;
+    let local =
+        first.checked_add_signed(TimeDelta::try_days(days?.checked_add(time.day0().into())?)?)?.and_time(time.time());
+    // The second round settles a time near a change of the clocks.
+    let in_utc = |near| local.checked_sub_offset(time.timezone().offset_from_utc_datetime(&near).fix());
+    in_utc(in_utc(local)?)?.and_utc().timestamp_nanos_opt().map(Value::from)
 }
 
 /// With the days, weeks and years that OPA adds.

@@ -78,7 +78,7 @@ impl Lowerer<'_> {
         name
     }
 
-    fn can_bind(&self, pattern: &Expr) -> bool {
+    pub(super) fn can_bind(&self, pattern: &Expr) -> bool {
         match pattern {
             Expr::Var { span, .. } => self.local(span.text()).map_or(self.is_free(span), |local| !local.has_value),
             Expr::Array { items, .. } => items.iter().any(|item| self.can_bind(item)),

@@ -100,9 +100,12 @@ impl Lowerer<'_> {
         operands.iter().enumerate().map(lower).collect()
     }
 
+    /// A reference that binds a variable does not count, as the other operands may need that variable.
     fn reads_rule(&self, expression: &Expr) -> bool {
-        let (Expr::Var { span, .. }, _) = syntax::reference(expression) else { return false };
-        self.local(span.text()).is_none() && self.data_path(&[span.text().into()]).is_some()
+        let (Expr::Var { span, .. }, steps) = syntax::reference(expression) else { return false };
+        !steps.iter().any(|step| matches!(step, Step::Index(index) if self.can_bind(index)))
+            && self.local(span.text()).is_none()
+            && self.data_path(&[span.text().into()]).is_some()
     }
 
     pub(super) fn steps(&mut self, steps: &[Step]) -> String {

@@ -275,6 +275,42 @@ fn addresses_and_times() {
     ]);
 }
 
+#[test]
+fn time_layouts_and_calendars() {
+    let layout = |random: &mut Random| {
+        let date = "2006-01-02 2006-01 2006 01/02/06 Jan␣_2␣2006 Monday,␣2␣January␣2006 2006.002 Mon_2006-1-2";
+        let clock = " T15:04:05 _15:04 ␣15 ␣3:04PM ␣03:4:5pm ␣15:04:05.000 ␣15:04:05,999 ␣";
+        let own = [date, clock, "  Z07:00 -0700 Z07 ␣MST -07:00:00"]
+            .map(|words| random.word(words))
+            .concat()
+            .replace('␣', " ");
+        if random.one_in(4) {
+            random.word("RFC3339 RFC3339Nano RFC1123 RFC822Z RFC850 ANSIC UnixDate").into()
+        } else {
+            own
+        }
+    };
+    let time = |random: &mut Random| {
+        let day = random.pick(&[-300, 0, 20_484, 20_541, 20_751, 21_243, 35_000]);
+        let nanoseconds = (day * 86_400 + random.pick(&[0, 1_800, 5_400, 45_296])) * 1_000_000_000
+            + random.pick(&[0_i64, 100_000_000, 7]);
+        json!([nanoseconds, random.word("UTC  Europe/Berlin America/New_York Asia/Kolkata America/Sao_Paulo Mars")])
+    };
+    let step = |random: &mut Random| random.pick(&[0, 0, 1, -1, 13]);
+    compare(&[
+        ("time.format([a[0][0], a[0][1], a[1]])", &|random| json!([time(random), layout(random)])),
+        ("time.parse_ns(a[1], time.format([a[0][0], a[0][1], a[1]]))", &|random| json!([time(random), layout(random)])),
+        ("time.parse_ns(a[2], time.format([a[0][0], \"UTC\", a[1]]))", &|random| {
+            json!([time(random), layout(random), layout(random)])
+        }),
+        ("time.add_date(a[0], a[1], a[2], a[3])", &|random| {
+            json!([time(random), step(random), step(random), step(random)])
+        }),
+        ("[time.date(a[0]), time.clock(a[0]), time.weekday(a[0]), time.format(a[0])]", &|random| json!([time(random)])),
+        ("time.diff(a[0], a[1])", &|random| json!([time(random), time(random)])),
+    ]);
+}
+
 /// regorus schedules statements by rules of its own, and complains on standard error where they fail.
 #[test]
 fn a_body_in_any_order_is_refused_at_load_or_has_the_value_that_opa_gives() {

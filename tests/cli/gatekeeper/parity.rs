@@ -60,6 +60,9 @@ fn is_same(left: Option<&Value>, right: Option<&Value>) -> bool {
         (Some(Value::Array(left)), Some(Value::Array(right))) => {
             left.len() == right.len() && left.iter().zip(right).all(|(left, right)| is_same(Some(left), Some(right)))
         }
+        (Some(Value::Object(left)), Some(Value::Object(right))) => {
+            left.len() == right.len() && left.iter().all(|(key, field)| is_same(Some(field), right.get(key)))
+        }
         _ => left == right,
     }
 }
