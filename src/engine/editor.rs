@@ -38,6 +38,10 @@ pub struct Change {
 }
 
 impl Change {
+    pub fn is_of_tolerations(&self) -> bool {
+        matches!(self.field.tokens(), [Token::Key(spec), Token::Key(list), ..] if spec == "spec" && list == "tolerations")
+    }
+
     /// A warning from the step that last changed this field, a part of it or a parent.
     pub fn warning_about(changes: &[Change], field: &Pointer, message: Message) -> Option<Finding> {
         let touching = changes.iter().filter(|change| change.field.contains(field) || field.contains(&change.field));

@@ -59,11 +59,13 @@ impl<'a> Run<'a> {
             let Attempt { editor, by_extension, .. } = attempt;
             let changes: Vec<Change> = editor.changes.into_iter().flatten().collect();
             let kept_before = kept_labels.len();
-            kept_labels.extend(self.labels_to_keep(received, &editor.object, &changes));
+            // The commonest change can affect neither a pod's owner nor the node that it names.
+            let checked = if changes.iter().all(Change::is_of_tolerations) { &[] } else { &changes[..] };
+            kept_labels.extend(self.labels_to_keep(received, &editor.object, checked));
             if kept_labels.len() > kept_before {
                 continue;
             }
-            let warnings = self.placement_warnings(received, &editor.object, &changes);
+            let warnings = self.placement_warnings(received, &editor.object, checked);
             let findings = (changes.into_iter().map(|change| change.finding))
                 .chain(editor.notes)
                 .chain(kept_labels.into_values().flatten())
@@ -119,8 +121,7 @@ impl<'a> Attempt<'a, '_> {
                 continue;
             }
             // Changes that add up to nothing, as when one step overwrites an entry and others redo their part, are none.
-            let is_as_received =
-                self.editor.changes.len() > earlier_changes && self.editor.object == self.editor.received;
+            let is_as_received = changing_passes > 1 && self.editor.object == self.editor.received;
             self.editor.changes.truncate(if is_as_received { earlier_changes } else { changes_before });
             earlier_changes = self.editor.changes.len();
             earlier_notes.append(&mut self.editor.notes);

@@ -43,12 +43,15 @@ impl Run<'_> {
         changed: &Json,
         changes: &[Change],
     ) -> Vec<(Pointer, Option<Finding>)> {
+        if changes.is_empty() {
+            return Vec::new();
+        }
         let kind = &self.review.kind;
         // Custom workloads copy the built-in ones' fields.
         let is_selected = SELECTED.iter().any(|selected| selected.matches(kind));
         let template = if is_selected { &[] } else { template_of(kind).unwrap_or(&["spec", "template"]) };
         let [before, after] = [received, changed].map(|object| object.at(template).at(&["metadata", "labels"]));
-        if changes.is_empty() || before == after {
+        if before == after {
             return Vec::new();
         }
         let (keys, reason) = match template.split_last() {
