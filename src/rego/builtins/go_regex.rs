@@ -12,7 +12,7 @@ pub fn translated(pattern: &str) -> Option<String> {
         if std::mem::replace(&mut is_repeated, !repetition.is_empty()) && is_repeated {
             return None;
         }
-        let element = if is_repeated { repetition } else { reader.element()? };
+        let element = if is_repeated { repetition } else { reader.element(&result)? };
         // A repetition reaches back over flags such as `(?i)`, so those wait for what else follows.
         if element.starts_with("(?") && element.ends_with(')') && !element.contains(':') {
             flags += &element;
@@ -68,7 +68,7 @@ impl<'a> Reader<'a> {
         Some(operator)
     }
 
-    fn element(&mut self) -> Option<String> {
+    fn element(&mut self, so_far: &str) -> Option<String> {
         if self.take(r"\Q") {
             let quoted = self.through(r"\E").unwrap_or_else(|| std::mem::take(&mut self.0));
             return Some(regex::escape(quoted));
@@ -78,7 +78,11 @@ impl<'a> Reader<'a> {
         }
         if self.take("(?P<") || self.take("(?<") {
             let is_word = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-            return Some(format!("(?P<{}>", self.through(">").filter(is_word)?));
+            let name = self.through(">").filter(is_word)?;
+            // The crate takes neither a name twice nor one that starts with a digit, so such a group goes by its number.
+            let is_taken =
+                name.starts_with(|first: char| first.is_ascii_digit()) || so_far.contains(&format!("(?P<{name}>"));
+            return Some(if is_taken { "(".into() } else { format!("(?P<{name}>") });
         }
         if self.take("(?") {
             let length = self.0.find(|flag| !"imsU-".contains(flag))?;
