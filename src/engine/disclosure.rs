@@ -33,15 +33,12 @@ impl Author<'_> {
 
     /// A value that this step writes or takes out.
     pub fn quote(&self, kind: &Kind, field: &Pointer, value: &Json) -> Message {
-        match self.step.target {
-            _ if self.has_written(value)
-                && (matches!(self.step.target, Target::Metadata | Target::AnyField)
-                    || may_hold_a_credential(field)) =>
-            {
-                Message::public(brief(value))
-            }
-            _ if self.is_public(kind, field) => self.quote_placement(brief(value)),
-            _ => Message::value(brief(value), Audience::Requester),
+        if (self.has_free_form_target() || may_hold_a_credential(field)) && self.has_written(value) {
+            Message::public(brief(value))
+        } else if self.is_public(kind, field) {
+            self.quote_placement(brief(value))
+        } else {
+            Message::value(brief(value), Audience::Requester)
         }
     }
 
@@ -52,8 +49,11 @@ impl Author<'_> {
     }
 
     fn is_public(&self, kind: &Kind, field: &Pointer) -> bool {
-        (!matches!(self.step.target, Target::Metadata | Target::AnyField) || is_public_field(kind, field))
-            && !may_hold_a_credential(field)
+        (!self.has_free_form_target() || is_public_field(kind, field)) && !may_hold_a_credential(field)
+    }
+
+    fn has_free_form_target(&self) -> bool {
+        matches!(self.step.target, Target::Metadata | Target::AnyField)
     }
 
     /// Whether every key and scalar of the value stands in the step or in the policy's `params`.

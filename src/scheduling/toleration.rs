@@ -76,12 +76,11 @@ impl<'a> Toleration<'a> {
             return false;
         };
         let is_surely_own = |index| index == 0 && has_own == Some(true);
-        if seconds == DEFAULT_SECONDS
-            || has_own == Some(false)
-            || is_surely_own(index)
-            || seconds > LONGEST_DEFAULT_SECONDS
-        {
-            return seconds == DEFAULT_SECONDS || has_own == Some(false);
+        if seconds == DEFAULT_SECONDS || has_own == Some(false) {
+            return true;
+        }
+        if is_surely_own(index) || seconds > LONGEST_DEFAULT_SECONDS {
+            return false;
         }
         match seconds_at(neighbour, other_key).filter(|_| !is_surely_own(neighbour)) {
             // If the other has the usual seconds, so has the cluster.

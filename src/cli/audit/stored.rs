@@ -73,11 +73,9 @@ impl Subject {
 
     /// Whether a client ever sent this field. What admission and the scheduler add has no manager.
     fn is_managed(&self, field: &Pointer) -> bool {
-        let key = |token: &Token| if let Token::Key(key) = token { format!("f:{key}") } else { String::new() };
-        let keys: Vec<String> = field.tokens().iter().map(key).collect();
-        let managers = self.object.at(&["metadata", "managedFields"]).items();
-        let mut fields = managers.iter().map(|manager| manager.field("fieldsV1"));
-        fields.any(|fields| keys.iter().try_fold(fields, |parent, key| parent.get(key)).is_some())
+        let keys = field.tokens().iter().map(|token| if let Token::Key(key) = token { Some(&**key) } else { None });
+        let keys: Option<Vec<&str>> = keys.collect();
+        keys.and_then(|keys| Authorship::of(&self.object).has_written(&keys)) == Some(true)
     }
 
     /// The node of a pod whose author did not name it.
