@@ -2,6 +2,8 @@
 //! quotes, a class has no operators, and what is no operator is a literal.
 
 const MOST_REPETITIONS: u32 = 1_000;
+/// Stands for half of a surrogate pair, which Go accepts and no text holds.
+const NOTHING: &str = r"[^\s\S]";
 
 /// `None` if Go refuses it for a reason that the crate would overlook.
 pub fn translated(pattern: &str) -> Option<String> {
@@ -25,6 +27,12 @@ pub fn translated(pattern: &str) -> Option<String> {
 
 pub fn literal(character: char) -> String {
     regex::escape(character.encode_utf8(&mut [0; 4]))
+}
+
+/// The crate refuses a flag that is named twice. In Go the last mention holds.
+fn each_once(flags: &str) -> String {
+    let is_last = |(index, flag): &(usize, char)| *flag == '-' || flags.rfind(*flag) == Some(*index);
+    flags.char_indices().filter(is_last).map(|(_, flag)| flag).collect()
 }
 
 /// What is left of the pattern.
@@ -88,7 +96,7 @@ impl<'a> Reader<'a> {
             let length = self.0.find(|flag| !"imsU-".contains(flag))?;
             let (flags, rest) = self.0.split_at_checked(length + 1).filter(|(flags, _)| flags.ends_with([':', ')']))?;
             self.0 = rest;
-            return Some(if flags == ")" { String::new() } else { format!("(?{flags}") });
+            return Some(if flags == ")" { String::new() } else { format!("(?{}", each_once(flags)) });
         }
         if self.take("[") {
             return self.class();
@@ -96,7 +104,8 @@ impl<'a> Reader<'a> {
         if self.0.starts_with(['(', ')', '|', '.', '^', '$']) {
             return self.next().map(String::from);
         }
-        self.named_class().or_else(|| self.character().map(literal))
+        self.named_class()
+            .or_else(|| self.code_point().map(|code| char::from_u32(code).map_or(format!("[{NOTHING}]"), literal)))
     }
 
     fn class(&mut self) -> Option<String> {
@@ -112,10 +121,13 @@ impl<'a> Reader<'a> {
             } else if let Some(named) = self.named_class() {
                 items += &named;
             } else {
-                items += &literal(self.character()?);
-                if !self.0.starts_with("-]") && self.take("-") {
-                    items += &format!("-{}", literal(self.character()?));
-                }
+                let first = self.code_point()?;
+                let is_range = !self.0.starts_with("-]") && self.take("-");
+                let last = if is_range { self.code_point().filter(|last| *last >= first)? } else { first };
+                let mut characters = (first..=last).filter_map(char::from_u32);
+                items += &characters.next().map_or(NOTHING.into(), |first| {
+                    format!("{}-{}", literal(first), literal(characters.next_back().unwrap_or(first)))
+                });
             }
         }
         Some(format!("[{negation}{items}]"))
@@ -140,9 +152,9 @@ impl<'a> Reader<'a> {
         Some(format!("[{}{items}]", if is_negated { "^" } else { "" }))
     }
 
-    fn character(&mut self) -> Option<char> {
+    fn code_point(&mut self) -> Option<u32> {
         if !self.take("\\") {
-            return self.next();
+            return self.next().map(u32::from);
         }
         let octal_digits = self.0.bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
         let (digits, radix) = match octal_digits {
@@ -151,13 +163,15 @@ impl<'a> Reader<'a> {
             0 => {
                 let escaped = self.next()?;
                 let control = "afnrtv".find(escaped).and_then(|index| "\x07\x0c\n\r\t\x0b".chars().nth(index));
-                return control.or((escaped.is_ascii() && !escaped.is_ascii_alphanumeric()).then_some(escaped));
+                return control
+                    .or((escaped.is_ascii() && !escaped.is_ascii_alphanumeric()).then_some(escaped))
+                    .map(u32::from);
             }
             // That would be a back-reference.
             1 if !self.0.starts_with('0') => return None,
             _ => (self.bytes(octal_digits)?, 8),
         };
-        u32::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+')).and_then(char::from_u32)
+        u32::from_str_radix(digits, radix).ok().filter(|code| !digits.starts_with('+') && *code <= char::MAX.into())
     }
 
     fn bytes(&mut self, count: usize) -> Option<&'a str> {

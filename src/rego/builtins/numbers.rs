@@ -4,12 +4,25 @@ use regorus::Value;
 
 use super::{Builtin, guard};
 use crate::rego::limits::{self, ENTRY_BYTES};
+use crate::rego::value;
 
 pub const ALL: &[Builtin] = &[
     ("to_number", 1, to_number),
+    ("ceil", 1, |arguments| rounded(arguments, f64::ceil)),
+    ("floor", 1, |arguments| rounded(arguments, f64::floor)),
     ("numbers.range", 2, |bounds| range(bounds, 1)),
     ("numbers.range_step", 3, |bounds| range(bounds, bound(bounds, 2)?)),
 ];
+
+/// OPA loses the sign of a number between -1 and 0, so there `ceil` is 1 and `floor` is 0.
+fn rounded(arguments: &[Value], round: fn(f64) -> f64) -> Option<Value> {
+    let number = arguments.first()?;
+    if number.as_number().ok()?.is_integer() {
+        return Some(number.clone());
+    }
+    let fraction = value::float(number)?;
+    Some((round(if fraction > -1.0 { fraction.abs() } else { fraction }) as i64).into())
+}
 
 /// Accepts what Go's `ParseFloat` does, such as `007`, `+1` and `.5`.
 fn to_number(arguments: &[Value]) -> Option<Value> {

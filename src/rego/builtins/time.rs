@@ -13,12 +13,20 @@ pub const ALL: &[Builtin] = &[
     ("time.parse_duration_ns", 1, |arguments| duration(text(arguments, 0)?).map(Value::from)),
     ("time.parse_ns", 2, |arguments| time_layout::parse(text(arguments, 0)?, text(arguments, 1)?).map(Value::from)),
     ("time.format", 1, format),
+    ("time.date", 1, |arguments| {
+        zoned(arguments.first()?).map(|time| numbers([time.year().into(), time.month().into(), time.day().into()]))
+    }),
+    ("time.clock", 1, |arguments| {
+        zoned(arguments.first()?).map(|time| numbers([time.hour(), time.minute(), time.second()].map(i64::from)))
+    }),
+    ("time.weekday", 1, |arguments| Some(time_layout::format("Monday", &zoned(arguments.first()?)?).into())),
     ("time.diff", 2, diff),
     ("time.add_date", 4, add_date),
     ("time.parse_rfc3339_ns", 1, |arguments| time_layout::parse("RFC3339", text(arguments, 0)?).map(Value::from)),
 ];
 
-/// An argument that is nanoseconds, or a list of those and a zone's name.
+/// An argument that is nanoseconds, or a list of those and a zone's name. `Local` is UTC, as in OPA's image, so that
+/// a verdict does not depend on the machine.
 fn zoned(argument: &Value) -> Option<DateTime<Tz>> {
     let parts = argument.as_array().map_or(std::slice::from_ref(argument), |parts| parts.as_slice());
     let zone = match parts.get(1).map_or(Some(""), |_| text(parts, 1))? {
@@ -26,6 +34,10 @@ fn zoned(argument: &Value) -> Option<DateTime<Tz>> {
         name => name.parse().ok()?,
     };
     Some(zone.timestamp_nanos(integer(parts, 0)?))
+}
+
+fn numbers(numbers: [i64; 3]) -> Value {
+    Vec::from(numbers.map(Value::from)).into()
 }
 
 fn format(arguments: &[Value]) -> Option<Value> {

@@ -68,11 +68,11 @@ fn amounts_and_numbers() {
 #[test]
 fn regular_expressions() {
     let pattern = |random: &mut Random| {
-        let atoms = r"a a b é . ^ $ * + ? | ( ) (a) (?i) (?s) (?x) (?:b|) {2} {1,} {,2} { } \d \W \s \b \. \- \/ \z \Q* \E \x61 \141 \1 \pL \e -";
+        let atoms = r"a a b é . ^ $ * + ? | ( ) (a) (?i) (?ii) (?i-i) (?s) (?x) (?:b|) {2} {1,} {,2} { } \d \W \s \b \. \- \/ \z \Q* \E \x61 \x{d800} \141 \1 \pL \e -";
         let class = format!(
             "[{}{}]",
             random.word("  ^"),
-            random.text(r"a b z 0-9 a-z - - -- + & && ~~ [ ] ^ \d \w \] \\ [:alpha:] é", 4)
+            random.text(r"a b z 0-9 a-z - - -- + & && ~~ [ ] ^ \d \w \] \\ [:alpha:] é \x{dfff}", 4)
         );
         [random.text(atoms, 3), if random.one_in(2) { class } else { String::new() }, random.text(atoms, 2)].concat()
     };
@@ -98,18 +98,15 @@ fn globs() {
     let call = |words: &'static str| {
         move |random: &mut Random| {
             let delimiters = random.pick(&[json!([]), json!(["/"]), json!(["/", "."]), Value::Null, json!(["ab"])]);
-            // Wildcards side by side, and one in any but the last alternative, meet defects of OPA's library: see docs/rego.md.
-            let pattern = regex::Regex::new(r"(\*\*|[*?]|\[!a\])(\[!a\]|[*?])*")
-                .unwrap()
-                .replace_all(&random.text(words, 4), "$1")
-                .into_owned();
-            json!([pattern, delimiters, random.text("a a b / / . -", 4)])
+            json!([random.text(words, 5), delimiters, random.text("a a b / / . - é", 4)])
         }
     };
     compare(&[
         ("glob.match(a[0], a[1], a[2])", &call("a a b / / . * * ** ?")),
         ("glob.match(a[0], a[1], a[2])", &call(r"a b / * [ ] [! [a-b] [ab] [!a] [b-a] [a-b.] - \ , }")),
         ("glob.match(a[0], a[1], a[2])", &call("a b / * ** {a,b} {a,b/a} {b,a*} {a,{b,.}}")),
+        ("glob.match(a[0], a[1], a[2])", &call("a é * ** ? ? [!a] {a*,b} {*a,*b} {a,é} {a?,a**} {a**b,**/**} {?,*.}")),
+        ("glob.match(a[0], a[1], a[2])", &call("* ** ** ? {a,ab} {a*,a*b} {*a*,*} {a/*/b,.} {*.a,a}")),
         ("glob.quote_meta(a[0])", &|random| json!([random.text(r"a * ? [ ] { } \ ! , - é", 6)])),
     ]);
 }
@@ -221,6 +218,7 @@ fn any_value(random: &mut Random, depth: usize) -> Value {
             json!(16),
             json!(2.5),
             json!(-1.5),
+            json!(-0.5),
             json!(true),
             json!(false),
             Value::Null,
