@@ -27,7 +27,7 @@ const TIME_LIMIT: Duration = Duration::from_millis(200);
 
 static POLICIES: LazyLock<Arc<PolicySet>> = LazyLock::new(|| {
     let file = SourceFile::new("policies.yaml", include_str!("../tests/fuzz/policies.yaml").into());
-    source::compile(&Snapshot::of(vec![file])).expect("the fixed policies are valid").policies
+    source::compile(&Snapshot::from_files(vec![file])).expect("the fixed policies are valid").policies
 });
 
 static CONTEXT: LazyLock<Context> = LazyLock::new(|| {
@@ -88,7 +88,9 @@ pub fn paths(data: &[u8]) {
         "spec": {"applyTo": [{"groups": [""], "versions": ["v1"], "kinds": ["Pod"]}],
             "location": text, "parameters": {"assign": {"value": "x"}}}});
     for document in policies.chain([mutator]) {
-        if let Ok(compiled) = source::compile(&Snapshot::of(vec![SourceFile::new("a.json", document.to_string())])) {
+        if let Ok(compiled) =
+            source::compile(&Snapshot::from_files(vec![SourceFile::new("a.json", document.to_string())]))
+        {
             check_decision(&compiled.policies, pod, &CONTEXT);
         }
     }
@@ -124,7 +126,7 @@ pub fn policy(data: &[u8]) {
     let (documents, module) = file.text.split_at(file.text.find("\npackage ").unwrap_or(file.text.len()));
     let file = SourceFile::new("a.yaml", documents.into());
     let module = (!module.is_empty()).then(|| SourceFile::new("a.rego", module.into()));
-    match source::compile(&Snapshot::of(module.into_iter().chain([file.clone()]).collect())) {
+    match source::compile(&Snapshot::from_files(module.into_iter().chain([file.clone()]).collect())) {
         Ok(compiled) => {
             let policies = &compiled.policies;
             check_diagnostics(&[compiled.warnings, policies.lint(CONTEXT.now)].concat());

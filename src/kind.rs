@@ -93,7 +93,7 @@ impl Kind {
     }
 
     /// The kind that an object declares in `apiVersion` and `kind`.
-    pub fn of(object: &Json) -> Self {
+    pub fn from_object(object: &Json) -> Self {
         let api_version = object.str_at(&["apiVersion"]);
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         Self { group: group.into(), version: version.into(), name: object.str_at(&["kind"]).into() }

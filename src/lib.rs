@@ -1,6 +1,7 @@
 //! usher is a Kubernetes admission webhook and policy engine. The product is the `usher` binary; this library
 //! exists to build it, and [`run`] is its whole interface.
 
+mod cached_object;
 mod cli;
 mod cluster;
 mod diagnostic;
@@ -22,6 +23,7 @@ mod review;
 mod scheduling;
 mod server;
 mod source;
+mod stored;
 mod suite;
 mod text;
 mod tls;

@@ -115,7 +115,7 @@ fn fault(object: &Json) -> Option<(String, &'static str)> {
         return Some((format!("the object has no `{missing}`"), "every manifest needs `apiVersion` and `kind`"));
     }
     // No policy would match it, and the manifest would pass for one that they have nothing against.
-    let kind = Kind::of(object);
+    let kind = Kind::from_object(object);
     let meant = kind.meant();
     if meant.as_ref().is_some_and(|meant| meant.name == kind.name) {
         let message = format!("there is no kind {} in {}", object.field("kind"), object.field("apiVersion"));

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::cached_object::CachedObject;
 use crate::cluster::Live;
 use crate::engine::{ClusterView, GivenObjects, Unavailable};
 use crate::kind::Kind;
 use crate::manifest::Manifest;
-use crate::rego::Document;
 use crate::source::{self, Compiled};
 
 #[derive(clap::Args)]
@@ -86,8 +86,11 @@ impl ClusterArgs {
     }
 }
 
+const HOW_TO_GIVE: &str =
+    "add it to the manifests or to --resources, or use a cluster with --live (for `serve`, --kubeconfig)";
+
 pub fn given_objects<'a>(all: impl Iterator<Item = &'a Manifest>, is_whole: bool, namespace: &str) -> GivenObjects {
-    let mut given = if is_whole { GivenObjects::whole_cluster() } else { GivenObjects::default() };
+    let mut given = if is_whole { GivenObjects::whole_cluster() } else { GivenObjects::partial(HOW_TO_GIVE) };
     all.for_each(|manifest| given.insert(manifest.object.clone(), namespace));
     given
 }
@@ -99,19 +102,20 @@ struct Overlay {
 }
 
 impl ClusterView for Overlay {
-    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Document>, Unavailable> {
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<CachedObject>, Unavailable> {
         self.given
             .get(kind, namespace, name)?
             .map_or_else(|| self.live.get(kind, namespace, name), |given| Ok(Some(given)))
     }
 
-    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable> {
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<CachedObject>, Unavailable> {
         let (stored, given) = (self.live.list(kind, namespace)?, self.given.list(kind, namespace)?);
         if given.is_empty() {
             return Ok(stored);
         }
-        let key =
-            |object: &Document| ["namespace", "name"].map(|key| object.json().str_at(&["metadata", key]).to_owned());
+        let key = |object: &CachedObject| {
+            ["namespace", "name"].map(|key| object.json().str_at(&["metadata", key]).to_owned())
+        };
         let by_name: BTreeMap<_, _> = stored.into_iter().chain(given).map(|object| (key(&object), object)).collect();
         Ok(by_name.into_values().collect())
     }

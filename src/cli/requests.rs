@@ -65,12 +65,18 @@ impl RequestArgs {
         let stored = ManifestReader::new(Audience::Requester).read_whole(self.old.as_slice())?;
         let identity = |object: &Json| {
             let namespace = object.at(&["metadata", "namespace"]).as_str().unwrap_or(default_namespace);
-            (Kind::of(object).unversioned(), namespace.to_owned(), object.str_at(&["metadata", "name"]).to_owned())
+            (
+                Kind::from_object(object).unversioned(),
+                namespace.to_owned(),
+                object.str_at(&["metadata", "name"]).to_owned(),
+            )
         };
         let by_identity: std::collections::HashMap<_, _> =
             stored.iter().map(|old| (identity(&old.object), &old.object)).collect();
         let stored_form = |manifest: &Manifest| match (manifests, &stored[..]) {
-            ([_], [only]) if Kind::of(&only.object).matches(&Kind::of(&manifest.object).unversioned()) => {
+            ([_], [only])
+                if Kind::from_object(&only.object).matches(&Kind::from_object(&manifest.object).unversioned()) =>
+            {
                 Some(&only.object)
             }
             (_, []) => None,

@@ -34,7 +34,7 @@ pub(super) fn cause_of(error: &(dyn Error + 'static)) -> String {
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Failure {
+pub enum ApiError {
     #[error("{message}")]
     Refused { code: StatusCode, message: String },
     #[error("the API server did not answer: {0}")]
@@ -44,7 +44,7 @@ pub enum Failure {
     Expired { token: String },
 }
 
-impl Failure {
+impl ApiError {
     pub fn is(&self, status: StatusCode) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == status)
     }
@@ -89,35 +89,49 @@ pub struct Api(pub kube::Client);
 
 impl Api {
     /// Returns once a successful answer has begun.
-    pub(super) async fn open(&self, request: Request) -> Result<Body, Failure> {
-        let request = request.map_err(Failure::unreachable)?.map(Body::from);
-        let response = self.0.send(request).await.map_err(Failure::unreachable)?;
+    pub(super) async fn open(&self, request: Request) -> Result<Body, ApiError> {
+        let request = request.map_err(ApiError::unreachable)?.map(Body::from);
+        let response = self.0.send(request).await.map_err(ApiError::unreachable)?;
         match response.status() {
             code if code.is_success() => Ok(response.into_body()),
-            code => Err(Failure::of_status(code, &response.into_body().collect_bytes().await.unwrap_or_default())),
+            code => Err(ApiError::of_status(code, &response.into_body().collect_bytes().await.unwrap_or_default())),
         }
     }
 
-    pub(super) async fn call(&self, request: Request, time: Duration) -> Result<Bytes, Failure> {
-        let call = async { self.open(request).await?.collect_bytes().await.map_err(Failure::unreachable) };
-        tokio::time::timeout(time, call).await.map_err(|_| Failure::timed_out())?
+    pub(super) async fn call(&self, request: Request, time: Duration) -> Result<Bytes, ApiError> {
+        let call = async { self.open(request).await?.collect_bytes().await.map_err(ApiError::unreachable) };
+        tokio::time::timeout(time, call).await.map_err(|_| ApiError::timed_out())?
+    }
+
+    /// Awaits a call to kube's discovery. `None` if the cluster does not serve what it asks about.
+    pub(super) async fn discover<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<Option<T>, ApiError> {
+        match tokio::time::timeout(REQUEST_TIME, call).await.map_err(|_| ApiError::timed_out())? {
+            Ok(found) => Ok(Some(found)),
+            Err(kube::Error::Discovery(_)) => Ok(None),
+            Err(kube::Error::Api(status)) => match StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_GATEWAY)
+            {
+                StatusCode::NOT_FOUND => Ok(None),
+                code => Err(ApiError::Refused { code, message: status.message }),
+            },
+            Err(error) => Err(ApiError::unreachable(error)),
+        }
     }
 
     /// `None` if there is no such entry under the path.
-    pub(super) async fn get_text(&self, path: &str, name: &str) -> Result<Option<Bytes>, Failure> {
+    pub(super) async fn get_text(&self, path: &str, name: &str) -> Result<Option<Bytes>, ApiError> {
         match self.call(kube::core::Request::new(path).get(name, &GetParams::default()), REQUEST_TIME).await {
             Err(failure) if failure.is(StatusCode::NOT_FOUND) => Ok(None),
             answer => answer.map(Some),
         }
     }
 
-    pub(super) async fn get(&self, path: &str, name: &str) -> Result<Option<Json>, Failure> {
+    pub(super) async fn get(&self, path: &str, name: &str) -> Result<Option<Json>, ApiError> {
         let text = self.get_text(path, name).await?;
-        text.map(|text| Json::parse_levels(text, 1).map_err(Failure::unreadable)).transpose()
+        text.map(|text| Json::parse_levels(text, 1).map_err(ApiError::unreadable)).transpose()
     }
 
     /// Replaces an object that was read from the cluster, unless it has changed since; creates any other.
-    pub(super) async fn save(&self, path: &str, object: &Json) -> Result<(), Failure> {
+    pub(super) async fn save(&self, path: &str, object: &Json) -> Result<(), ApiError> {
         let params = PostParams { field_manager: Some("usher".into()), ..PostParams::default() };
         let (collection, body) = (kube::core::Request::new(path), object.to_string().into_bytes());
         let request = match object.str_at(&["metadata", "resourceVersion"]) {

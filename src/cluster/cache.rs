@@ -6,7 +6,7 @@ use futures_util::future::select_all;
 use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
 
-use super::api::{Api, Failure};
+use super::api::{Api, ApiError};
 use super::recent::Recent;
 use super::resource::Resource;
 use super::store::{CacheStatus, Health, Store};
@@ -45,10 +45,10 @@ pub(super) type Owner = (Kind, [String; 3]);
 impl Cache {
     /// Watches nothing.
     pub fn new(api: Api) -> Self {
-        Self::of(api, Arc::new(Semaphore::new(CONCURRENT_LIVE_READS)), Vec::new())
+        Self::with_watches(api, Arc::new(Semaphore::new(CONCURRENT_LIVE_READS)), Vec::new())
     }
 
-    fn of(api: Api, live_reads: Arc<Semaphore>, watched: Vec<Arc<Watched>>) -> Self {
+    fn with_watches(api: Api, live_reads: Arc<Semaphore>, watched: Vec<Arc<Watched>>) -> Self {
         Self { api, live_reads, watched, resources: Recent::new(), owner_selectors: Recent::new() }
     }
 
@@ -62,7 +62,7 @@ impl Cache {
             })
         };
         let watched = lookups.into_iter().filter(|lookup| lookup.is_watched).map(watch).collect();
-        Self::of(self.api.clone(), self.live_reads.clone(), watched)
+        Self::with_watches(self.api.clone(), self.live_reads.clone(), watched)
     }
 
     /// Waits until every watch is open or has failed.
@@ -91,7 +91,7 @@ impl Cache {
     }
 
     /// `None` if the kind is not installed.
-    pub(super) async fn resource(&self, kind: &Kind) -> Result<Option<Resource>, Failure> {
+    pub(super) async fn resource(&self, kind: &Kind) -> Result<Option<Resource>, ApiError> {
         if let Some(known) = self.known_resource(kind) {
             return Ok(Some(known));
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use hyper::StatusCode;
 
 use super::NAME;
-use super::api::{Api, Failure, new_object};
+use super::api::{Api, ApiError, new_object};
 use crate::json::Json;
 
 const DURATION_SECONDS: u8 = 15;
@@ -27,7 +27,7 @@ impl Lease {
     }
 
     /// Takes or renews the Lease. False if another replica has it.
-    pub async fn hold(&mut self) -> Result<bool, Failure> {
+    pub async fn hold(&mut self) -> Result<bool, ApiError> {
         let stored = self.api.get(&self.path(), NAME).await?;
         let mut lease = stored.unwrap_or_else(|| new_object("coordination.k8s.io/v1", "Lease", &self.namespace, NAME));
         let record = lease.field("spec").clone();
@@ -51,7 +51,7 @@ impl Lease {
     }
 
     /// Lets another replica take over at once.
-    pub async fn release(&self) -> Result<(), Failure> {
+    pub async fn release(&self) -> Result<(), ApiError> {
         let mut lease = self.api.get(&self.path(), NAME).await?.unwrap_or_default();
         if lease.str_at(&["spec", "holderIdentity"]) != self.identity {
             return Ok(());

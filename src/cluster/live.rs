@@ -8,21 +8,21 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Context;
 use tokio::runtime::Runtime;
 
-use super::api::{Api, Failure};
+use super::api::{Api, ApiError};
 use super::kubeconfig::connect;
 use super::reading::unreadable;
 use super::resource::{Page, Query, Resource, Resources};
+use crate::cached_object::CachedObject;
 use crate::engine::{ClusterView, Unavailable};
 use crate::json::Json;
 use crate::kind::Kind;
-use crate::rego::Document;
 
 pub struct Live {
     api: Api,
     runtime: Runtime,
-    resources: Memo<Kind, Result<Option<Resource>, Failure>>,
-    objects: Memo<(Kind, String, String), Result<Option<Document>, Unavailable>>,
-    lists: Memo<(Kind, String), Result<Vec<Document>, Unavailable>>,
+    resources: Memo<Kind, Result<Option<Resource>, ApiError>>,
+    objects: Memo<(Kind, String, String), Result<Option<CachedObject>, Unavailable>>,
+    lists: Memo<(Kind, String), Result<Vec<CachedObject>, Unavailable>>,
 }
 
 impl Live {
@@ -68,7 +68,7 @@ impl Live {
         let mut next = Some(String::new());
         while let Some(token) = next {
             let page = match self.runtime.block_on(resource.page(&self.api, query, &token)) {
-                Err(Failure::Expired { token: newer }) if newer != token => {
+                Err(ApiError::Expired { token: newer }) if newer != token => {
                     Page { next: Some(newer), ..Page::default() }
                 }
                 page => page.with_context(cannot_list)?,
@@ -86,33 +86,35 @@ impl Live {
         resources
     }
 
-    fn resource(&self, kind: &Kind) -> Result<Option<Resource>, Failure> {
+    fn resource(&self, kind: &Kind) -> Result<Option<Resource>, ApiError> {
         self.resources.get(kind.clone(), || self.runtime.block_on(Resource::find(&self.api, kind)))
     }
 }
 
 impl ClusterView for Live {
-    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Document>, Unavailable> {
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<CachedObject>, Unavailable> {
         let read = || match self.resource(kind)? {
             Some(resource) => self.runtime.block_on(resource.get(&self.api, namespace, name)),
             None => Ok(None),
         };
         self.objects.get((kind.clone(), namespace.into(), name.into()), || {
-            read().map(|object| object.map(Document::new)).map_err(|error| unreadable(kind, namespace, name, &error))
+            read()
+                .map(|object| object.map(CachedObject::new))
+                .map_err(|error| unreadable(kind, namespace, name, &error))
         })
     }
 
-    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable> {
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<CachedObject>, Unavailable> {
         self.lists.get((kind.clone(), namespace.into()), || {
             let mut objects = Vec::new();
             let collect = |object| {
-                objects.push(Document::new(object));
+                objects.push(CachedObject::new(object));
                 Ok(())
             };
             self.visit(kind, &Query::all_in(namespace), collect)
                 .map_err(|error| Unavailable::because(format!("{error:#}")))?;
             // The API server's order is that of its storage keys, in which `a-b/x` precedes `a/x`.
-            let key = |object: &Document| {
+            let key = |object: &CachedObject| {
                 ["namespace", "name"].map(|key| object.json().at(&["metadata", key]).as_text().cloned())
             };
             objects.sort_by_cached_key(key);

@@ -6,6 +6,7 @@ mod kubeconfig;
 mod lease;
 mod live;
 mod permissions;
+mod rbac_rule;
 mod reading;
 mod recent;
 mod registration;

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::api::{new_object, strings};
+use super::api::new_object;
+use super::rbac_rule::{lookup_verbs, rule};
 use super::registration::{LAST_GOOD, NAME};
 use super::resource::Resources;
 use crate::json::Json;
@@ -11,16 +12,6 @@ use crate::policy::Lookup;
 /// The Secret in which replicas share the certificates that usher makes.
 pub const TLS_SECRET: &str = "usher-tls";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
-
-fn lookup_verbs(is_watched: bool) -> &'static [&'static str] {
-    if is_watched { &["get", "list", "watch"] } else { &["get"] }
-}
-
-/// What to do about a lookup that was forbidden.
-pub fn lookup_fix(group: &str, plural: &str, is_watched: bool) -> String {
-    let rule = rule(group, &[plural], lookup_verbs(is_watched), None).brief();
-    format!("add the rule {rule} to the account's ClusterRole; `usher manifests` prints all that usher needs")
-}
 
 /// The rules of a ClusterRole that lets usher read for these lookups.
 pub fn lookup_rules(lookups: &[Lookup], resources: &Resources) -> Vec<Json> {
@@ -56,12 +47,6 @@ pub fn rbac(mut cluster_rules: Vec<Json>, namespace: &str, account: &str) -> Vec
     };
     [role_and_binding("ClusterRole", "", cluster_rules), role_and_binding("Role", namespace, own_rules.collect())]
         .concat()
-}
-
-fn rule(group: &str, plurals: &[&str], verbs: &[&str], name: Option<&str>) -> Json {
-    let fields = [("apiGroups", strings([group])), ("resources", strings(plurals.iter().copied()))];
-    let names = name.map(|name| ("resourceNames", strings([name])));
-    Json::object(fields.into_iter().chain(names).chain([("verbs", strings(verbs.iter().copied()))]))
 }
 
 fn string_map(fields: [(&str, &str); 3]) -> Json {

@@ -7,14 +7,14 @@ use futures_util::future::join_all;
 use hyper::StatusCode;
 use tokio::time::timeout;
 
-use super::api::Failure;
+use super::api::ApiError;
 use super::cache::Cache;
 use super::store::{Health, Store};
+use crate::cached_object::CachedObject;
 use crate::engine::{ClusterView, Unavailable, selector_of};
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::message::{Audience, Message};
-use crate::rego::Document;
 use crate::scheduling::Selector;
 
 const MAX_LIVE_READS: usize = 32;
@@ -31,7 +31,7 @@ enum Miss {
     Resource,
 }
 
-type Answer = Result<Option<Document>, Unavailable>;
+type Answer = Result<Option<CachedObject>, Unavailable>;
 
 /// The first misses have their answers, in the same order.
 #[derive(Default)]
@@ -86,8 +86,10 @@ impl Reading {
                 _ => Ok(None),
             }
         };
-        let object = timeout(time, read).await.unwrap_or_else(|_| Err(Failure::timed_out()));
-        object.map(|object| object.map(Document::new)).map_err(|failure| unreadable(kind, namespace, name, &failure))
+        let object = timeout(time, read).await.unwrap_or_else(|_| Err(ApiError::timed_out()));
+        object
+            .map(|object| object.map(CachedObject::new))
+            .map_err(|failure| unreadable(kind, namespace, name, &failure))
     }
 
     /// The answer if there is one. Otherwise the miss is noted.
@@ -115,7 +117,7 @@ impl Reading {
 
 /// An API server that restarts is worth waiting for. A kind that it cannot serve would only delay the other policies.
 fn may_return_soon(health: &Health) -> bool {
-    matches!(health, Health::Lost(Failure::Unreachable(_)))
+    matches!(health, Health::Lost(ApiError::Unreachable(_)))
 }
 
 fn unwatchable(store: &Store) -> Unavailable {
@@ -134,7 +136,7 @@ impl ClusterView for Reading {
         }
     }
 
-    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable> {
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<CachedObject>, Unavailable> {
         let not_watched = || Unavailable::because(format!("{kind} is not watched: add it to the policy's `lookups`"));
         let store = self.cache.store(kind).ok_or_else(not_watched)?;
         if let Some(objects) = store.read(|objects| objects.list(namespace)) {
@@ -149,7 +151,7 @@ impl ClusterView for Reading {
     /// A scale-up asks for the same owner with every pod.
     fn owner_selector(&self, reference: &Json, namespace: &str) -> Result<Option<Selector>, Unavailable> {
         let (name, uid) = (reference.str_at(&["name"]), reference.str_at(&["uid"]));
-        let key = (Kind::of(reference), [namespace, name, uid].map(String::from));
+        let key = (Kind::from_object(reference), [namespace, name, uid].map(String::from));
         if let Some(known) = self.cache.owner_selectors.get(&key) {
             return known;
         }
@@ -169,15 +171,15 @@ impl ClusterView for Reading {
 }
 
 /// The name can be any value of the request, and the API server's own words repeat it. `name` is empty for discovery.
-pub fn unreadable(kind: &Kind, namespace: &str, name: &str, failure: &Failure) -> Unavailable {
+pub fn unreadable(kind: &Kind, namespace: &str, name: &str, failure: &ApiError) -> Unavailable {
     let separator = if namespace.is_empty() { "" } else { "/" };
     let whole = format!("{kind} {namespace}{separator}{name}");
     let reason = match failure {
-        Failure::Refused { code: StatusCode::FORBIDDEN, .. } => {
+        ApiError::Refused { code: StatusCode::FORBIDDEN, .. } => {
             "it is forbidden; `usher manifests` prints the permissions that usher needs".into()
         }
-        Failure::Refused { code, .. } => format!("the API server answered {code}"),
-        Failure::Unreachable(_) | Failure::Expired { .. } => failure.to_string(),
+        ApiError::Refused { code, .. } => format!("the API server answered {code}"),
+        ApiError::Unreachable(_) | ApiError::Expired { .. } => failure.to_string(),
     };
     let detail = Message::value(format!("{}: {failure}", whole.trim_end()), Audience::Requester);
     Unavailable(Message::new("cannot read {}", &[&detail.or_else(&Message::public(format!("a {kind}: {reason}")))]))

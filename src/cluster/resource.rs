@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use kube::core::GroupVersionKind;
 use kube::core::params::ListParams;
+use kube::discovery;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::api::{Api, Failure};
-use super::permissions::lookup_fix;
+use super::api::{Api, ApiError};
+use super::rbac_rule::lookup_fix;
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::scheduling::{Selector, syntax};
@@ -62,24 +64,24 @@ pub struct Page {
 
 impl Resource {
     /// Asks discovery. `None` if the kind is not installed.
-    pub async fn find(api: &Api, kind: &Kind) -> Result<Option<Self>, Failure> {
+    pub async fn find(api: &Api, kind: &Kind) -> Result<Option<Self>, ApiError> {
         let versions = match (kind.group.as_str(), kind.version.as_str()) {
             ("", _) => vec!["v1".into()],
-            (group, "") => {
-                let group = api.get("/apis", group).await?.unwrap_or_default();
+            (name, "") => {
+                let groups = api.discover(api.0.list_api_groups()).await?.unwrap_or_default().groups.into_iter();
                 // The list starts with the preferred version, but that need not have every kind.
-                group.field("versions").items().iter().map(|entry| entry.str_at(&["version"]).to_owned()).collect()
+                let versions = groups.filter(|group| group.name == name).flat_map(|group| group.versions);
+                versions.map(|entry| entry.version).collect()
             }
             (_, version) => vec![version.to_owned()],
         };
         for version in versions {
-            let served = api.get(&group_path(&kind.group), &version).await?.unwrap_or_default();
-            let is_it = |entry: &&Json| kind.name == entry.str_at(&["kind"]) && !entry.str_at(&["name"]).contains('/');
-            if let Some(entry) = served.field("resources").items().iter().find(is_it) {
+            let wanted = GroupVersionKind::gvk(&kind.group, &version, &kind.name);
+            if let Some((resource, capabilities)) = api.discover(discovery::pinned_kind(&api.0, &wanted)).await? {
                 return Ok(Some(Self {
                     kind: Kind { version: version.into(), ..kind.clone() },
-                    plural: entry.str_at(&["name"]).to_owned(),
-                    is_namespaced: entry.field("namespaced").as_bool() == Some(true),
+                    plural: resource.plural,
+                    is_namespaced: capabilities.scope == discovery::Scope::Namespaced,
                 }));
             }
         }
@@ -92,7 +94,7 @@ impl Resource {
     }
 
     /// Names come from reviewed objects. One that no object can have is absent, and never reaches a URL.
-    pub async fn get(&self, api: &Api, namespace: &str, name: &str) -> Result<Option<Json>, Failure> {
+    pub async fn get(&self, api: &Api, namespace: &str, name: &str) -> Result<Option<Json>, ApiError> {
         let is_placed = if self.is_namespaced { syntax::subdomain(namespace).is_ok() } else { namespace.is_empty() };
         if !is_placed || matches!(name, "" | "." | "..") || name.contains(['/', '%']) || name.len() > 1_024 {
             return Ok(None);
@@ -102,7 +104,7 @@ impl Resource {
     }
 
     /// `token` is empty for the first page.
-    pub async fn page(&self, api: &Api, query: &Query<'_>, token: &str) -> Result<Page, Failure> {
+    pub async fn page(&self, api: &Api, query: &Query<'_>, token: &str) -> Result<Page, ApiError> {
         #[derive(Deserialize)]
         struct List<'a> {
             metadata: kube::core::ListMeta,
@@ -116,23 +118,23 @@ impl Resource {
         let params = ListParams::default().limit(*page_objects).labels(&selector.to_string()).continue_token(token);
         let request = kube::core::Request::new(self.path(namespace)).list(&params);
         let text = api.call(request, PAGE_TIME).await.map_err(|failure| self.explain(failure, true))?;
-        let List { metadata, items } = serde_json::from_slice(&text).map_err(Failure::unreadable)?;
+        let List { metadata, items } = serde_json::from_slice(&text).map_err(ApiError::unreadable)?;
         let objects =
             items.into_iter().flatten().map(|item| self.compact(item.get().as_bytes(), *keeps_managed_fields));
         Ok(Page {
-            objects: objects.collect::<Result<_, _>>().map_err(Failure::unreadable)?,
+            objects: objects.collect::<Result<_, _>>().map_err(ApiError::unreadable)?,
             version: metadata.resource_version.unwrap_or_default(),
             next: metadata.continue_.filter(|token| !token.is_empty()),
             remaining: metadata.remaining_item_count.and_then(|count| count.try_into().ok()),
         })
     }
 
-    pub fn explain(&self, failure: Failure, is_watched: bool) -> Failure {
+    pub fn explain(&self, failure: ApiError, is_watched: bool) -> ApiError {
         failure.with_permission_fix(|| lookup_fix(&self.kind.group, &self.plural, is_watched))
     }
 
-    pub fn object(&self, text: &[u8]) -> Result<Object, Failure> {
-        self.compact(text, false).map_err(Failure::unreadable)
+    pub fn object(&self, text: &[u8]) -> Result<Object, ApiError> {
+        self.compact(text, false).map_err(ApiError::unreadable)
     }
 
     /// Works on two levels of raw text, so that the result has nothing opened and pins no page in memory.

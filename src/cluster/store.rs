@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
 
-use super::api::Failure;
+use super::api::ApiError;
 use super::resource::{Object, Resource};
+use crate::cached_object::CachedObject;
 use crate::kind::Kind;
 use crate::policy::Lookup;
-use crate::rego::Document;
 
 /// How long the objects still count after the watch is lost: enough to list a large kind again.
 const GRACE: Duration = Duration::from_secs(10);
@@ -26,11 +26,11 @@ pub struct CacheStatus {
 
 /// By namespace, then name.
 #[derive(Default)]
-pub struct Objects(BTreeMap<Box<str>, BTreeMap<Box<str>, Document>>);
+pub struct Objects(BTreeMap<Box<str>, BTreeMap<Box<str>, CachedObject>>);
 
 impl Objects {
     pub fn insert(&mut self, object: Object) {
-        self.0.entry(object.namespace.into()).or_default().insert(object.name.into(), Document::new(object.json));
+        self.0.entry(object.namespace.into()).or_default().insert(object.name.into(), CachedObject::new(object.json));
     }
 
     pub fn remove(&mut self, object: &Object) {
@@ -42,12 +42,12 @@ impl Objects {
         }
     }
 
-    pub fn get(&self, namespace: &str, name: &str) -> Option<Document> {
+    pub fn get(&self, namespace: &str, name: &str) -> Option<CachedObject> {
         self.0.get(namespace)?.get(name).cloned()
     }
 
     /// `namespace` is empty for all.
-    pub fn list(&self, namespace: &str) -> Vec<Document> {
+    pub fn list(&self, namespace: &str) -> Vec<CachedObject> {
         match namespace {
             "" => self.0.values().flat_map(BTreeMap::values).cloned().collect(),
             _ => self.0.get(namespace).into_iter().flat_map(BTreeMap::values).cloned().collect(),
@@ -69,7 +69,7 @@ struct State {
 pub enum Health {
     Starting,
     Synced,
-    Lost(Failure),
+    Lost(ApiError),
     /// A request for a list goes unanswered, as when a conversion webhook hangs.
     Stalled,
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::api::{Api, Failure};
+use super::api::{Api, ApiError};
 use super::resource::{Query, Resource};
 use super::store::{Health, Objects, Store};
 
@@ -43,7 +43,7 @@ pub async fn follow(api: Api, store: Arc<Store>) {
 }
 
 /// Succeeds only by finding that the kind is not installed.
-async fn list_and_watch(api: &Api, store: &Store) -> Result<(), Failure> {
+async fn list_and_watch(api: &Api, store: &Store) -> Result<(), ApiError> {
     let Some(resource) = noting_a_stall(store, Resource::find(api, &store.lookup.kind)).await? else {
         store.replace(None, Objects::default());
         return Ok(());
@@ -90,17 +90,17 @@ struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    async fn open(&self) -> Result<Body, Failure> {
+    async fn open(&self) -> Result<Body, ApiError> {
         let params = WatchParams::default().timeout(WATCH_SECONDS).labels(&self.store.lookup.selector.to_string());
         let request = kube::core::Request::new(self.resource.path("")).watch(&params, &self.version);
-        let opened = timeout(SILENCE, self.api.open(request)).await.map_err(|_| Failure::timed_out())?;
+        let opened = timeout(SILENCE, self.api.open(request)).await.map_err(|_| ApiError::timed_out())?;
         opened.map_err(|failure| self.resource.explain(failure, true))
     }
 
-    async fn apply_all(&mut self, mut events: Body) -> Result<(), Failure> {
+    async fn apply_all(&mut self, mut events: Body) -> Result<(), ApiError> {
         let mut line = Vec::new();
-        while let Some(frame) = timeout(SILENCE, events.frame()).await.map_err(|_| Failure::timed_out())? {
-            let data = frame.map_err(Failure::unreachable)?.into_data().unwrap_or_default();
+        while let Some(frame) = timeout(SILENCE, events.frame()).await.map_err(|_| ApiError::timed_out())? {
+            let data = frame.map_err(ApiError::unreachable)?.into_data().unwrap_or_default();
             for piece in data.split_inclusive(|&byte| byte == b'\n') {
                 line.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
@@ -111,17 +111,17 @@ impl Watch<'_> {
         Ok(())
     }
 
-    fn apply(&mut self, line: &[u8]) -> Result<(), Failure> {
+    fn apply(&mut self, line: &[u8]) -> Result<(), ApiError> {
         #[derive(Deserialize)]
         struct Event<'a> {
             r#type: &'a str,
             #[serde(borrow)]
             object: &'a RawValue,
         }
-        let event: Event = serde_json::from_slice(line).map_err(Failure::unreadable)?;
+        let event: Event = serde_json::from_slice(line).map_err(ApiError::unreadable)?;
         let text = event.object.get().as_bytes();
         if event.r#type == "ERROR" {
-            return Err(Failure::of_status(StatusCode::GONE, text));
+            return Err(ApiError::of_status(StatusCode::GONE, text));
         }
         let object = self.resource.object(text)?;
         self.version.clone_from(&object.version);

@@ -20,6 +20,8 @@ const INLINE_BYTES: usize = 128 << 10;
 /// Far more than there are cores, so that some endless evaluations slow the others down without stopping them.
 const THREADS: usize = 32;
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
+const SECRET_DATA_IS_WITHHELD: &str = "it reads the data of a Secret, which usher withholds while anyone can post a review: \
+    serve with --client-ca, or with --trust-callers if only the API server can reach the port";
 
 pub struct Workers {
     permits: Arc<Semaphore>,
@@ -52,7 +54,7 @@ impl Workers {
         let is_quick = bytes <= INLINE_BYTES && !policies.may_be_slow(review, phase);
         let context = Context {
             deadline: Some(deadline),
-            withholds_secret_data: !self.trusts_callers,
+            withholds_secret_data: (!self.trusts_callers).then_some(SECRET_DATA_IS_WITHHELD),
             ..Context::new(view, jiff::Timestamp::now())
         };
         loop {

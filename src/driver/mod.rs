@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use self::deciding::Workers;
 use self::revisions::{Data, Revisions};
-use self::saved::Places;
+use self::saved::SavedRevisionStores;
 use crate::cluster::{Api, Cache, CacheStatus, Registrar, Registration, RegistrationStatus};
 use crate::engine::{Decision, GivenObjects, Phase};
 use crate::review::Review;
@@ -98,7 +98,7 @@ impl Driver {
             }
         };
         let config_map = cluster.clone().and_then(|(api, namespace)| Some((api, namespace?)));
-        let revisions = Arc::new(Revisions::new(data, Places { folder: settings.state_dir, config_map }));
+        let revisions = Arc::new(Revisions::new(data, SavedRevisionStores { folder: settings.state_dir, config_map }));
         tokio::spawn(revisions.clone().follow(sources::follow(settings.folders, settings.git)));
         Arc::new(Self {
             revisions,

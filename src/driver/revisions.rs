@@ -9,7 +9,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
 
 use super::Status;
-use super::saved::{Places, pack};
+use super::saved::{SavedRevisionStores, pack};
 use super::sources::Parts;
 use crate::cluster::{Cache, Published};
 use crate::engine::{GivenObjects, PolicySet};
@@ -17,7 +17,7 @@ use crate::kind::Kind;
 use crate::source::{Snapshot, compile};
 
 /// How long a start waits for a source that does not answer, before it turns to the last good revision.
-const PATIENCE: Duration = Duration::from_secs(10);
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -48,13 +48,13 @@ pub struct Revisions {
     published: watch::Sender<Option<Arc<Published>>>,
     /// What there is before the first revision: no watches.
     initial_data: Data,
-    places: Arc<Places>,
+    places: Arc<SavedRevisionStores>,
     failures: Mutex<Failures>,
     failed: Notify,
 }
 
 impl Revisions {
-    pub fn new(initial_data: Data, places: Places) -> Self {
+    pub fn new(initial_data: Data, places: SavedRevisionStores) -> Self {
         Self {
             active: ArcSwapOption::empty(),
             published: watch::Sender::new(None),
@@ -208,7 +208,7 @@ impl Revisions {
 
     /// Serves the saved revision, if the source gives none at the start.
     async fn fall_back(&self, source: &watch::Receiver<Parts>) {
-        let has_failed = tokio::time::timeout(PATIENCE, self.failed.notified()).await.is_ok();
+        let has_failed = tokio::time::timeout(SOURCE_TIMEOUT, self.failed.notified()).await.is_ok();
         // If it is only the lookups that take long, those of the saved revision would list the same objects again.
         if !has_failed && source.borrow().whole().is_some() {
             self.failed.notified().await;

@@ -53,13 +53,13 @@ fn unpack(bytes: &[u8]) -> anyhow::Result<Snapshot> {
     Ok(Snapshot { revision: archive.revision.into_owned(), files: files.collect() })
 }
 
-pub struct Places {
+pub struct SavedRevisionStores {
     pub folder: Option<PathBuf>,
     /// With usher's namespace. Only read here: writing to the cluster is up to the replica that registers.
     pub config_map: Option<(Api, String)>,
 }
 
-impl Places {
+impl SavedRevisionStores {
     pub fn exist(&self) -> bool {
         self.folder.is_some() || self.config_map.is_some()
     }

@@ -39,7 +39,7 @@ pub fn follow(folders: Vec<PathBuf>, git: Option<Git>) -> watch::Receiver<Parts>
         poll(&sender, interval, move || Some(fetch().map_err(|error| format!("{error:#}"))));
     }
     if !folders.is_empty() {
-        let (mut watcher, mut settling) = (Watcher::new(folders), Settling::default());
+        let (mut watcher, mut settling) = (Watcher::new(folders), Debouncer::default());
         poll(&sender, FOLDER_INTERVAL, move || {
             settling.offer(watcher.poll(), Instant::now()).map(|outcome| outcome.map_err(|error| error.to_string()))
         });
@@ -70,18 +70,18 @@ fn identity(outcome: &Result<Snapshot, String>) -> Result<&str, &String> {
 }
 
 /// Holds each change back until no other has followed it for a while. The state at the start passes at once.
-struct Settling<T> {
+struct Debouncer<T> {
     has_started: bool,
     held: Option<(T, Instant)>,
 }
 
-impl<T> Default for Settling<T> {
+impl<T> Default for Debouncer<T> {
     fn default() -> Self {
         Self { has_started: false, held: None }
     }
 }
 
-impl<T> Settling<T> {
+impl<T> Debouncer<T> {
     fn offer(&mut self, change: Option<T>, now: Instant) -> Option<T> {
         if !std::mem::replace(&mut self.has_started, true) {
             return change;
@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn only_a_state_that_lasts_is_passed_on() {
-        let (mut settling, start) = (Settling::default(), Instant::now());
+        let (mut settling, start) = (Debouncer::default(), Instant::now());
         let polls = [(0, Some("first")), (200, Some("half")), (1_000, None), (1_100, Some("whole")), (2_000, None)];
         let polls = polls.into_iter().chain([(2_100, None), (9_000, None)]);
         let passed =

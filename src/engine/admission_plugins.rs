@@ -32,8 +32,8 @@ impl Run<'_> {
         // The defaults follow the client's own entries. Where the allow-list gives their seconds, those hold.
         let own = usize::from(self.review.authorship.has_written(TOLERATIONS) == Some(true));
         let is_default = |entry: &&Json| {
-            let entry = Toleration::of(entry);
-            entry.resembles_a_default() && !allowed.iter().any(|each| Toleration::of(each).covers(&entry))
+            let entry = Toleration::from_json(entry);
+            entry.resembles_a_default() && !allowed.iter().any(|each| Toleration::from_json(each).covers(&entry))
         };
         let sources: [&dyn Fn() -> Vec<Json>; 4] = [
             &|| pod.at(TOLERATIONS).items().iter().skip(own).filter(is_default).cloned().collect(),
@@ -50,7 +50,9 @@ impl Run<'_> {
         ];
         for source in sources {
             let added = if suspects.is_empty() { return } else { source() };
-            suspects.retain(|entry| !added.iter().any(|each| Toleration::of(each).permits(&Toleration::of(entry))));
+            suspects.retain(|entry| {
+                !added.iter().any(|each| Toleration::from_json(each).permits(&Toleration::from_json(entry)))
+            });
         }
     }
 
@@ -77,7 +79,7 @@ impl Run<'_> {
         let stored = &self.review.old_object;
         let (authorship, object) = match self.review.operation {
             Operation::Create => (self.review.authorship.clone(), pod),
-            _ => (Authorship::of(stored), stored),
+            _ => (Authorship::from_managed_fields(stored), stored),
         };
         (authorship.has_written(keys) == Some(false)).then(|| object.at(keys).clone())
     }

@@ -10,7 +10,7 @@ use crate::policy::{Mode, OnConflict, Origin, Policy, Step};
 
 /// The step that writes.
 #[derive(Clone, Copy)]
-pub struct Author<'a> {
+pub struct StepWriter<'a> {
     pub policy: &'a Policy,
     pub step: &'a Step,
     /// The positions of the policy and the step. Lower runs first and wins.
@@ -18,9 +18,9 @@ pub struct Author<'a> {
     pub mode: Mode,
 }
 
-impl Author<'_> {
+impl StepWriter<'_> {
     /// Whether this is an earlier step of the other's policy.
-    pub fn precedes(&self, other: &Author<'_>) -> bool {
+    pub fn precedes(&self, other: &StepWriter<'_>) -> bool {
         self.rank.0 == other.rank.0 && self.rank.1 < other.rank.1
     }
 
@@ -34,7 +34,7 @@ impl Author<'_> {
 }
 
 pub struct Claim<'a> {
-    pub by: Author<'a>,
+    pub by: StepWriter<'a>,
     /// Null if the step wants the field gone.
     pub value: Json,
     pub on_conflict: OnConflict,
@@ -52,13 +52,13 @@ pub enum Access {
 
 impl Claim<'_> {
     /// Whether it has removed the field for a later step of its own policy to fill anew.
-    pub fn clears_for(&self, later: &Author<'_>) -> bool {
+    pub fn clears_for(&self, later: &StepWriter<'_>) -> bool {
         self.by.precedes(later) && self.value.is_null() && self.on_conflict == OnConflict::Overwrite
     }
 
     /// Whether it keeps a later step from the part of its field that `rest` leads to. Steps of one priority get in
     /// each other's way only where they cannot both have theirs.
-    pub fn bars(&self, later: &Author<'_>, rest: &Pointer, access: Access) -> bool {
+    pub fn bars(&self, later: &StepWriter<'_>, rest: &Pointer, access: Access) -> bool {
         let is_higher = self.by.policy.priority > later.policy.priority;
         let is_specified = rest.get(&self.value).is_some();
         match self.on_conflict {

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
+use super::error::Cause;
 use crate::json::{Json, PatchOperation};
 use crate::message::{Audience, Message};
 use crate::policy::{Mode, Origin};
-use crate::rego::Cause;
 use crate::review::{Refusal, Response, Review};
 use crate::text::printable;
 

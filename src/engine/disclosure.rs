@@ -3,7 +3,7 @@
 //! Anyone may read what stands in a policy file, labels, and placement and storage fields. Every other value is for the
 //! requester alone. Where a Secret was at hand, the decision withholds both kinds from all: see [`Message`].
 
-use super::claims::Author;
+use super::claims::StepWriter;
 use crate::json::{Json, Pointer, Token, View};
 use crate::kind::Kind;
 use crate::message::{Audience, Message};
@@ -22,7 +22,7 @@ const PLACEMENT_FIELDS: [&str; 9] = [
     "topologySpreadConstraints",
 ];
 
-impl Author<'_> {
+impl StepWriter<'_> {
     /// A value that the object came with.
     pub fn quote_received(&self, kind: &Kind, field: &Pointer, value: &Json) -> Message {
         if value.is_null() || self.is_public(kind, field) {

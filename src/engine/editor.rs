@@ -1,12 +1,12 @@
-//! The one way in which steps write to the object. It settles who wins a field: the object as received
+//! The one way in which steps write to the object. It decides who wins a field: the object as received
 //! (`onConflict`), a higher priority (claims), or the API server (fields that an update may not change).
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use super::claims::{Access, Author, Claim, ancestors};
+use super::Error;
+use super::claims::{Access, Claim, StepWriter, ancestors};
 use super::entries::counterpart;
-use super::run::Failure;
 use super::{Finding, FindingKind};
 use crate::json::{Json, Pointer, Token};
 use crate::kind::Kind;
@@ -15,7 +15,7 @@ use crate::policy::{OnConflict, Segment};
 use crate::rego::Session;
 
 /// What a step wants of one field.
-pub struct Wish {
+pub struct Assignment {
     pub field: Pointer,
     /// Null to have the field gone.
     pub value: Json,
@@ -61,7 +61,7 @@ pub struct Editor<'a> {
     /// Of this pass. They start anew each time, so that the last pass is what a second review would do.
     pub claims: BTreeMap<Pointer, Claim<'a>>,
     /// For each list, the entries that a step of this pass has taken out, and lower priorities may not add.
-    banned: BTreeMap<Pointer, Vec<(Author<'a>, Segment)>>,
+    banned: BTreeMap<Pointer, Vec<(StepWriter<'a>, Segment)>>,
     /// Violations and warnings of this pass.
     pub notes: Vec<Finding>,
     /// Of all passes. A change that a later write undid is `None`.
@@ -115,7 +115,7 @@ impl<'a> Editor<'a> {
         self.frozen.iter().any(|frozen| frozen.contains(field))
     }
 
-    pub fn warn(&mut self, by: Author<'a>, message: Message) {
+    pub fn warn(&mut self, by: StepWriter<'a>, message: Message) {
         self.notes.push(by.finding(FindingKind::Warning, message));
     }
 
@@ -133,16 +133,21 @@ impl<'a> Editor<'a> {
     }
 
     /// Claims the field, and gives it the value as far as the step's `onConflict` allows.
-    pub fn assign(&mut self, by: Author<'a>, field: Pointer, value: Json) -> Result<(), Failure> {
+    pub fn assign(&mut self, by: StepWriter<'a>, field: Pointer, value: Json) -> Result<(), Error> {
         let received = self.as_received(&field).cloned();
-        self.settle(by, Wish { field, value, received, on_conflict: by.step.on_conflict })
+        self.write(by, Assignment { field, value, received, on_conflict: by.step.on_conflict })
     }
 
-    pub fn settle(
+    /// Writes one field, and claims it against the steps that follow. The first of these rules that applies decides:
+    ///
+    /// 1. A field that is frozen, or claimed by an earlier step, is left alone. So are such parts within the field.
+    /// 2. If the request came with another value, `onConflict` keeps it, refuses the request, or overwrites it.
+    /// 3. Under `keep`, a value that a higher priority wrote in an earlier pass stays.
+    pub fn write(
         &mut self,
-        by: Author<'a>,
-        Wish { field, value, received, on_conflict }: Wish,
-    ) -> Result<(), Failure> {
+        by: StepWriter<'a>,
+        Assignment { field, value, received, on_conflict }: Assignment,
+    ) -> Result<(), Error> {
         self.count_try()?;
         if self.is_barred(by, &field, &value, Access::Assign) {
             return Ok(());
@@ -165,7 +170,7 @@ impl<'a> Editor<'a> {
         if *current != target
             && (on_conflict != OnConflict::Keep
                 || current.is_null()
-                || self.is_due(by, &field, &target, received.is_none()))
+                || self.may_replace(by, &field, &target, received.is_none()))
         {
             let is_restored = received.as_ref() == Some(&target);
             let message = if target.is_null() {
@@ -193,19 +198,19 @@ impl<'a> Editor<'a> {
     }
 
     /// For `onConflict: deny`.
-    pub fn refuse(&mut self, by: Author<'a>, field: &Pointer, received: &Json, wanted: &Json) {
+    pub fn refuse(&mut self, by: StepWriter<'a>, field: &Pointer, received: &Json, wanted: &Json) {
         let (received, wanted) = (by.quote_received(self.kind, field, received), by.quote(self.kind, field, wanted));
         let message = Message::new("{} is {}, but must be {}", &[field, &received, &wanted]);
         self.notes.push(by.finding(FindingKind::Violation, message));
     }
 
-    fn record(&mut self, by: Author<'a>, field: &Pointer, message: Option<Message>) {
+    fn record(&mut self, by: StepWriter<'a>, field: &Pointer, message: Option<Message>) {
         let change = |message| Change { field: field.clone(), finding: by.finding(FindingKind::Change, message) };
         self.changes.push(message.map(change));
     }
 
     /// Keeps lower priorities from a field, unless a higher one has it already.
-    pub fn claim_as_it_is(&mut self, by: Author<'a>, field: Pointer) {
+    pub fn claim_as_it_is(&mut self, by: StepWriter<'a>, field: Pointer) {
         let value = field.read(&self.object).clone();
         self.claims.entry(field).or_insert(Claim {
             by,
@@ -218,11 +223,11 @@ impl<'a> Editor<'a> {
     /// Changes a list that many steps may add to. It claims nothing, and says whether it was let through.
     pub fn amend(
         &mut self,
-        by: Author<'a>,
+        by: StepWriter<'a>,
         list: &Pointer,
         entries: Vec<Json>,
         message: Message,
-    ) -> Result<bool, Failure> {
+    ) -> Result<bool, Error> {
         self.count_try()?;
         let (is_shorter, value) = (entries.len() < self.entries(list)?.len(), Json::from(entries));
         if self.entries(list)? == value.items() || self.is_barred(by, list, &value, Access::Amend) {
@@ -234,7 +239,7 @@ impl<'a> Editor<'a> {
         Ok(true)
     }
 
-    pub fn append(&mut self, by: Author<'a>, list: &Pointer, entry: Json, message: Message) -> Result<bool, Failure> {
+    pub fn append(&mut self, by: StepWriter<'a>, list: &Pointer, entry: Json, message: Message) -> Result<bool, Error> {
         if self
             .banned
             .get(list)
@@ -246,17 +251,17 @@ impl<'a> Editor<'a> {
         self.amend(by, list, entries, message)
     }
 
-    pub fn ban(&mut self, by: Author<'a>, list: Pointer, entries: &Segment) {
+    pub fn ban(&mut self, by: StepWriter<'a>, list: Pointer, entries: &Segment) {
         self.banned.entry(list).or_default().push((by, entries.clone()));
     }
 
     /// The entries of a list, which may be missing but nothing else.
-    pub fn entries(&self, list: &Pointer) -> Result<&[Json], Failure> {
+    pub fn entries(&self, list: &Pointer) -> Result<&[Json], Error> {
         let value = list.read(&self.object);
         if value.is_array() || value.is_null() {
             Ok(value.items())
         } else {
-            Err(Failure::policy(Message::new("{} is {}, not a list", &[list, &value.type_name()])))
+            Err(Error::policy(Message::new("{} is {}, not a list", &[list, &value.type_name()])))
         }
     }
 
@@ -266,7 +271,7 @@ impl<'a> Editor<'a> {
     }
 
     /// For a step that has to give way to a claim on some part of its field. Between equals, the client is told.
-    pub fn warn_of_claimed_parts(&mut self, by: Author<'a>, field: &Pointer, value: &Json) {
+    pub fn warn_of_claimed_parts(&mut self, by: StepWriter<'a>, field: &Pointer, value: &Json) {
         let mut claims =
             [field].into_iter().chain(self.protected_parts(field)).filter_map(|part| self.claims.get_key_value(part));
         let rival =
@@ -295,22 +300,22 @@ impl<'a> Editor<'a> {
     }
 
     /// A write can cost as much as its list or map is long, and a tenant chooses both that and how many there are.
-    fn count_try(&mut self) -> Result<(), Failure> {
+    fn count_try(&mut self) -> Result<(), Error> {
         const TRIES_PER_CHECK: usize = 64;
         self.tries += 1;
-        if self.tries.is_multiple_of(TRIES_PER_CHECK) { self.session.check_time() } else { Ok(()) }
+        if self.tries.is_multiple_of(TRIES_PER_CHECK) { Ok(self.session.check_time()?) } else { Ok(()) }
     }
 
-    fn put(&mut self, field: &Pointer, value: Json) -> Result<(), Failure> {
+    fn put(&mut self, field: &Pointer, value: Json) -> Result<(), Error> {
         if field.put(&mut self.object, Some(value).filter(|value| !value.is_null())) {
             return Ok(());
         }
-        Err(Failure::policy(Message::new("cannot write {}: something on the way to it is not a map", &[field])))
+        Err(Error::policy(Message::new("cannot write {}: something on the way to it is not a map", &[field])))
     }
 
     /// Whether the field is frozen, or an earlier step has a say in it. Where only their names put that step first,
     /// the client is told.
-    pub fn is_barred(&mut self, by: Author<'a>, field: &Pointer, value: &Json, access: Access) -> bool {
+    pub fn is_barred(&mut self, by: StepWriter<'a>, field: &Pointer, value: &Json, access: Access) -> bool {
         if self.is_frozen(field) {
             return true;
         }
@@ -332,7 +337,7 @@ impl<'a> Editor<'a> {
 
     /// Under `keep`, whether the value that the field has now may be replaced. A value that came with the request
     /// or from a higher priority stays. So does this step's own, which later steps may have added to.
-    fn is_due(&self, by: Author<'a>, field: &Pointer, target: &Json, was_unset: bool) -> bool {
+    fn may_replace(&self, by: StepWriter<'a>, field: &Pointer, target: &Json, was_unset: bool) -> bool {
         match ancestors(&self.writes, field).max_by_key(|(_, write)| write.change) {
             None => was_unset,
             Some((parent, write)) if parent == field => write.rank >= by.rank && write.value != *target,

@@ -6,7 +6,7 @@ use crate::scheduling::Toleration;
 /// Whether two entries of the list under this key are the same one, perhaps edited.
 pub fn is_same_entry(list_key: &str, left: &Json, right: &Json) -> bool {
     let identity = match list_key {
-        "tolerations" => return Toleration::of(left).is_same(&Toleration::of(right)),
+        "tolerations" => return Toleration::from_json(left).is_same(&Toleration::from_json(right)),
         "volumeMounts" => "mountPath",
         _ => "name",
     };

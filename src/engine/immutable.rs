@@ -142,9 +142,9 @@ pub fn with_omitted(key: &str, update: &Json, stored: &Json) -> Json {
 fn with_omitted_tolerations(own: &[Json], stored: &[Json]) -> Json {
     let mut positions: HashMap<_, VecDeque<usize>> = HashMap::new();
     for (position, entry) in own.iter().enumerate() {
-        positions.entry(Toleration::of(entry).identity()).or_default().push_back(position);
+        positions.entry(Toleration::from_json(entry).identity()).or_default().push_back(position);
     }
-    let partner = |entry| positions.get_mut(&Toleration::of(entry).identity())?.pop_front();
+    let partner = |entry| positions.get_mut(&Toleration::from_json(entry).identity())?.pop_front();
     let partners: Vec<Option<usize>> = stored.iter().map(partner).collect();
     if partners.iter().all(Option::is_some) {
         return own.iter().cloned().collect();
@@ -163,7 +163,7 @@ fn is_narrowing(own: &[Json], stored: &[Json]) -> bool {
         return false;
     }
     let (own, stored): (Vec<_>, Vec<_>) =
-        (own.iter().filter_map(Term::of).collect(), stored.iter().filter_map(Term::of).collect());
+        (own.iter().filter_map(Term::from_json).collect(), stored.iter().filter_map(Term::from_json).collect());
     stored.iter().all(|term| own.iter().any(|origin| term.includes(origin)))
         && own.iter().all(|origin| origin.named_node().is_some() || stored.iter().any(|term| term.includes(origin)))
 }

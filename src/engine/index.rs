@@ -17,7 +17,7 @@ use crate::scheduling::{Operator, Selector};
 
 /// What of a request an entry is looked up by. Namespace labels are last, as they cost a lookup.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Probe {
+enum IndexKey {
     Namespace,
     /// By that many bytes at the start of its name.
     NamespacePrefix(usize),
@@ -27,9 +27,9 @@ enum Probe {
     NamespaceLabelKey,
 }
 
-type Anchor = (Probe, u64);
+type Anchor = (IndexKey, u64);
 
-fn anchor(probe: Probe, key: &str, value: &str) -> Anchor {
+fn anchor(probe: IndexKey, key: &str, value: &str) -> Anchor {
     (probe, BuildHasherDefault::<DefaultHasher>::default().hash_one((key, value)))
 }
 
@@ -42,11 +42,11 @@ pub struct Index {
 struct KindIndex {
     unanchored: Vec<usize>,
     anchored: HashMap<Anchor, Vec<usize>>,
-    probes: BTreeSet<Probe>,
+    probes: BTreeSet<IndexKey>,
 }
 
 /// The labels to look up by. `None` where they are not known: then every policy that is filed under one may match.
-pub struct Known<'a> {
+pub struct KnownLabels<'a> {
     pub object: Option<&'a Json>,
     pub namespace: &'a dyn Fn() -> Option<&'a Json>,
 }
@@ -80,7 +80,7 @@ impl Index {
     }
 
     /// The positions of a superset of the matching policies, in order.
-    pub fn candidates(&self, review: &Review, known: &Known<'_>) -> Vec<usize> {
+    pub fn candidates(&self, review: &Review, known: &KnownLabels<'_>) -> Vec<usize> {
         let mut found = Vec::new();
         for (_, index) in self.kinds.iter().filter(|(kind, _)| may_be_about(kind, review)) {
             found.extend(&index.unanchored);
@@ -95,18 +95,18 @@ impl Index {
 }
 
 impl KindIndex {
-    fn look_up(&self, probe: Probe, review: &Review, known: &Known<'_>, found: &mut Vec<usize>) {
+    fn look_up(&self, probe: IndexKey, review: &Review, known: &KnownLabels<'_>, found: &mut Vec<usize>) {
         let mut add =
             |key: &str, value: &str| found.extend(self.anchored.get(&anchor(probe, key, value)).into_iter().flatten());
         let objects = match probe {
-            Probe::Namespace => return add(review.namespace_name(), ""),
-            Probe::NamespacePrefix(length) => {
+            IndexKey::Namespace => return add(review.namespace_name(), ""),
+            IndexKey::NamespacePrefix(length) => {
                 return add(review.namespace_name().get(..length).unwrap_or_default(), "");
             }
-            Probe::Label | Probe::LabelKey => known.object.map(|object| [object, &review.old_object]),
+            IndexKey::Label | IndexKey::LabelKey => known.object.map(|object| [object, &review.old_object]),
             _ if review.kind.matches(&Kind::NAMESPACE) => known.object.map(|object| [object, &review.old_object]),
             _ if review.namespace.is_empty() => return,
-            Probe::NamespaceLabel | Probe::NamespaceLabelKey => {
+            IndexKey::NamespaceLabel | IndexKey::NamespaceLabelKey => {
                 (known.namespace)().map(|namespace| [namespace, Json::null()])
             }
         };
@@ -115,7 +115,7 @@ impl KindIndex {
                 self.anchored.iter().filter(|((each, _), _)| *each == probe).flat_map(|(_, positions)| positions),
             );
         };
-        let by_value = matches!(probe, Probe::Label | Probe::NamespaceLabel);
+        let by_value = matches!(probe, IndexKey::Label | IndexKey::NamespaceLabel);
         for (key, value) in objects.into_iter().flat_map(|object| labels(object).fields()) {
             add(key, value.as_str().filter(|_| by_value).unwrap_or_default());
         }
@@ -125,22 +125,22 @@ impl KindIndex {
 /// The conditions that a policy can be filed under. A request that meets one has one of its anchors.
 fn choices(given: &Match) -> Vec<Vec<Anchor>> {
     let of_glob = |glob: &Glob| match (glob.literal(), glob.fixed_start()) {
-        (Some(name), _) => Some(anchor(Probe::Namespace, name, "")),
+        (Some(name), _) => Some(anchor(IndexKey::Namespace, name, "")),
         (None, "") => None,
-        (None, start) => Some(anchor(Probe::NamespacePrefix(start.len()), start, "")),
+        (None, start) => Some(anchor(IndexKey::NamespacePrefix(start.len()), start, "")),
     };
     let namespaces =
         given.namespaces.iter().map(of_glob).collect::<Option<Vec<_>>>().filter(|anchors| !anchors.is_empty());
-    let of_object = of_selector(&given.object_selector, Probe::Label, Probe::LabelKey);
-    let of_namespace = of_selector(&given.namespace_selector, Probe::NamespaceLabel, Probe::NamespaceLabelKey);
+    let of_object = of_selector(&given.object_selector, IndexKey::Label, IndexKey::LabelKey);
+    let of_namespace = of_selector(&given.namespace_selector, IndexKey::NamespaceLabel, IndexKey::NamespaceLabelKey);
     namespaces.into_iter().chain(of_object).chain(of_namespace).collect()
 }
 
-fn of_selector(selector: &Selector, by_value: Probe, by_key: Probe) -> impl Iterator<Item = Vec<Anchor>> {
+fn of_selector(selector: &Selector, by_value: IndexKey, by_key: IndexKey) -> impl Iterator<Item = Vec<Anchor>> {
     selector.0.iter().filter_map(move |requirement| {
-        let is_name = by_value == Probe::NamespaceLabel && requirement.key == NAMESPACE_NAME_LABEL;
+        let is_name = by_value == IndexKey::NamespaceLabel && requirement.key == NAMESPACE_NAME_LABEL;
         let of_value = |value: &str| {
-            if is_name { anchor(Probe::Namespace, value, "") } else { anchor(by_value, &requirement.key, value) }
+            if is_name { anchor(IndexKey::Namespace, value, "") } else { anchor(by_value, &requirement.key, value) }
         };
         match requirement.operator {
             Operator::In => Some(requirement.values.iter().map(|value| of_value(value)).collect()),

@@ -1,6 +1,8 @@
 //! Whether a policy applies to a request, and if not, why.
 
-use super::run::{About, Failure, Run, Viewpoint};
+use super::Error;
+use super::expression_input::ExpressionInput;
+use super::run::{Requests, Run};
 use super::{Event, NAMESPACE_NAME_LABEL, Phase};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
@@ -50,8 +52,8 @@ pub fn needs_namespace(selector: &Selector) -> bool {
 impl Run<'_> {
     /// Whether the policy applies to the object as it now is. A condition that cannot be evaluated is an error
     /// only if the answer depends on it.
-    pub fn matches(&self, policy: &Policy, object: &Json, phase: Phase) -> Result<bool, Failure> {
-        let view = Viewpoint { run: self, policy: Some(policy), object, item: None };
+    pub fn matches(&self, policy: &Policy, object: &Json, phase: Phase) -> Result<bool, Error> {
+        let view = ExpressionInput { run: self, policy: Some(policy), object, item: None };
         let skip = |reason: &dyn Fn() -> String| {
             self.trace(&policy.heading.origin, || Event::Skipped(reason()));
             Ok(false)
@@ -88,13 +90,13 @@ impl Run<'_> {
 
     /// Why a policy in another format is skipped, if it is. An exception that cannot be evaluated excuses nothing.
     pub fn exception_for(&self, policy: &str) -> Option<String> {
-        let view = Viewpoint { run: self, policy: None, object: &self.review.object, item: None };
+        let view = ExpressionInput { run: self, policy: None, object: &self.review.object, item: None };
         self.exception(policy, view).ok()?.map(describe_exception)
     }
 
-    fn exception(&self, policy: &str, view: Viewpoint<'_>) -> Result<Option<&Exception>, Failure> {
+    fn exception(&self, policy: &str, view: ExpressionInput<'_>) -> Result<Option<&Exception>, Error> {
         let mut undecided = None;
-        for exception in self.set.exceptions.iter().filter(|_| self.about != About::AnyRequest) {
+        for exception in self.set.exceptions.iter().filter(|_| self.requests != Requests::Any) {
             if exception.names(policy) && !exception.has_expired(self.context.now) {
                 match (Conditions { view, given: &exception.matches, phase: None }).first_failed() {
                     Ok(None) => return Ok(Some(exception)),
@@ -111,14 +113,14 @@ fn describe_exception(exception: &Exception) -> String {
 }
 
 struct Conditions<'a> {
-    view: Viewpoint<'a>,
+    view: ExpressionInput<'a>,
     given: &'a Match,
     /// `None` for a match that takes requests out.
     phase: Option<Phase>,
 }
 
 impl Conditions<'_> {
-    fn first_failed(&self) -> Result<Option<Condition>, Failure> {
+    fn first_failed(&self) -> Result<Option<Condition>, Error> {
         let mut undecided = None;
         for condition in CONDITIONS {
             match self.holds(condition) {
@@ -129,16 +131,16 @@ impl Conditions<'_> {
         undecided.map_or(Ok(None), Err)
     }
 
-    fn holds(&self, condition: Condition) -> Result<bool, Failure> {
+    fn holds(&self, condition: Condition) -> Result<bool, Error> {
         let (given, run) = (self.given, self.view.run);
         let review = run.review;
         let any = |globs: &[Glob], name: &str| globs.iter().any(|glob| glob.matches(name));
         Ok(match condition {
-            Condition::Operations if run.about != About::ThisRequest => {
+            Condition::Operations if run.requests != Requests::This => {
                 self.phase.is_some() || given.operations.is_empty()
             }
-            Condition::Users if run.about == About::AnyRequest => self.phase.is_some() || given.users.is_empty(),
-            Condition::Groups if run.about == About::AnyRequest => self.phase.is_some() || given.groups.is_empty(),
+            Condition::Users if run.requests == Requests::Any => self.phase.is_some() || given.users.is_empty(),
+            Condition::Groups if run.requests == Requests::Any => self.phase.is_some() || given.groups.is_empty(),
             Condition::Kinds => given.kinds.is_empty() || self.kind_holds()?,
             Condition::Subresources => self.subresource_holds(),
             Condition::Operations => given.operations.is_empty() || given.operations.contains(&review.operation),
@@ -159,7 +161,7 @@ impl Conditions<'_> {
         })
     }
 
-    fn kind_holds(&self) -> Result<bool, Failure> {
+    fn kind_holds(&self) -> Result<bool, Error> {
         let (kinds, run) = (&self.given.kinds, self.view.run);
         if kinds.iter().any(|kind| kind.matches(&run.review.kind)) {
             let is_judged_as_sent = |sent: Kind| kinds.iter().any(|kind| kind.matches(&sent));
@@ -194,12 +196,12 @@ impl Conditions<'_> {
         })
     }
 
-    fn current(&self) -> Result<&Json, Failure> {
+    fn current(&self) -> Result<&Json, Error> {
         let object = if self.view.object.is_null() { self.view.run.review.subject() } else { self.view.object };
         self.view.run.selected(object)
     }
 
-    fn owners(&self) -> Result<&[Json], Failure> {
+    fn owners(&self) -> Result<&[Json], Error> {
         Ok(self.current()?.at(&["metadata", "ownerReferences"]).items())
     }
 
@@ -211,12 +213,12 @@ impl Conditions<'_> {
         if counts { &review.old_object } else { Json::null() }
     }
 
-    fn selects(&self, selector: &Selector) -> Result<bool, Failure> {
+    fn selects(&self, selector: &Selector) -> Result<bool, Error> {
         let old = self.stored();
         Ok(selector.matches(labels(self.current()?)) || (!old.is_null() && selector.matches(labels(old))))
     }
 
-    fn namespace_is_selected(&self) -> Result<bool, Failure> {
+    fn namespace_is_selected(&self) -> Result<bool, Error> {
         let (selector, run) = (&self.given.namespace_selector, self.view.run);
         let name = run.review.namespace_name();
         let (by_name, by_others): (Vec<_>, Vec<_>) =
@@ -264,7 +266,8 @@ impl Conditions<'_> {
                 unselected("objectSelector", &given.object_selector, "the object", self.current().ok())
             }
             Condition::Owners => {
-                let owner = |owner: &Json| format!("{} {}", Kind::of(owner).unversioned(), owner.str_at(&["name"]));
+                let owner =
+                    |owner: &Json| format!("{} {}", Kind::from_object(owner).unversioned(), owner.str_at(&["name"]));
                 format!(
                     "owners: none fits, and the object's are {}",
                     list(self.owners().unwrap_or_default().iter().map(owner))

@@ -6,6 +6,8 @@ mod decision;
 mod disclosure;
 mod editor;
 mod entries;
+mod error;
+mod expression_input;
 mod extension;
 mod immutable;
 mod index;
@@ -28,12 +30,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use decision::{Decision, Event, Finding, FindingKind, PodPreview, Trace};
+pub use error::Error;
 pub use extension::{Extension, Report};
 pub use preview::WORKLOADS;
 pub use scope::{ResourceScope, Scope};
 pub use view::{ClusterView, GivenObjects, Unavailable, selector_of};
 
-use self::index::{Index, Known};
+use self::index::{Index, KnownLabels};
 use crate::diagnostic::Diagnostic;
 use crate::kind::Kind;
 use crate::policy::{Documents, Exception, Origin, Policy, Target};
@@ -69,8 +72,8 @@ pub struct Context {
     pub work_limit: Duration,
     /// When the caller stops waiting, if it ever does.
     pub deadline: Option<Instant>,
-    /// Make it an error to read the data of a looked-up Secret.
-    pub withholds_secret_data: bool,
+    /// If given, reading the data of a looked-up Secret is an error with this message.
+    pub withholds_secret_data: Option<&'static str>,
     /// Treat every policy as if its mode were `enforce`.
     pub enforce: bool,
     /// Record traces.
@@ -84,7 +87,7 @@ impl Context {
             now,
             work_limit: WORK_LIMIT,
             deadline: None,
-            withholds_secret_data: false,
+            withholds_secret_data: None,
             enforce: false,
             explain: false,
         }
@@ -108,7 +111,7 @@ pub struct PolicySet {
     /// The policies that run Rego or scan cluster data.
     slow: Index,
     /// Whether some policy is in `warn` or `shadow` mode.
-    has_rehearsals: bool,
+    has_unenforced: bool,
     governs_pods: bool,
     may_write_labels: bool,
     /// The kinds of the policies that name subresources.
@@ -144,7 +147,7 @@ impl PolicySet {
             slow: index(&|policy| {
                 has_slow_exception || !policy.lookups.is_empty() || policy.expressions().next().is_some()
             }),
-            has_rehearsals: policies.iter().any(|policy| policy.mode != crate::policy::Mode::Enforce),
+            has_unenforced: policies.iter().any(|policy| policy.mode != crate::policy::Mode::Enforce),
             governs_pods: mutating.has(&Kind::POD)
                 || validating.has(&Kind::POD)
                 || extension_scopes.iter().any(Scope::covers_new_pods),
@@ -179,7 +182,7 @@ impl PolicySet {
     pub fn may_be_slow(&self, review: &Review, phase: Phase) -> bool {
         let has_own_labels =
             !self.may_write_labels && review.subresource.is_empty() && !review.kind.matches(&Kind::BINDING);
-        let known = Known { object: has_own_labels.then_some(&review.object), namespace: &|| None };
+        let known = KnownLabels { object: has_own_labels.then_some(&review.object), namespace: &|| None };
         self.extension.is_some()
             || (phase == Phase::Validate && preview::is_workload(&review.kind) && self.slow.has(&Kind::POD))
             || !self.slow.candidates(review, &known).is_empty()

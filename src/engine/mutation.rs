@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::claims::{Author, Claim};
+use super::Error;
+use super::claims::{Claim, StepWriter};
 use super::editor::{Change, Editor};
+use super::error::Cause;
+use super::expression_input::ExpressionInput;
 use super::matching::labels;
-use super::run::{About, Failure, Run, Viewpoint};
-use super::verbs::{Work, reach_of};
+use super::run::{Requests, Run};
+use super::verbs::{StepRun, reach_of};
 use super::{Event, Finding, FindingKind, Phase, Report};
 use crate::json::{Json, Pointer, diff};
 use crate::kind::Kind;
 use crate::message::{Audience, Message};
 use crate::policy::{Mode, Origin, Policy, Step};
-use crate::rego::Cause;
 use crate::review::string_data;
 
 const MAX_PASSES: usize = 8;
@@ -51,7 +53,7 @@ impl<'a> Run<'a> {
                 left_out: &failed,
                 by_extension: ByExtension::default(),
             };
-            let newly_failed = attempt.settle();
+            let newly_failed = attempt.run_until_unchanged();
             if !newly_failed.is_empty() {
                 failed.extend(newly_failed);
                 continue;
@@ -91,7 +93,7 @@ impl<'a> Run<'a> {
 }
 
 pub fn is_owned_by(object: &Json, group: &str, kind: &str) -> bool {
-    object.at(&["metadata", "ownerReferences"]).items().iter().any(|owner| Kind::of(owner).is(group, kind))
+    object.at(&["metadata", "ownerReferences"]).items().iter().any(|owner| Kind::from_object(owner).is(group, kind))
 }
 
 struct Attempt<'a, 'r> {
@@ -105,9 +107,9 @@ struct Attempt<'a, 'r> {
 }
 
 impl<'a> Attempt<'a, '_> {
-    /// Returns the policies that failed. A failure counts only once the object has settled, since a later policy
+    /// Returns the policies that failed. An error counts only once the object has settled, since a later policy
     /// may yet add what an earlier one misses.
-    fn settle(&mut self) -> Vec<Failed> {
+    fn run_until_unchanged(&mut self) -> Vec<Failed> {
         let (received, mut earlier_notes) = (self.editor.received.clone(), Vec::new());
         let (mut changing_passes, mut earlier_changes) = (0, 0);
         loop {
@@ -152,9 +154,9 @@ impl<'a> Attempt<'a, '_> {
                 candidates = run.candidates(&self.editor.object, Phase::Mutate).peekable();
                 while candidates.next_if(|(next, _)| *next <= position).is_some() {}
             }
-            if let Err((origin, failure)) = outcome {
-                let is_final = failure.cause.is_limit();
-                let error = (position, run.error(policy, origin, failure));
+            if let Err((origin, error)) = outcome {
+                let is_final = error.cause == Cause::Limit;
+                let error = (position, run.error(policy, origin, error));
                 if is_final {
                     return (vec![error], true);
                 }
@@ -165,12 +167,12 @@ impl<'a> Attempt<'a, '_> {
         (failed, false)
     }
 
-    fn run_policy(&mut self, position: usize, policy: &'a Policy) -> Result<(), (&'a Origin, Failure)> {
+    fn run_policy(&mut self, position: usize, policy: &'a Policy) -> Result<(), (&'a Origin, Error)> {
         let run = self.run;
         match run.matches(policy, &self.editor.object, Phase::Mutate) {
             Ok(true) if policy.has_steps_for(&run.review.kind) => {}
-            Err(failure) if !policy.steps.iter().all(|step| self.is_frozen(step)) => {
-                return Err((&policy.heading.origin, failure));
+            Err(error) if !policy.steps.iter().all(|step| self.is_frozen(step)) => {
+                return Err((&policy.heading.origin, error));
             }
             _ => return Ok(()),
         }
@@ -182,45 +184,45 @@ impl<'a> Attempt<'a, '_> {
                 run.trace(origin, || {
                     Event::Skipped("a DaemonSet's pod stays on its node (see `narrowDaemonSets`)".into())
                 });
-            } else if let Err(failure) =
-                self.run_step(Author { policy, step, rank: (position, index), mode: run.mode_of(policy) })
-                && run.about == About::ThisRequest
+            } else if let Err(error) =
+                self.run_step(StepWriter { policy, step, rank: (position, index), mode: run.mode_of(policy) })
+                && run.requests == Requests::This
             {
-                return Err((origin, failure));
+                return Err((origin, error));
             }
         }
         Ok(())
     }
 
-    fn run_step(&mut self, by: Author<'a>) -> Result<(), Failure> {
+    fn run_step(&mut self, by: StepWriter<'a>) -> Result<(), Error> {
         let (run, clause) = (self.run, &by.step.clause);
         // Expressions see the object as the step found it. Were it the one being written, each write would copy it.
         let object = self.editor.object.clone();
         for item in run.items(clause, &object, &["initContainers", "containers"]) {
-            let view = Viewpoint { run, policy: Some(by.policy), object: &object, item: item.as_ref() };
-            let explained = |failure: Failure| match view.message(clause) {
-                Some(message) => Failure { message: Message::new("{}: {}", &[&message, &failure.message]), ..failure },
-                None => failure,
+            let view = ExpressionInput { run, policy: Some(by.policy), object: &object, item: item.as_ref() };
+            let explained = |error: Error| match view.message(clause) {
+                Some(message) => Error { message: Message::new("{}: {}", &[&message, &error.message]), ..error },
+                None => error,
             };
             // The author's words are for an expression that fails, and say more than that it is undefined.
-            let reworded = |failure: Failure| match view.message(clause) {
-                Some(message) if failure.cause == Cause::Policy => {
-                    Failure { message: message.or_else(&failure.message), ..failure }
+            let reworded = |error: Error| match view.message(clause) {
+                Some(message) if error.cause == Cause::Policy => {
+                    Error { message: message.or_else(&error.message), ..error }
                 }
-                _ => explained(failure),
+                _ => explained(error),
             };
-            if !view.enters(clause).map_err(reworded)? {
+            if !view.should_run(clause).map_err(reworded)? {
                 continue;
             }
             let verb = view.resolve(&by.step.verb).map_err(reworded)?;
             if let Some(reason) = by.step.misfit(&verb, &run.review.kind) {
                 let reason = Message::value(format!(": {reason}"), Audience::Requester).or_else(&"".into());
                 let message = Message::new("the computed value does not fit the field{}", &[&reason]);
-                return Err(explained(Failure::policy(message)));
+                return Err(explained(Error::policy(message)));
             }
             let notes_before = self.editor.notes.len();
             let outcome =
-                Work { run, by, base: item.clone().unwrap_or_default(), editor: &mut self.editor }.apply(&verb);
+                StepRun { run, by, base: item.clone().unwrap_or_default(), editor: &mut self.editor }.apply(&verb);
             for note in
                 self.editor.notes.iter_mut().skip(notes_before).filter(|note| note.kind == FindingKind::Violation)
             {
@@ -261,7 +263,7 @@ impl<'a> Attempt<'a, '_> {
     /// Fails the policies whose steps still changed something in the last pass.
     fn unsettled(&mut self, received: Json, changes_before: usize) -> Vec<Failed> {
         let run = self.run;
-        let mut restless: Vec<_> = self
+        let mut still_changing: Vec<_> = self
             .editor
             .changes
             .iter()
@@ -269,26 +271,26 @@ impl<'a> Attempt<'a, '_> {
             .flatten()
             .map(|change| change.finding.origin.clone())
             .collect();
-        restless.sort();
-        restless.dedup();
-        let names = restless.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        still_changing.sort();
+        still_changing.dedup();
+        let names = still_changing.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         let message = Message::new(
             "the object has not settled after {} passes; these steps keep changing it: {}",
             &[&MAX_PASSES, &Message::public(names)],
         );
         let failed: Vec<Failed> = (run.set.policies.iter().enumerate())
             .filter_map(|(position, policy)| {
-                let origin = restless.iter().find(|origin| origin.policy == policy.heading.origin.policy)?;
-                Some((position, run.error(policy, origin, Failure::policy(message.clone()))))
+                let origin = still_changing.iter().find(|origin| origin.policy == policy.heading.origin.policy)?;
+                Some((position, run.error(policy, origin, Error::policy(message.clone()))))
             })
             .collect();
         if failed.is_empty() {
-            // Only the extension's mutators are restless, and they cannot be left out one by one.
+            // Only the extension's mutators are still changing, and they cannot be left out one by one.
             self.editor.object = received;
             self.editor.changes.clear();
             let error =
                 |origin| Finding { kind: FindingKind::Error, mode: Mode::Enforce, origin, message: message.clone() };
-            self.editor.notes.extend(restless.into_iter().map(error));
+            self.editor.notes.extend(still_changing.into_iter().map(error));
         }
         failed
     }

@@ -71,7 +71,7 @@ impl Run<'_> {
 
     fn pod_labels_to_keep(&self, pod: &Json, before: &Json, after: &Json) -> (Vec<Text>, Message) {
         let Some(reference) = controller_of(pod) else { return Default::default() };
-        let owner = Kind::of(reference).unversioned();
+        let owner = Kind::from_object(reference).unversioned();
         let replaced = before.fields().iter().filter(|(key, value)| after.get(key) != Some(value));
         let replaced: Vec<Text> = replaced.map(|(key, _)| key.clone()).collect();
         let selector = match &self.review.owner_selector {

@@ -1,11 +1,11 @@
-//! The two phases of admission, each with its rehearsals for the modes that do not enforce.
+//! The two phases of admission, each with a run on a copy for the modes that do not enforce.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use super::immutable::frozen_parts;
-use super::index::Known;
+use super::index::KnownLabels;
 use super::mutation::is_owned_by;
 use super::preview::pods_of;
 use super::run::Run;
@@ -21,7 +21,7 @@ impl PolicySet {
         let (session, traces) = (context.session(), RefCell::default());
         let run = Run::new(self, review, context, &session, context.explain.then_some(&traces));
         let (object, mut findings) = run.phase(phase);
-        run.excuse_old_faults(&mut findings, |unchanged| unchanged.phase(phase).1);
+        run.excuse_old_violations(&mut findings, |unchanged| unchanged.phase(phase).1);
         if review.kind.matches(&Kind::SECRET) || session.has_read_secret() {
             findings.iter_mut().for_each(|finding| finding.message.withhold_values());
         }
@@ -95,11 +95,12 @@ impl<'a> Run<'a> {
         let frozen = self.frozen(&received);
         let enforced = self.mutate(&received, &frozen, Mode::Enforce);
         findings.extend(enforced.findings);
-        for mode in self.rehearsals(&enforced.object, Phase::Mutate) {
+        for mode in self.unenforced_modes(&enforced.object, Phase::Mutate) {
             let is_own =
                 |finding: &Finding| self.set.policy(&finding.origin.policy).is_some_and(|policy| policy.mode == mode);
-            findings
-                .extend(self.rehearse(|run| run.mutate(&received, &frozen, mode).findings).into_iter().filter(is_own));
+            findings.extend(
+                self.run_unenforced(|run| run.mutate(&received, &frozen, mode).findings).into_iter().filter(is_own),
+            );
         }
         (with_priority_unresolved(enforced.object, review), findings)
     }
@@ -110,13 +111,14 @@ impl<'a> Run<'a> {
         if let Some(extension) = &self.set.extension {
             findings.extend(self.report(|report| extension.validate(self.review, report)));
         }
-        let with_steps = self.rehearsals(object, Phase::Mutate);
-        for mode in [Mode::Warn, Mode::Shadow].into_iter().filter(|_| self.set.has_rehearsals && !self.context.enforce)
+        let with_steps = self.unenforced_modes(object, Phase::Mutate);
+        for mode in [Mode::Warn, Mode::Shadow].into_iter().filter(|_| self.set.has_unenforced && !self.context.enforce)
         {
             // These rules judge the object as their policies' steps would have left it.
             let would_change = with_steps.contains(&mode) && !self.is_left_alone();
-            findings.extend(self.rehearse(|run| {
-                let copy = would_change.then(|| run.aside(run.review).mutate(object, &run.frozen(object), mode).object);
+            findings.extend(self.run_unenforced(|run| {
+                let copy =
+                    would_change.then(|| run.untraced(run.review).mutate(object, &run.frozen(object), mode).object);
                 run.validate(copy.as_ref().unwrap_or(object), mode)
             }));
         }
@@ -141,8 +143,8 @@ impl<'a> Run<'a> {
     }
 
     /// The modes besides `enforce` that have a policy which may match.
-    fn rehearsals(&self, object: &Json, phase: Phase) -> Vec<Mode> {
-        let modes = [Mode::Warn, Mode::Shadow].into_iter().filter(|_| self.set.has_rehearsals);
+    fn unenforced_modes(&self, object: &Json, phase: Phase) -> Vec<Mode> {
+        let modes = [Mode::Warn, Mode::Shadow].into_iter().filter(|_| self.set.has_unenforced);
         modes.filter(|&mode| self.candidates(object, phase).any(|(_, policy)| self.mode_of(policy) == mode)).collect()
     }
 
@@ -158,7 +160,8 @@ impl<'a> Run<'a> {
                 .collect()
         } else {
             let object = Some(object).filter(|_| !self.review.lacks_its_parent());
-            set.index(phase).candidates(self.review, &Known { object, namespace: &|| self.namespace().ok().flatten() })
+            set.index(phase)
+                .candidates(self.review, &KnownLabels { object, namespace: &|| self.namespace().ok().flatten() })
         };
         positions.into_iter().filter_map(move |position| Some((position, set.policies.get(position)?)))
     }

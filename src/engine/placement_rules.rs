@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use super::Error;
 use super::Phase;
 use super::matching::labels;
 use super::mutation::is_owned_by;
-use super::run::{About, Failure, Run};
+use super::run::{Requests, Run};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
 use crate::kind::Kind;
@@ -15,14 +16,14 @@ use crate::review::Operation;
 use crate::scheduling::fit::Demands;
 use crate::scheduling::{Selector, Toleration};
 
-pub struct Judge<'a> {
+pub struct PlacementCheck<'a> {
     pub run: &'a Run<'a>,
     pub mode: Mode,
     pub object: &'a Json,
 }
 
-impl Judge<'_> {
-    pub fn violations(&self, rule: &PlacementRule) -> Result<Vec<String>, Failure> {
+impl PlacementCheck<'_> {
+    pub fn violations(&self, rule: &PlacementRule) -> Result<Vec<String>, Error> {
         let review = self.run.review;
         // A stored pod has its node from the scheduler, and cannot be moved.
         let is_placed = review.kind.matches(&Kind::POD) && review.operation != Operation::Create;
@@ -61,23 +62,23 @@ impl Judge<'_> {
         stripped: Json,
         mut old: Vec<T>,
         mut new: Vec<T>,
-        acquit: impl Fn(&Json, &mut Vec<T>),
+        drop_injected: impl Fn(&Json, &mut Vec<T>),
     ) -> Vec<T> {
         let creation = self.run.review.as_creation_of(stripped);
-        let reinject = |about, only_policy, suspects: &mut Vec<T>| {
+        let reinject = |requests, only_policy, suspects: &mut Vec<T>| {
             if !suspects.is_empty() {
-                let mut run = self.run.about(about, &creation);
+                let mut run = self.run.for_requests(requests, &creation);
                 run.only_policy = only_policy;
-                acquit(&run.mutate(&creation.object, &[], self.mode).object, suspects);
+                drop_injected(&run.mutate(&creation.object, &[], self.mode).object, suspects);
             }
         };
         let is_creation = self.run.review.operation == Operation::Create;
-        reinject(if is_creation { About::ThisRequest } else { About::AnyOperation }, None, &mut new);
-        reinject(About::AnyRequest, None, &mut old);
+        reinject(if is_creation { Requests::This } else { Requests::AnyOfThisUser }, None, &mut new);
+        reinject(Requests::Any, None, &mut old);
         if !old.is_empty() {
             // Among all of them, a policy for other users may have won the field.
-            for (position, _) in self.run.aside(&creation).candidates(&creation.object, Phase::Mutate) {
-                reinject(About::AnyRequest, Some(position), &mut old);
+            for (position, _) in self.run.untraced(&creation).candidates(&creation.object, Phase::Mutate) {
+                reinject(Requests::Any, Some(position), &mut old);
             }
         }
         old.into_iter().chain(new).collect()
@@ -86,7 +87,7 @@ impl Judge<'_> {
     fn forbidden_tolerations(&self, place: &Place, allowed: &[Json]) -> Vec<String> {
         let (list, stored) = (place.tolerations(), &self.run.review.old_object);
         let is_in = |permitted: &[Json], entry: &Json| {
-            permitted.iter().any(|each| Toleration::of(each).permits(&Toleration::of(entry)))
+            permitted.iter().any(|each| Toleration::from_json(each).permits(&Toleration::from_json(entry)))
         };
         let is_from_controller = self.run.is_daemon_set_pod();
         let of_daemon_set: Vec<Json> = if is_from_controller || is_owned_by(stored, "apps", "DaemonSet") {
@@ -108,8 +109,8 @@ impl Judge<'_> {
         }
         let mut stripped = self.object.clone();
         list.put(&mut stripped, Some(kept.into()));
-        let stored: HashSet<_> = list.read(stored).items().iter().map(Toleration::of).collect();
-        let (old, new) = suspects.into_iter().partition(|entry| stored.contains(&Toleration::of(entry)));
+        let stored: HashSet<_> = list.read(stored).items().iter().map(Toleration::from_json).collect();
+        let (old, new) = suspects.into_iter().partition(|entry| stored.contains(&Toleration::from_json(entry)));
         let forbidden = self.not_injected(stripped, old, new, |reinjected, suspects| {
             let injected: Vec<Json> =
                 list.read(reinjected).items().iter().filter(|entry| !is_allowed(entry)).cloned().collect();
@@ -144,12 +145,7 @@ impl Judge<'_> {
         forbidden.into_iter().map(describe).collect()
     }
 
-    fn forbidden_node(
-        &self,
-        name: &str,
-        names: &[Glob],
-        selector: Option<&Selector>,
-    ) -> Result<Option<String>, Failure> {
+    fn forbidden_node(&self, name: &str, names: &[Glob], selector: Option<&Selector>) -> Result<Option<String>, Error> {
         if name.is_empty() || names.iter().any(|glob| glob.matches(name)) {
             return Ok(None);
         }
@@ -161,10 +157,10 @@ impl Judge<'_> {
         })
     }
 
-    fn why_unschedulable(&self, place: &Place) -> Result<Option<String>, Failure> {
+    fn why_unschedulable(&self, place: &Place) -> Result<Option<String>, Error> {
         let mut spec = place.root.read(self.object).clone();
         spec.set_at(&["tolerations"], place.tolerations().read(self.object).clone());
-        let (demands, cluster) = (Demands::of(&spec), &self.run.context.cluster);
+        let (demands, cluster) = (Demands::from_pod_spec(&spec), &self.run.context.cluster);
         let name = spec.str_at(&["nodeName"]);
         if name.is_empty() {
             return Ok(demands.why_no_node_fits(cluster.list(&Kind::NODE, "")?.iter().map(|node| node.node())));

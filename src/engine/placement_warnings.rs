@@ -8,7 +8,7 @@ use crate::kind::Kind;
 use crate::message::{Audience, Message};
 use crate::policy::places::{Place, places_in};
 use crate::scheduling::affinity::REQUIRED_TERMS;
-use crate::scheduling::fit::{Demands, Node};
+use crate::scheduling::fit::{Demands, NodeFacts};
 
 const EXCLUDED: &str =
     "`nodeName` is {}, which the node selector or affinity now excludes: the kubelet will fail the pod";
@@ -36,11 +36,11 @@ impl Run<'_> {
 
     /// The scheduler never sees a pod that names its node, but the kubelet checks its selector and affinity.
     fn why_the_kubelet_refuses(&self, name: &str, after: &Json) -> Option<Message> {
-        let (demands, shown) = (Demands::of(after), Message::value(name, Audience::Anyone));
+        let (demands, shown) = (Demands::from_pod_spec(after), Message::value(name, Audience::Anyone));
         let has_labels = |term: &Json| !term.field("matchExpressions").is_unset();
         if after.field("nodeSelector").is_unset() && !after.at(REQUIRED_TERMS).items().iter().any(has_labels) {
             // The name alone decides, so the node need not be read.
-            let node = Node::of(&Json::object([("metadata", Json::object([("name", name.into())]))]));
+            let node = NodeFacts::from_json(&Json::object([("metadata", Json::object([("name", name.into())]))]));
             return (!demands.selects(&node)).then(|| Message::new(EXCLUDED, &[&shown]));
         }
         match self.context.cluster.get(&Kind::NODE, "", name) {

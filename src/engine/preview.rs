@@ -126,7 +126,7 @@ fn add_daemon_tolerations(pod: &mut Json) {
             .at(&["spec", "tolerations"])
             .items()
             .iter()
-            .any(|own| Toleration::of(own).is_same(&Toleration::of(&toleration)))
+            .any(|own| Toleration::from_json(own).is_same(&Toleration::from_json(&toleration)))
         {
             append(pod, "tolerations", toleration);
         }

@@ -7,7 +7,7 @@ use super::claims::Claim;
 use super::entries::counterpart;
 use super::immutable::{changeable_parts, immutable_parts, with_omitted};
 use super::mutation::Mutated;
-use super::run::{About, Run};
+use super::run::{Requests, Run};
 use super::{Finding, FindingKind, Phase};
 use crate::json::{Json, Pointer, Token, diff};
 use crate::kind::Kind;
@@ -36,7 +36,7 @@ impl Run<'_> {
         }
 
         let creation = self.review.as_creation_of(repaired.clone());
-        let retrospect = self.about(About::AnyRequest, &creation);
+        let retrospect = self.for_requests(Requests::Any, &creation);
         let as_new = retrospect.mutate(&repaired, &[], Mode::Enforce);
         let Some(origin) = self.selecting_policy(&as_new) else { return (update.clone(), Vec::new()) };
 
@@ -72,7 +72,7 @@ impl Run<'_> {
     fn selecting_policy(&self, as_new: &Mutated<'_>) -> Option<Origin> {
         let by_own_policy = [&self.review.object, &self.review.old_object].into_iter().find_map(|object| {
             let creation = self.review.as_creation_of(object.clone());
-            let run = self.about(About::AnyRequest, &creation);
+            let run = self.for_requests(Requests::Any, &creation);
             let mut enforcing =
                 run.candidates(object, Phase::Mutate).filter(|(_, policy)| run.mode_of(policy) == Mode::Enforce);
             let (_, policy) =

@@ -3,8 +3,10 @@
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
-use super::placement_rules::Judge;
-use super::run::{Failure, Run, Viewpoint};
+use super::Error;
+use super::expression_input::ExpressionInput;
+use super::placement_rules::PlacementCheck;
+use super::run::Run;
 use super::{Finding, FindingKind, Phase};
 use crate::json::{Json, View};
 use crate::message::{Audience, Message};
@@ -22,19 +24,19 @@ impl Run<'_> {
             match self.matches(policy, object, Phase::Validate) {
                 Ok(true) => {}
                 Ok(false) => continue,
-                Err(failure) => {
-                    findings.push(self.error(policy, &policy.heading.origin, failure));
+                Err(error) => {
+                    findings.push(self.error(policy, &policy.heading.origin, error));
                     continue;
                 }
             }
             for rule in &policy.rules {
-                if let Err(failure) = self.run_rule(policy, rule, object, &mut findings) {
-                    findings.push(self.error(policy, &rule.clause.origin, failure));
+                if let Err(error) = self.run_rule(policy, rule, object, &mut findings) {
+                    findings.push(self.error(policy, &rule.clause.origin, error));
                 }
             }
             if policy.verifies && self.review.operation == Operation::Create && !self.is_left_alone() {
                 let pending =
-                    pending_changes.get_or_init(|| self.aside(self.review).mutate(object, &[], mode).findings);
+                    pending_changes.get_or_init(|| self.untraced(self.review).mutate(object, &[], mode).findings);
                 findings.extend(
                     pending
                         .iter()
@@ -46,18 +48,12 @@ impl Run<'_> {
         findings
     }
 
-    fn run_rule(
-        &self,
-        policy: &Policy,
-        rule: &Rule,
-        object: &Json,
-        findings: &mut Vec<Finding>,
-    ) -> Result<(), Failure> {
+    fn run_rule(&self, policy: &Policy, rule: &Rule, object: &Json, findings: &mut Vec<Finding>) -> Result<(), Error> {
         let clause = &rule.clause;
         let subject = if object.is_null() { &self.review.old_object } else { object };
         for item in self.items(clause, subject, CONTAINER_LISTS) {
-            let view = Viewpoint { run: self, policy: Some(policy), object, item: item.as_ref() };
-            if !view.enters(clause)? {
+            let view = ExpressionInput { run: self, policy: Some(policy), object, item: item.as_ref() };
+            if !view.should_run(clause)? {
                 continue;
             }
             let described = |template, code: &Code| {
@@ -82,8 +78,8 @@ impl Run<'_> {
                     None => Vec::new(),
                 },
                 Test::Placement(rule) => {
-                    let violations =
-                        Judge { run: self, mode: self.mode_of(policy), object }.violations(&*view.resolve(rule)?)?;
+                    let violations = PlacementCheck { run: self, mode: self.mode_of(policy), object }
+                        .violations(&*view.resolve(rule)?)?;
                     let quoted = |text| {
                         if rule.fixed().is_some() {
                             Message::public(text)
@@ -102,7 +98,7 @@ impl Run<'_> {
 
     /// Drops the violations and errors that the stored object had already, if the update changes only metadata or
     /// status. Otherwise a finalizer could not be removed from an object that is older than a rule.
-    pub fn excuse_old_faults(&self, findings: &mut Vec<Finding>, judge: impl FnOnce(&Run<'_>) -> Vec<Finding>) {
+    pub fn excuse_old_violations(&self, findings: &mut Vec<Finding>, judge: impl FnOnce(&Run<'_>) -> Vec<Finding>) {
         let (update, stored) = (&self.review.object, &self.review.old_object);
         let is_fault = |finding: &Finding| finding.kind == FindingKind::Violation || finding.is_error();
         if self.review.operation != Operation::Update || !findings.iter().any(is_fault) {
@@ -116,7 +112,7 @@ impl Run<'_> {
             |finding: &Finding| (finding.origin.clone(), (!finding.is_error()).then(|| finding.message.clone()));
         let unchanged = self.review.with_object(stored.clone());
         let old: HashSet<_> =
-            judge(&self.aside(&unchanged)).iter().filter(|finding| is_fault(finding)).map(identity).collect();
+            judge(&self.untraced(&unchanged)).iter().filter(|finding| is_fault(finding)).map(identity).collect();
         findings.retain(|finding| !is_fault(finding) || !old.contains(&identity(finding)));
     }
 }
@@ -132,9 +128,9 @@ fn messages_in(value: &Json) -> Option<Vec<String>> {
     Some(messages.into_iter().filter(|message| !message.is_empty()).map(String::from).collect())
 }
 
-fn wrong_result(code: &Code, value: &Json) -> Failure {
+fn wrong_result(code: &Code, value: &Json) -> Error {
     let value = Message::value(value.brief(), Audience::Requester).or_else(&value.type_name().into());
-    Failure::policy(Message::new("{} gives {}, not a boolean, a string or a set of strings", &[code, &value]))
+    Error::policy(Message::new("{} gives {}, not a boolean, a string or a set of strings", &[code, &value]))
 }
 
 /// What `verify` makes of something that a step would still do.

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::error::{Cause, Error};
+use crate::cached_object::CachedObject;
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::message::Message;
-use crate::rego::Document;
+use crate::rego;
 use crate::scheduling::Selector;
 
 /// Why cluster data cannot be had, as a whole sentence for the user. Never a synonym for "absent".
@@ -19,8 +21,20 @@ impl Unavailable {
     }
 }
 
+impl From<Unavailable> for Error {
+    fn from(Unavailable(message): Unavailable) -> Self {
+        Self { message, cause: Cause::Cluster }
+    }
+}
+
+impl From<Unavailable> for rego::Error {
+    fn from(Unavailable(message): Unavailable) -> Self {
+        Self { message, cause: rego::Cause::Cluster }
+    }
+}
+
 /// What an object's `spec.selector` selects, if it has one and is the owner that the reference means.
-pub fn selector_of(owner: &Document, reference: &Json) -> Option<Selector> {
+pub fn selector_of(owner: &CachedObject, reference: &Json) -> Option<Selector> {
     let uids = [owner.json().str_at(&["metadata", "uid"]), reference.str_at(&["uid"])];
     let is_another = uids[0] != uids[1] && !uids.contains(&"");
     Selector::from_json(owner.json().at(&["spec", "selector"])).filter(|_| !is_another)
@@ -29,10 +43,10 @@ pub fn selector_of(owner: &Document, reference: &Json) -> Option<Selector> {
 /// A view that misses an object may note the miss and return an error; its owner then fetches the object and
 /// decides again. `namespace` is empty for cluster scope, and in `list` for all namespaces.
 pub trait ClusterView: Send + Sync {
-    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Document>, Unavailable>;
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<CachedObject>, Unavailable>;
 
     /// Sorted by namespace and name.
-    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable>;
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<CachedObject>, Unavailable>;
 
     /// An object that has to be there.
     fn existing(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Json, Unavailable> {
@@ -42,7 +56,7 @@ pub trait ClusterView: Send + Sync {
 
     /// The selector of the owner in this reference. `None` if it has none, or is gone.
     fn owner_selector(&self, reference: &Json, namespace: &str) -> Result<Option<Selector>, Unavailable> {
-        let owner = self.get(&Kind::of(reference), namespace, reference.str_at(&["name"]))?;
+        let owner = self.get(&Kind::from_object(reference), namespace, reference.str_at(&["name"]))?;
         Ok(owner.and_then(|owner| selector_of(&owner, reference)))
     }
 
@@ -55,13 +69,13 @@ pub trait ClusterView: Send + Sync {
     }
 
     /// Every object, if the view holds manifests rather than a cluster.
-    fn given(&self) -> Option<Vec<Document>> {
+    fn given(&self) -> Option<Vec<CachedObject>> {
         None
     }
 }
 
 /// By namespace and name.
-type Objects = BTreeMap<(String, String), Document>;
+type Objects = BTreeMap<(String, String), CachedObject>;
 
 /// Cluster data from manifests.
 #[derive(Clone, Default)]
@@ -71,18 +85,25 @@ pub struct GivenObjects {
     /// it would be in the default namespace.
     if_namespaced: HashMap<Kind, Objects>,
     is_whole_cluster: bool,
+    /// Tells the user how to give an object that is missing.
+    advice: &'static str,
 }
 
 impl GivenObjects {
-    /// Objects that stand for the whole cluster, as `--resources` does: what is not among them does not exist.
+    /// Objects that stand for the whole cluster: what is not among them does not exist.
     /// By default, a kind of which no object was given is missing context.
     pub fn whole_cluster() -> Self {
         Self { is_whole_cluster: true, ..Self::default() }
     }
 
+    /// Some of the cluster's objects. `advice` ends the error for a kind of which none was given.
+    pub fn partial(advice: &'static str) -> Self {
+        Self { advice, ..Self::default() }
+    }
+
     /// `default_namespace` is for a namespaced object that names none.
     pub fn insert(&mut self, mut object: Json, default_namespace: &str) {
-        let kind = Kind::of(&object).unversioned();
+        let kind = Kind::from_object(&object).unversioned();
         object.remove_at(&["metadata", "managedFields"]);
         if kind == Kind::NAMESPACE {
             let name = object.at(&["metadata", "name"]).clone();
@@ -90,7 +111,7 @@ impl GivenObjects {
         }
         let store = |objects: &mut HashMap<Kind, Objects>, object: Json| {
             let [namespace, name] = ["namespace", "name"].map(|key| object.str_at(&["metadata", key]).to_owned());
-            objects.entry(kind.clone()).or_default().insert((namespace, name), Document::new(object));
+            objects.entry(kind.clone()).or_default().insert((namespace, name), CachedObject::new(object));
         };
         let in_default_namespace = |mut object: Json| {
             object.set_at(&["metadata", "namespace"], default_namespace.into());
@@ -110,33 +131,30 @@ impl GivenObjects {
         let kind = kind.unversioned();
         let objects = self.by_kind.get(&kind);
         if objects.is_none() && !self.is_whole_cluster {
-            return Err(Unavailable::because(format!("no {kind} was given: {HOW_TO_GIVE}")));
+            return Err(Unavailable::because(format!("no {kind} was given: {}", self.advice)));
         }
         Ok(objects.into_iter().chain(self.if_namespaced.get(&kind).filter(|_| !namespace.is_empty())))
     }
 }
 
-const HOW_TO_GIVE: &str =
-    "add it to the manifests or to --resources, or use a cluster with --live (for `serve`, --kubeconfig)";
-
 impl ClusterView for GivenObjects {
-    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Document>, Unavailable> {
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<CachedObject>, Unavailable> {
         let key = (namespace.to_owned(), name.to_owned());
         let found = self.of_kind(kind, namespace).map(|mut maps| maps.find_map(|objects| objects.get(&key)).cloned());
         if kind.matches(&Kind::NAMESPACE) && !self.is_whole_cluster && !matches!(found, Ok(Some(_))) {
-            return Err(Unavailable::because(format!("Namespace {name} was not given: {HOW_TO_GIVE}")));
+            return Err(Unavailable::because(format!("Namespace {name} was not given: {}", self.advice)));
         }
         found
     }
 
-    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Document>, Unavailable> {
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<CachedObject>, Unavailable> {
         let objects = self.of_kind(kind, namespace)?.flatten();
         let mut objects: Vec<_> = objects.filter(|((own, _), _)| namespace.is_empty() || own == namespace).collect();
         objects.sort_by_key(|(key, _)| *key);
         Ok(objects.into_iter().map(|(_, object)| object.clone()).collect())
     }
 
-    fn given(&self) -> Option<Vec<Document>> {
+    fn given(&self) -> Option<Vec<CachedObject>> {
         Some(self.by_kind.values().flat_map(BTreeMap::values).cloned().collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::load::{at, given, group_and_kind, required};
+use super::fields::{at, given, group_and_kind, required};
 use super::template::{Template, Templates};
 use super::{Policy, schema};
 use crate::json::Json;

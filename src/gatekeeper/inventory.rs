@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use crate::cached_object::CachedObject;
 use crate::engine::ClusterView;
 use crate::glob::Glob;
 use crate::kind::Kind;
-use crate::rego::{Cluster, Document, Error};
+use crate::rego::{Cluster, Error};
 
 pub struct Inventory {
     cluster: Arc<dyn ClusterView>,
@@ -25,7 +26,7 @@ impl Inventory {
 }
 
 impl Cluster for Inventory {
-    fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Document>, Error> {
+    fn list(&self, kind: &str, namespace: &str) -> Result<Vec<CachedObject>, Error> {
         let is_wanted = |wanted: &str, own: &str| wanted.is_empty() || wanted == own;
         let mut objects = match self.cluster.given() {
             Some(given) => given,

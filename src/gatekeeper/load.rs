@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::fields::{at, given, group_and_kind, required, texts};
 use super::matcher::{Match, globs, may_exist};
 use super::template::{Template, Templates};
 use super::{Constraint, Gatekeeper, Mutator, Policy, mutator};
@@ -13,7 +14,7 @@ use crate::json::Text;
 use crate::kind::Kind;
 use crate::policy::reader::Reader;
 use crate::policy::{FailurePolicy, Mode, Origin};
-use crate::yaml::{Node, Value};
+use crate::yaml::Node;
 
 const FAILURE_POLICY_ANNOTATION: &str = "usher.dev/failure-policy";
 
@@ -79,10 +80,6 @@ pub fn load(documents: &[(Arc<SourceFile>, Node)], problems: &mut Vec<Diagnostic
 }
 
 /// `("templates", "ConstraintTemplate")`.
-pub fn group_and_kind(document: &Node) -> (&str, &str) {
-    (document.str_of("apiVersion").split('.').next().unwrap_or_default(), document.str_of("kind"))
-}
-
 /// A kind that is listed in several versions is read in the one that the cluster prefers.
 fn one_per_kind(kinds: &[Kind]) -> Vec<Kind> {
     let mut chosen = BTreeMap::new();
@@ -134,26 +131,4 @@ impl Policy {
         let origin = Origin::new(&Arc::from(&*reader.text(name)?), reader.file, name.span.start);
         Some(Self { origin, matcher, mode, failure_policy: chosen.unwrap_or(usual) })
     }
-}
-
-/// A field, unless it is null: the API server drops those.
-pub fn given<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
-    node.get(key).filter(|field| !matches!(&field.value, Value::Scalar { json, .. } if json.is_null()))
-}
-
-pub fn at<'n>(node: &'n Node, keys: &[&str]) -> Option<&'n Node> {
-    keys.iter().try_fold(node, |node, key| given(node, key))
-}
-
-pub fn required<'n>(reader: &mut Reader<'_>, node: &'n Node, keys: &[&str]) -> Option<&'n Node> {
-    let found = at(node, keys);
-    if found.is_none() {
-        reader.error(&node.span, format!("`{}` is missing", keys.join(".")));
-    }
-    found
-}
-
-/// A list of strings that may be left out.
-pub fn texts(reader: &mut Reader<'_>, node: &Node, key: &str) -> Vec<Text> {
-    given(node, key).map(|list| reader.list(list, |reader, item| reader.text(item))).unwrap_or_default()
 }

@@ -1,7 +1,7 @@
 //! `spec.match`, and the requests that have to be registered for it.
 
 use super::Policy;
-use super::load::{given, texts};
+use super::fields::{given, texts};
 use super::request::Request;
 use crate::engine::{NAMESPACE_NAME_LABEL, Phase, ResourceScope, Scope};
 use crate::glob::Glob;

@@ -1,6 +1,7 @@
 //! Gatekeeper's templates, constraints and mutators, behind the engine's [`Extension`] trait.
 
 mod constraint;
+mod fields;
 mod inventory;
 mod load;
 mod location;
@@ -21,13 +22,13 @@ use mutator::Mutator;
 use request::Request;
 pub use suite::run_suite;
 
-use crate::engine::{Event, Extension, Finding, FindingKind, Phase, Report, Scope};
+use crate::engine::{Error, Event, Extension, Finding, FindingKind, Phase, Report, Scope};
 use crate::glob::Glob;
 use crate::json::Json;
 use crate::kind::Kind;
 use crate::message::Message;
 use crate::policy::{FailurePolicy, Lookup, Mode, Origin};
-use crate::rego::{self, Session};
+use crate::rego::Session;
 use crate::review::Review;
 
 /// Whether a document with this `apiVersion` is for [`load`].
@@ -104,7 +105,8 @@ impl Policy {
         Finding { kind, mode, origin: self.origin.clone(), message }
     }
 
-    fn fail(&self, error: rego::Error, report: &mut Report<'_>) {
+    fn fail(&self, error: impl Into<Error>, report: &mut Report<'_>) {
+        let error = error.into();
         report.findings.push(self.finding(FindingKind::of_error(error.cause), error.message, report));
     }
 
@@ -176,7 +178,7 @@ impl Extension for Gatekeeper {
             match mutator.apply(review, object) {
                 Ok(None) => {}
                 Ok(Some(change)) => changes.push(policy.finding(FindingKind::Change, Message::public(change), report)),
-                Err(message) => policy.fail(rego::Error::policy(Message::public(message)), report),
+                Err(message) => policy.fail(Error::policy(Message::public(message)), report),
             }
         }
         // Two mutators that write one field change it on every pass, and the later one wins.

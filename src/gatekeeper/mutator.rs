@@ -1,6 +1,6 @@
 //! Assign, AssignImage, AssignMetadata and ModifySet.
 
-use super::load::{at, given, required, texts};
+use super::fields::{at, given, required, texts};
 use super::location::{Location, Part};
 use super::matcher::every_kind;
 use super::{Policy, template};

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::load::{given, group_and_kind, required};
+use super::fields::{given, group_and_kind, required};
 use super::template::{Template, Templates};
 use super::{Constraint, Inventory, Request};
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};

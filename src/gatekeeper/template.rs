@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::fields::{at, given, required};
 use super::inventory::Inventory;
-use super::load::{at, given, required};
 use super::matcher::every_kind;
 use super::request::Request;
 use crate::diagnostic::Diagnostic;

@@ -190,7 +190,7 @@ impl Json {
 
     /// Removes the field under these nested fields, if it is there.
     pub fn remove_at(&mut self, keys: &[&str]) -> Option<Json> {
-        Pointer::of(keys).remove(self)
+        Pointer::from_keys(keys).remove(self)
     }
 
     fn prepare_for_writing(&mut self, empty: impl FnOnce() -> Repr) {

@@ -15,11 +15,11 @@ pub enum Token {
 pub struct Pointer(Vec<Token>);
 
 impl Pointer {
-    pub fn of(keys: &[&str]) -> Self {
+    pub fn from_keys(keys: &[&str]) -> Self {
         keys.iter().map(|&key| Token::Key(key.into())).collect()
     }
 
-    /// Like [`Pointer::of`], without copying the keys.
+    /// Like [`Pointer::from_keys`], without copying the keys.
     pub fn fixed(keys: &[&'static str]) -> Self {
         Self::default().then(keys)
     }

@@ -8,7 +8,7 @@ use super::reader::{EXPRESSION_KEY, Reader};
 use crate::diagnostic::{SourceFile, Span};
 use crate::json::{Json, Text, View};
 use crate::message::{Audience, Message, Part};
-use crate::rego::{self, Expression, Library};
+use crate::rego::{Expression, Library};
 use crate::yaml::{Key, Node, Value};
 
 pub type Read<T> = fn(&mut Reader<'_>, &Node) -> Option<T>;
@@ -89,16 +89,17 @@ impl<T: Clone> Computed<T> {
         if let Self::PerRequest { expressions, .. } = self { expressions } else { &[] }
     }
 
-    pub fn resolve(
+    /// `invalid` makes the error for a result that is undefined or does not fit.
+    pub fn resolve<E>(
         &self,
-        evaluate: impl Fn(&Code) -> Result<Option<Json>, rego::Error>,
-    ) -> Result<Cow<'_, T>, rego::Error> {
+        evaluate: impl Fn(&Code) -> Result<Option<Json>, E>,
+        invalid: fn(Message) -> E,
+    ) -> Result<Cow<'_, T>, E> {
         let (node, file, expressions, read) = match self {
             Self::Fixed(value) => return Ok(Cow::Borrowed(value)),
             Self::PerRequest { node, file, expressions, read } => (node, file, expressions, read),
         };
-        let result =
-            |code: &Code| evaluate(code)?.ok_or_else(|| rego::Error::policy(Message::new("{} is undefined", &[code])));
+        let result = |code: &Code| evaluate(code)?.ok_or_else(|| invalid(Message::new("{} is undefined", &[code])));
         let results = expressions.iter().map(result).collect::<Result<Vec<_>, _>>()?;
         let mut problems = Vec::new();
         let value = read(&mut Reader::new(file, &mut problems), &filled(node, &mut results.iter()));
@@ -111,7 +112,7 @@ impl<T: Clone> Computed<T> {
                     problem.filter(|_| !reason.starts_with("expected")).and_then(|problem| problem.help.as_ref());
                 let help = help.map(|help| format!(" ({help})")).unwrap_or_default();
                 let reason = Message::value(format!(": {reason}{help}"), Audience::Requester).or_else(&"".into());
-                Err(rego::Error::policy(Message::new("the computed value is not valid{}", &[&reason])))
+                Err(invalid(Message::new("the computed value is not valid{}", &[&reason])))
             }
         }
     }

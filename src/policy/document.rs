@@ -8,7 +8,7 @@ use super::computed::Code;
 use super::matcher::Match;
 use super::reader::{Fields, Reader};
 use super::rule::Rule;
-use super::step::{Clause, Setting, Step, is_only_for_rules};
+use super::step::{Clause, PolicyContext, Step, is_only_for_rules};
 use super::{FailurePolicy, Lookup, Mode, Origin};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::glob::Glob;
@@ -142,14 +142,14 @@ impl Reader<'_> {
         let (heading, spec) = self.heading(node, POLICY_FIELDS)?;
         let matches =
             self.required(&spec, "match").and_then(|node| self.policy_match(node, library)).unwrap_or_default();
-        let setting = Setting { name: &heading.origin.policy, kinds: &matches.kinds, library };
+        let context = PolicyContext { name: &heading.origin.policy, kinds: &matches.kinds, library };
         let steps = spec
             .get("mutate")
-            .map(|list| self.list(list, |reader, step| reader.step(step, &setting)))
+            .map(|list| self.list(list, |reader, step| reader.step(step, &context)))
             .unwrap_or_default();
         let rules = spec
             .get("validate")
-            .map(|list| self.list(list, |reader, rule| reader.rule(rule, &setting)))
+            .map(|list| self.list(list, |reader, rule| reader.rule(rule, &context)))
             .unwrap_or_default();
         let exclusion = |reader: &mut Self, node: &Node| Some((reader.exclusion(node, library)?, node.span.clone()));
         let modes = [Mode::Enforce, Mode::Warn, Mode::Shadow].map(|mode| (mode.name(), mode));

@@ -1,7 +1,7 @@
 //! What `usher check` finds in policies that load: conflicts, which are errors there, and risks.
 
+use super::conflicts::conflicts;
 use super::pitfalls::pitfalls;
-use super::rivals::rivals;
 use super::{Exception, FailurePolicy, Match, Mode, Policy};
 use crate::diagnostic::Diagnostic;
 use crate::kind::Kind;
@@ -47,7 +47,7 @@ pub fn lint(policies: &[Policy], exceptions: &[Exception], now: jiff::Timestamp)
             risks.push(heading.error(&heading.span, message).with_help(TIE_IT_DOWN));
         }
     }
-    rivals(policies).into_iter().chain(risks.into_iter().map(Diagnostic::into_warning)).collect()
+    conflicts(policies).into_iter().chain(risks.into_iter().map(Diagnostic::into_warning)).collect()
 }
 
 fn stops_all_pods(policy: &Policy) -> bool {

@@ -38,7 +38,7 @@ pub struct Owner {
 
 impl Owner {
     pub fn has_kind_of(&self, reference: &Json) -> bool {
-        let kind = Kind::of(reference);
+        let kind = Kind::from_object(reference);
         self.group.as_ref().is_none_or(|group| *group == kind.group)
             && self.kind.as_ref().is_none_or(|name| *name == kind.name)
     }

@@ -1,6 +1,7 @@
 //! The policy format.
 
 mod computed;
+mod conflicts;
 mod document;
 mod link;
 mod lint;
@@ -11,7 +12,6 @@ mod path;
 mod pitfalls;
 pub mod places;
 pub mod reader;
-mod rivals;
 mod rule;
 pub mod schema;
 mod shape;

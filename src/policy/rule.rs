@@ -3,7 +3,7 @@
 use super::computed::{Code, Computed, Read};
 use super::places::{Shape, shape_of};
 use super::reader::Reader;
-use super::step::{Clause, Setting};
+use super::step::{Clause, PolicyContext};
 use super::values::LABELS;
 use crate::glob::Glob;
 use crate::json::{Json, Text};
@@ -52,22 +52,22 @@ pub const RULES: &[&str] =
 pub const RULE_OPTIONS: &[&str] = &["when", "message", "forEach"];
 
 impl Reader<'_> {
-    pub(super) fn rule(&mut self, node: &Node, setting: &Setting<'_>) -> Option<Rule> {
+    pub(super) fn rule(&mut self, node: &Node, context: &PolicyContext<'_>) -> Option<Rule> {
         let fields = self.fields(node, "a rule", &[RULES, RULE_OPTIONS].concat())?;
         let chosen = self.one_of(&fields, RULES);
-        let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), setting);
+        let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), context);
         let (key, value) = chosen?;
         let is_allow_list = matches!(key.text.as_str(), "allowedTolerations" | "allowedNodeSelector");
         let has_places: fn(&Kind) -> bool = |kind| shape_of(kind).is_some();
         let (read, suits, reads_nodes): (Read<PlacementRule>, _, _) = match key.text.as_str() {
             "require" => {
-                return Some(Rule { clause, is_allow_list, test: Test::Require(self.code(value, setting.library)?) });
+                return Some(Rule { clause, is_allow_list, test: Test::Require(self.code(value, context.library)?) });
             }
             "deny" => {
-                return Some(Rule { clause, is_allow_list, test: Test::Deny(self.code(value, setting.library)?) });
+                return Some(Rule { clause, is_allow_list, test: Test::Deny(self.code(value, context.library)?) });
             }
             "warn" => {
-                return Some(Rule { clause, is_allow_list, test: Test::Warn(self.code(value, setting.library)?) });
+                return Some(Rule { clause, is_allow_list, test: Test::Warn(self.code(value, context.library)?) });
             }
             "allowedTolerations" => (allowed_tolerations, has_places, false),
             "allowedNodeSelector" => (allowed_node_selector, has_places, false),
@@ -79,12 +79,12 @@ impl Reader<'_> {
             }
             _ => (|reader, node| reader.boolean(node).map(PlacementRule::Schedulable), has_places, true),
         };
-        if let Some(kind) = setting.kind_without(suits) {
+        if let Some(kind) = context.kind_without(suits) {
             let message = format!("`{}` does not apply to a {kind}", key.text);
             self.error_with_help(&key.span, message, "match `Pod`, or write the rule with `require`");
         }
         clause.implied_lookups.extend(reads_nodes.then_some(Kind::NODE));
-        Some(Rule { clause, is_allow_list, test: Test::Placement(self.computed(value, setting.library, read)?) })
+        Some(Rule { clause, is_allow_list, test: Test::Placement(self.computed(value, context.library, read)?) })
     }
 }
 

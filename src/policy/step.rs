@@ -19,13 +19,13 @@ pub const LVM_VOLUME_GROUP: Kind = Kind::fixed(DECKHOUSE, "LVMVolumeGroup");
 pub const REPLICATED_STORAGE_POOL: Kind = Kind::fixed(DECKHOUSE, "ReplicatedStoragePool");
 
 /// What the steps and rules of one policy are read against.
-pub struct Setting<'a> {
+pub struct PolicyContext<'a> {
     pub name: &'a Arc<str>,
     pub kinds: &'a [Kind],
     pub library: &'a Library,
 }
 
-impl Setting<'_> {
+impl PolicyContext<'_> {
     /// The first kind that lacks something.
     pub fn kind_without(&self, has: impl Fn(&Kind) -> bool) -> Option<&Kind> {
         self.kinds.iter().find(|kind| !has(kind) && !is_only_for_rules(kind, self.kinds))
@@ -108,11 +108,11 @@ impl Step {
 pub const STEP_OPTIONS: &[&str] = &["when", "onConflict", "message", "at", "forEach"];
 
 impl Reader<'_> {
-    pub(super) fn clause(&mut self, fields: &Fields<'_>, key: Option<&Key>, setting: &Setting<'_>) -> Clause {
+    pub(super) fn clause(&mut self, fields: &Fields<'_>, key: Option<&Key>, context: &PolicyContext<'_>) -> Clause {
         let span = key.map_or(&fields.node.span, |key| &key.span).clone();
         let for_each = fields.get("forEach").and_then(|node| match self.text(node)?.as_str() {
             "containers" => {
-                if let Some(kind) = setting.kind_without(|kind| pod_spec_of(kind).is_some()) {
+                if let Some(kind) = context.kind_without(|kind| pod_spec_of(kind).is_some()) {
                     let help = "give the path to the list, as in `spec.worker.containers`";
                     self.error_with_help(
                         &node.span,
@@ -124,36 +124,36 @@ impl Reader<'_> {
             }
             text => {
                 let list = self.path_in(node, text.trim_end_matches("[*]"))?;
-                check_list(self, &node.span, &list, setting.kinds);
+                check_list(self, &node.span, &list, context.kinds);
                 Some(ForEach::List(list))
             }
         });
         Clause {
-            origin: Origin::new(setting.name, self.file, span.start),
+            origin: Origin::new(context.name, self.file, span.start),
             span,
-            when: fields.get("when").and_then(|node| self.code(node, setting.library)),
+            when: fields.get("when").and_then(|node| self.code(node, context.library)),
             message: fields
                 .get("message")
-                .and_then(|node| self.computed(node, setting.library, |reader, node| reader.text(node))),
+                .and_then(|node| self.computed(node, context.library, |reader, node| reader.text(node))),
             for_each,
             implied_lookups: Vec::new(),
         }
     }
 
-    pub(super) fn step(&mut self, node: &Node, setting: &Setting<'_>) -> Option<Step> {
+    pub(super) fn step(&mut self, node: &Node, context: &PolicyContext<'_>) -> Option<Step> {
         const ON_CONFLICT: &[(&str, OnConflict)] =
             &[("keep", OnConflict::Keep), ("overwrite", OnConflict::Overwrite), ("deny", OnConflict::Deny)];
         let verbs: Vec<&str> = VERBS.iter().map(|(name, ..)| *name).collect();
         let fields = self.fields(node, "a step", &[&verbs, STEP_OPTIONS].concat())?;
         let chosen = self.one_of(&fields, &verbs);
-        let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), setting);
+        let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), context);
         let on_conflict = fields.get("onConflict").and_then(|node| self.choice(node, "`onConflict`", ON_CONFLICT));
         let at = fields.get("at").map(|list| self.filled_list(list, Self::at)).unwrap_or_default();
 
         let (key, value) = chosen?;
         let &(_, target, read) = VERBS.iter().find(|(name, ..)| key.text == *name)?;
-        self.check_kinds(key, target, fields.get("at"), setting);
-        let verb = self.computed(value, setting.library, read)?;
+        self.check_kinds(key, target, fields.get("at"), context);
+        let verb = self.computed(value, context.library, read)?;
         match verb.fixed() {
             Some(Verb::PinTo(names) | Verb::VolumeGroups(VolumeGroups { source: GroupSource::Names(names), .. }))
                 if names.is_empty() =>
@@ -161,11 +161,11 @@ impl Reader<'_> {
                 // A list whose entries are all invalid has had its errors.
                 self.filled_list(value.get("names").unwrap_or(value), |_, _| Some(()));
             }
-            Some(verb) => check_types(self, &value.span, verb, clause.for_each.as_ref(), setting.kinds),
+            Some(verb) => check_types(self, &value.span, verb, clause.for_each.as_ref(), context.kinds),
             None => {
                 let written = value.get("path").filter(|_| target == Target::AnyField);
                 if let Some(path) = written.and_then(|path| Path::parse(path.text()?).ok()) {
-                    check_path(self, &value.span, path, clause.for_each.as_ref(), setting.kinds);
+                    check_path(self, &value.span, path, clause.for_each.as_ref(), context.kinds);
                 }
             }
         }
@@ -198,7 +198,7 @@ impl Reader<'_> {
     }
 
     /// A field that a kind lacks would be dropped by the API server without a word.
-    fn check_kinds(&mut self, verb: &Key, target: Target, at: Option<&Node>, setting: &Setting<'_>) {
+    fn check_kinds(&mut self, verb: &Key, target: Target, at: Option<&Node>, context: &PolicyContext<'_>) {
         if let Some(at) = at.filter(|_| !target.is_placement() && target != Target::Metadata) {
             let message = format!("`at` does not apply to `{}`", verb.text);
             self.error_with_help(&at.span, message, "it names places for placement, labels and annotations");
@@ -215,7 +215,7 @@ impl Reader<'_> {
             (Target::Affinity, Some(shape)) => shape != Shape::LoadZone,
             (Target::Tolerations | Target::NodeSelector, Some(_)) => true,
         };
-        let Some(kind) = setting.kind_without(carries) else { return };
+        let Some(kind) = context.kind_without(carries) else { return };
         let help = match (target, shape_of(kind)) {
             (Target::Parameters, _) => "it is for StorageClass",
             (Target::VolumeGroups, _) => "it is for StorageClass, and Deckhouse's storage classes and pools",

@@ -72,7 +72,7 @@ impl Reader<'_> {
             Some((key.text.clone(), value))
         });
         let json = Json::object(read.collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()?);
-        let toleration = Toleration::of(&json);
+        let toleration = Toleration::from_json(&json);
         let (field, message, help) = if toleration.key.is_empty() && toleration.operator != "Exists" {
             ("operator", "a toleration without a key needs `operator: Exists`", "add the taint's `key`")
         } else if toleration.operator == "Exists" && !toleration.value.is_empty() {

@@ -11,7 +11,7 @@ use regorus::unstable::Expr;
 use regorus::{Engine, Value};
 
 use super::builtins::{Builtin, remembered};
-use super::draft::{Definition, Draft, Node, range};
+use super::draft::{Definition, Draft, SyntaxNode, range};
 use super::{Cause, Error, limits, lower, syntax};
 use crate::message::Message;
 
@@ -51,8 +51,8 @@ pub fn separated(lowered: &str) -> Option<String> {
                     draft.replace(range(function).start..range(function).end + 1, start);
                     draft.replace(range(call).end - 1..range(call).end, "])".into());
                 }
-                (None, Node::Term(term)) => draft.replace(range(term.span()), start + "])"),
-                (None, Node::Statement(_)) => {}
+                (None, SyntaxNode::Term(term)) => draft.replace(range(term.span()), start + "])"),
+                (None, SyntaxNode::Statement(_)) => {}
             }
         }
         for (name, definition) in callees {
@@ -68,7 +68,8 @@ pub fn separated(lowered: &str) -> Option<String> {
 
 /// Another engine can be given `input`, but not what else a `with` replaces. So that stays, and all that leads to it.
 fn tied_to_with(draft: &Draft<'_>) -> BTreeSet<String> {
-    let statements = draft.nodes().filter_map(|node| if let Node::Statement(each) = node { Some(each) } else { None });
+    let statements =
+        draft.nodes().filter_map(|node| if let SyntaxNode::Statement(each) = node { Some(each) } else { None });
     let targets = statements.flat_map(|statement| &statement.with_mods).map(|each| syntax::static_path(&each.refr));
     let name = |path: Vec<String>| match &path[..] {
         [data, package, rule] if data == "data" && package == "l" => Some(rule.clone()),
@@ -87,9 +88,9 @@ fn tied_to_with(draft: &Draft<'_>) -> BTreeSet<String> {
 }
 
 /// The function that it calls, or the name that it is.
-fn name_in(node: Node<'_>) -> Option<&str> {
+fn name_in(node: SyntaxNode<'_>) -> Option<&str> {
     match node {
-        Node::Term(Expr::Var { span, .. }) => Some(span.text()),
+        SyntaxNode::Term(Expr::Var { span, .. }) => Some(span.text()),
         _ => node.call().map(|(function, _)| function.text()),
     }
 }

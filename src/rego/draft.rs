@@ -24,7 +24,7 @@ pub struct Definition<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Node<'a> {
+pub enum SyntaxNode<'a> {
     Statement(&'a LiteralStmt),
     Term(&'a Expr),
 }
@@ -62,7 +62,7 @@ impl Draft<'_> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn nodes(&self) -> impl Iterator<Item = Node<'a>> + use<'a> {
+    pub fn nodes(&self) -> impl Iterator<Item = SyntaxNode<'a>> + use<'a> {
         self.definitions.clone().into_iter().flat_map(Definition::nodes)
     }
 }
@@ -94,18 +94,18 @@ impl<'a> Definition<'a> {
     }
 
     /// All in its bodies, and in its value: a query's is a comprehension.
-    pub fn nodes(self) -> impl Iterator<Item = Node<'a>> {
+    pub fn nodes(self) -> impl Iterator<Item = SyntaxNode<'a>> {
         let value = if let RuleHead::Compr { assign, .. } = self.head { assign.as_ref() } else { None };
         let bodies = self.bodies.iter().flat_map(|body| statements(&body.query));
-        bodies.chain(value.map(|assign| Node::Term(&assign.value))).flat_map(Node::all)
+        bodies.chain(value.map(|assign| SyntaxNode::Term(&assign.value))).flat_map(SyntaxNode::all)
     }
 }
 
-fn statements(query: &Query) -> impl Iterator<Item = Node<'_>> {
-    query.stmts.iter().map(Node::Statement)
+fn statements(query: &Query) -> impl Iterator<Item = SyntaxNode<'_>> {
+    query.stmts.iter().map(SyntaxNode::Statement)
 }
 
-impl<'a> Node<'a> {
+impl<'a> SyntaxNode<'a> {
     /// Itself and all within it, each before its own parts.
     pub fn all(self) -> impl Iterator<Item = Self> {
         let mut pending = vec![self];

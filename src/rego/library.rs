@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::builtins::operators::INVENTORY;
 use super::code::Problem;
 use super::lower::{self, Dialect, Lowered, Lowerer};
-use super::program::{self, Program};
+use super::program::{self, Program, Rules};
 use super::regorus_error::{RegorusCause, RegorusError};
-use super::symbols::{Path, Scope, Symbol, Symbols};
+use super::symbols::{Scope, Symbol, Symbols};
 use super::{Code, Expression, safety, syntax};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 
@@ -22,26 +22,16 @@ pub struct Library {
     compiled: Mutex<HashMap<String, Arc<Program>>>,
 }
 
-#[derive(Default)]
-pub(super) struct Rules {
-    pub codes: Vec<Code>,
-    /// Of each code that could be parsed.
-    pub packages: Vec<Option<Path>>,
-    pub symbols: Symbols,
-    /// By the ids of the symbols.
-    pub lowered: Vec<Lowered>,
-}
-
 impl Library {
     /// Compiles what it can, and reports the rest.
     pub fn compile(files: &[Arc<SourceFile>], problems: &mut Vec<Diagnostic>) -> Self {
-        Self::of(files.iter().map(Code::whole).collect(), Dialect::Module, problems)
+        Self::from_codes(files.iter().map(Code::whole).collect(), Dialect::Module, problems)
     }
 
     /// The `violation` rule of a Gatekeeper template, from its main module and then its libraries.
     pub fn template(codes: Vec<Code>) -> Result<Expression, Vec<Diagnostic>> {
         let mut problems = Vec::new();
-        let library = Self::of(codes, Dialect::Template, &mut problems);
+        let library = Self::from_codes(codes, Dialect::Template, &mut problems);
         let Some(Some(package)) = library.rules.packages.first().filter(|_| problems.is_empty()) else {
             return Err(problems);
         };
@@ -56,19 +46,20 @@ impl Library {
         }
     }
 
-    pub(super) fn of(codes: Vec<Code>, dialect: Dialect, problems: &mut Vec<Diagnostic>) -> Self {
+    pub(super) fn from_codes(codes: Vec<Code>, dialect: Dialect, problems: &mut Vec<Diagnostic>) -> Self {
         let known_problems = problems.len();
         let parse =
             |code: &Code| syntax::module(code.text()).map_err(|problem| problems.push(code.diagnostic(problem)));
         let modules: Vec<_> = codes.iter().map(parse).map(Result::ok).collect();
         let is_incomplete = problems.len() > known_problems;
-        let symbols = Symbols::of(modules.iter().flatten().map(|parsed| &parsed.module), dialect == Dialect::Test);
+        let symbols =
+            Symbols::from_modules(modules.iter().flatten().map(|parsed| &parsed.module), dialect == Dialect::Test);
         let mut lowered = vec![Lowered::default(); symbols.under(&[]).count()];
         let mut packages = Vec::new();
         for (index, (code, parsed)) in codes.iter().zip(&modules).enumerate() {
             packages.push(parsed.as_ref().map(|parsed| syntax::static_path(&parsed.module.package.refr)));
             let Some(parsed) = parsed else { continue };
-            let scope = Scope::of(&parsed.module);
+            let scope = Scope::from_module(&parsed.module);
             let mut lowerer = Lowerer::new(&symbols, &scope, parsed, Some(index), dialect, is_incomplete);
             lowerer.module(&mut lowered);
             problems.extend(lowerer.problems.into_iter().map(|problem| code.diagnostic(problem)));

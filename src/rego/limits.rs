@@ -12,7 +12,8 @@ use regorus::Value;
 use regorus_mimalloc::current_thread_live_bytes;
 
 use super::session::{Allowance, thread_time};
-use super::{Cause, Cluster, Document, Error, Session, secret_data, value};
+use super::{Cause, Cluster, Error, Session, secret_data, value};
+use crate::cached_object::CachedObject;
 use crate::json::MAX_DEPTH;
 use crate::message::Message;
 
@@ -36,7 +37,7 @@ struct Evaluation {
     /// When it can have used up its work, at the earliest.
     next_check: Instant,
     calls: u32,
-    withholds_secret_data: bool,
+    withholds_secret_data: Option<&'static str>,
     has_read_secret: bool,
     baseline_bytes: i64,
     /// Its part of [`BORROWED`]: the most that it has needed.
@@ -183,16 +184,21 @@ pub fn read_cluster<T>(read: impl FnOnce(&dyn Cluster) -> Result<T, Error>) -> O
 }
 
 /// A looked-up object as this evaluation may see it.
-pub fn value_of(document: &Document) -> Result<Value, Error> {
-    let value = document.value()?;
+pub fn value_of(document: &CachedObject) -> Result<Value, Error> {
+    let value = document.converted(value::from_json)?;
     if !secret_data::is_secret(document.json()) {
         return Ok(value);
     }
     let is_readable = running(|evaluation| {
-        evaluation.has_read_secret = !evaluation.withholds_secret_data;
+        evaluation.has_read_secret = evaluation.withholds_secret_data.is_none();
         evaluation.has_read_secret
     });
     if is_readable == Some(true) { Ok(value) } else { secret_data::withheld_from(document.json()) }
+}
+
+/// Ends the evaluation, which has touched the stand-in for a Secret's data.
+pub fn stop_for_secret_data<T>() -> Option<T> {
+    stop(Error::policy(running(|evaluation| evaluation.withholds_secret_data)??))
 }
 
 /// The bytes of a value written out. Values share their parts, so this can be far more than they occupy. Stops the
@@ -205,7 +211,7 @@ pub fn size(value: &Value) -> Option<usize> {
 fn add_size(value: &Value, levels: u16, total: &mut usize) -> Option<()> {
     *total += ENTRY_BYTES + if let Value::String(text) = value { text.len() } else { 0 };
     if secret_data::is_withheld(value) {
-        return stop(secret_data::error());
+        return stop_for_secret_data();
     }
     if *total > MEMORY {
         return out_of_memory();

@@ -24,56 +24,26 @@ mod testing;
 mod tune;
 mod value;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub use builtins::go_pattern;
 pub use code::Code;
 pub use library::Library;
 use program::Program;
-use regorus::Value;
 pub use session::{Session, WORK_LIMIT};
 pub use testing::{TestOutcome, run_tests};
 
+use crate::cached_object::CachedObject;
 use crate::json::Json;
 use crate::message::Message;
-use crate::scheduling::fit::Node;
-
-/// An object that outlives a review. What is derived from it is worked out at most once, when first needed.
-#[derive(Clone)]
-pub struct Document(Arc<Forms>);
-
-#[derive(Default)]
-struct Forms {
-    json: Json,
-    value: OnceLock<Result<Value, Error>>,
-    node: OnceLock<Box<Node>>,
-}
-
-impl Document {
-    pub fn new(json: Json) -> Self {
-        Self(Arc::new(Forms { json, ..Forms::default() }))
-    }
-
-    pub fn json(&self) -> &Json {
-        &self.0.json
-    }
-
-    pub fn node(&self) -> &Node {
-        self.0.node.get_or_init(|| Node::of(self.json()).into())
-    }
-
-    fn value(&self) -> Result<Value, Error> {
-        self.0.value.get_or_init(|| value::from_json(self.json())).clone()
-    }
-}
 
 /// What `cluster.get` and `cluster.list` read. An error ends the evaluation; Rego cannot swallow it.
 ///
 /// A template's `data.inventory` is built from `list`, with a kind's bare name, or `""` for every kind.
 pub trait Cluster: Send + Sync {
-    fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Document>, Error>;
+    fn list(&self, kind: &str, namespace: &str) -> Result<Vec<CachedObject>, Error>;
 
-    fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Document>, Error> {
+    fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<CachedObject>, Error> {
         Ok(self.list(kind, namespace)?.into_iter().find(|object| object.json().str_at(&["metadata", "name"]) == name))
     }
 }
@@ -92,13 +62,6 @@ pub enum Cause {
     Overloaded,
     /// Cluster data could not be had.
     Cluster,
-}
-
-impl Cause {
-    /// Whether another try would only cost as much again.
-    pub fn is_limit(self) -> bool {
-        matches!(self, Self::Time | Self::Size | Self::Overloaded)
-    }
 }
 
 /// One line, without a source excerpt.

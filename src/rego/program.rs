@@ -11,16 +11,27 @@ use regorus::{Engine, PolicyLengthConfig, Value};
 
 use super::builtins::{Builtin, remembered};
 use super::code::Problem;
-use super::library::Rules;
 use super::lower::{self, Lowered, Uses};
 use super::regorus_error::{RegorusCause, RegorusError};
 use super::session::{Allowance, thread_time};
-use super::{Cause, Cluster, Error, Session, builtins, deep, limits, secret_data, tune, value};
+use super::symbols::{Path, Symbols};
+use super::{Cause, Cluster, Code, Error, Session, builtins, deep, limits, secret_data, tune, value};
 use crate::json::Json;
 use crate::message::{Audience, Message};
 
 const ENTRY: &str = "data.l.solutions";
 const STEPS_BETWEEN_CLOCK_READS: NonZeroU32 = NonZeroU32::MIN.saturating_add(31);
+
+/// The lowered rules of all modules, which programs share.
+#[derive(Default)]
+pub(super) struct Rules {
+    pub codes: Vec<Code>,
+    /// Of each code that could be parsed.
+    pub packages: Vec<Option<Path>>,
+    pub symbols: Symbols,
+    /// By the ids of the symbols.
+    pub lowered: Vec<Lowered>,
+}
 
 pub struct Program {
     /// The rule `solutions`: an array of the query's values.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use regorus::unstable::{Expr, Literal, Query, RuleHead};
 
-use super::draft::{Draft, Node, range};
+use super::draft::{Draft, SyntaxNode, range};
 
 type Names<'a> = BTreeSet<&'a str>;
 
@@ -19,8 +19,8 @@ pub fn unsafe_variable(lowered: &str) -> Option<(usize, String)> {
                 RuleHead::Compr { assign, .. } => (&[][..], assign.as_ref().map(|assign| &*assign.value)),
                 RuleHead::Set { .. } => (&[][..], None),
             };
-            let bound: Names = arguments.iter().flat_map(|argument| variables(Node::Term(argument))).collect();
-            let of_query = value.and_then(|value| body_of(Node::Term(value)));
+            let bound: Names = arguments.iter().flat_map(|argument| variables(SyntaxNode::Term(argument))).collect();
+            let of_query = value.and_then(|value| body_of(SyntaxNode::Term(value)));
             definition
                 .bodies
                 .iter()
@@ -35,40 +35,40 @@ pub fn unsafe_variable(lowered: &str) -> Option<(usize, String)> {
 
 /// One way to run a statement.
 #[derive(Default)]
-struct Way<'a> {
+struct Binding<'a> {
     needs: Names<'a>,
     /// By standing in an index, which the rest of the statement can use.
     loops_over: Names<'a>,
     binds: Names<'a>,
     /// Comprehensions and `every`, which wait for the variables that they share with the body.
-    closures: Vec<Node<'a>>,
+    closures: Vec<SyntaxNode<'a>>,
 }
 
 fn check<'a>(body: &'a Query, mut bound: Names<'a>) -> Option<(usize, String)> {
-    let mut waiting: Vec<(usize, Vec<Way>)> = Vec::new();
+    let mut waiting: Vec<(usize, Vec<Binding>)> = Vec::new();
     for statement in &body.stmts {
         let offset = range(&statement.span).start;
-        waiting.extend(ways(Node::Statement(statement)).into_iter().map(|ways| (offset, ways)));
+        waiting.extend(bindings(SyntaxNode::Statement(statement)).into_iter().map(|bindings| (offset, bindings)));
     }
-    let all = || waiting.iter().filter_map(|(_, ways)| ways.first());
+    let all = || waiting.iter().filter_map(|(_, bindings)| bindings.first());
     let own: Names = all().flat_map(|way| [&way.needs, &way.loops_over, &way.binds]).flatten().copied().collect();
-    let closures: Vec<Node> = all().flat_map(|way| way.closures.iter().copied()).collect();
-    let missing = |way: &Way<'a>, bound: &Names<'a>| {
+    let closures: Vec<SyntaxNode> = all().flat_map(|way| way.closures.iter().copied()).collect();
+    let missing = |way: &Binding<'a>, bound: &Names<'a>| {
         let shared = way.closures.iter().flat_map(|closure| variables(*closure)).filter(|name| own.contains(name));
         way.needs.iter().copied().chain(shared).find(|name| !bound.contains(name) && !way.loops_over.contains(name))
     };
     while let Some(count) = Some(waiting.len()).filter(|count| *count > 0) {
-        waiting.retain(|(_, ways)| {
-            let ready = ways.iter().find(|way| missing(way, &bound).is_none());
+        waiting.retain(|(_, bindings)| {
+            let ready = bindings.iter().find(|way| missing(way, &bound).is_none());
             ready.inspect(|way| bound.extend(way.binds.iter().chain(&way.loops_over))).is_none()
         });
-        if let Some((offset, ways)) = waiting.first().filter(|_| waiting.len() == count) {
-            return Some((*offset, missing(ways.first()?, &bound)?.into()));
+        if let Some((offset, bindings)) = waiting.first().filter(|_| waiting.len() == count) {
+            return Some((*offset, missing(bindings.first()?, &bound)?.into()));
         }
     }
     closures.into_iter().find_map(|closure| {
         let mut bound = bound.clone();
-        if let Node::Statement(statement) = closure
+        if let SyntaxNode::Statement(statement) = closure
             && let Literal::Every { key, value, .. } = &statement.literal
         {
             bound.extend(key.iter().chain([value]).map(|name| name.text()));
@@ -77,10 +77,10 @@ fn check<'a>(body: &'a Query, mut bound: Names<'a>) -> Option<(usize, String)> {
     })
 }
 
-/// For each part of a statement that can run by itself, the ways to run it.
-fn ways(node: Node<'_>) -> Vec<Vec<Way<'_>>> {
-    let Node::Statement(statement) = node else { return Vec::new() };
-    let mut way = Way::default();
+/// For each part of a statement that can run by itself, the bindings to run it.
+fn bindings(node: SyntaxNode<'_>) -> Vec<Vec<Binding<'_>>> {
+    let SyntaxNode::Statement(statement) = node else { return Vec::new() };
+    let mut way = Binding::default();
     statement.with_mods.iter().for_each(|modifier| way.add(&modifier.r#as, false));
     match &statement.literal {
         Literal::Expr { expr, .. } => match &**expr {
@@ -101,14 +101,14 @@ fn ways(node: Node<'_>) -> Vec<Vec<Way<'_>>> {
     vec![vec![way]]
 }
 
-fn unifications<'a>(left: &'a Expr, right: &'a Expr) -> Vec<Vec<Way<'a>>> {
+fn unifications<'a>(left: &'a Expr, right: &'a Expr) -> Vec<Vec<Binding<'a>>> {
     if let (Expr::Array { items: left, .. }, Expr::Array { items: right, .. }) = (left, right)
         && left.len() == right.len()
     {
         return left.iter().zip(right).flat_map(|(left, right)| unifications(left, right)).collect();
     }
     let matching = |(pattern, value)| {
-        let mut way = Way::default();
+        let mut way = Binding::default();
         way.add(pattern, true);
         way.add(value, false);
         way
@@ -116,9 +116,9 @@ fn unifications<'a>(left: &'a Expr, right: &'a Expr) -> Vec<Vec<Way<'a>>> {
     vec![[(left, right), (right, left)].map(matching).into()]
 }
 
-impl<'a> Way<'a> {
+impl<'a> Binding<'a> {
     fn add(&mut self, term: &'a Expr, is_pattern: bool) {
-        let node = Node::Term(term);
+        let node = SyntaxNode::Term(term);
         match term {
             Expr::Var { .. } if is_pattern => self.binds.extend(variables(node)),
             Expr::Var { .. } => self.needs.extend(variables(node)),
@@ -135,7 +135,7 @@ impl<'a> Way<'a> {
             }
             _ if body_of(node).is_some() => self.closures.push(node),
             _ => node.parts().into_iter().for_each(|part| {
-                if let Node::Term(part) = part {
+                if let SyntaxNode::Term(part) = part {
                     self.add(part, false);
                 }
             }),
@@ -143,22 +143,22 @@ impl<'a> Way<'a> {
     }
 }
 
-fn variables(node: Node<'_>) -> impl Iterator<Item = &str> {
-    node.all().filter_map(Node::variable).map(|name| name.text()).filter(|name| *name != "_")
+fn variables(node: SyntaxNode<'_>) -> impl Iterator<Item = &str> {
+    node.all().filter_map(SyntaxNode::variable).map(|name| name.text()).filter(|name| *name != "_")
 }
 
-fn body_of(closure: Node<'_>) -> Option<&Query> {
+fn body_of(closure: SyntaxNode<'_>) -> Option<&Query> {
     match closure {
-        Node::Term(Expr::ArrayCompr { query, .. } | Expr::SetCompr { query, .. } | Expr::ObjectCompr { query, .. }) => {
-            Some(query)
-        }
-        Node::Statement(statement) => {
+        SyntaxNode::Term(
+            Expr::ArrayCompr { query, .. } | Expr::SetCompr { query, .. } | Expr::ObjectCompr { query, .. },
+        ) => Some(query),
+        SyntaxNode::Statement(statement) => {
             if let Literal::Every { query, .. } = &statement.literal {
                 Some(query)
             } else {
                 None
             }
         }
-        Node::Term(_) => None,
+        SyntaxNode::Term(_) => None,
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use regorus::Value;
 use regorus::unstable::Expr;
 
-use super::draft::{Draft, Node, range};
+use super::draft::{Draft, SyntaxNode, range};
 use super::{Error, syntax, value};
 use crate::json::Json;
 
@@ -17,13 +17,6 @@ pub const READABLE: &str = "__readable";
 
 /// Known by its address, so that no input can pass for it.
 static STAND_IN: LazyLock<Arc<str>> = LazyLock::new(|| "(withheld)".into());
-
-pub fn error() -> Error {
-    Error::policy(
-        "it reads the data of a Secret, which usher withholds while anyone can post a review: \
-         serve with --client-ca, or with --trust-callers if only the API server can reach the port",
-    )
-}
 
 pub fn is_secret(object: &Json) -> bool {
     object.str_at(&["kind"]) == "Secret" && object.str_at(&["apiVersion"]) == "v1"
@@ -61,7 +54,7 @@ pub fn withheld_from(secret: &Json) -> Result<Value, Error> {
 pub fn guarded(lowered: &str) -> Option<String> {
     Draft::rewrite(lowered, |draft| {
         for node in draft.nodes() {
-            if let Node::Term(term @ Expr::RefBrack { index, span, .. }) = node
+            if let SyntaxNode::Term(term @ Expr::RefBrack { index, span, .. }) = node
                 && !matches!(**index, Expr::Number { .. })
                 && syntax::string(index).is_none_or(|key| key == "data")
                 && let root = syntax::reference(term).0.span()

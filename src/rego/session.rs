@@ -15,7 +15,7 @@ pub const WORK_LIMIT: Duration = Duration::from_secs(4);
 pub struct Session {
     work_limit: Duration,
     deadline: Option<Instant>,
-    pub(super) withholds_secret_data: bool,
+    pub(super) withholds_secret_data: Option<&'static str>,
     /// The processor time from which work counts. Most reviews run no Rego, and never read that clock.
     started: Cell<Option<Duration>>,
     is_overloaded: Cell<bool>,
@@ -43,7 +43,7 @@ impl Session {
         Self {
             work_limit,
             deadline: None,
-            withholds_secret_data: false,
+            withholds_secret_data: None,
             started: Cell::default(),
             is_overloaded: Cell::default(),
             has_read_secret: Rc::default(),
@@ -56,7 +56,7 @@ impl Session {
     }
 
     /// If so, reading the `data` of a looked-up Secret is an error.
-    pub fn withholding_secret_data(self, withholds_secret_data: bool) -> Self {
+    pub fn withholding_secret_data(self, withholds_secret_data: Option<&'static str>) -> Self {
         Self { withholds_secret_data, ..self }
     }
 

@@ -43,7 +43,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn of(module: &Module) -> Self {
+    pub fn from_module(module: &Module) -> Self {
         let imports = module.imports.iter().filter_map(|import| {
             let path = static_path(&import.refr);
             let name = import.r#as.as_ref().map(|alias| alias.text().to_owned()).or_else(|| path.last().cloned())?;
@@ -83,7 +83,7 @@ fn address(rule: &Rule) -> usize {
 
 impl Symbols {
     /// If `separates_tests`, a second `test_a` is `test_a#01`, as in OPA. Else it would pass whenever the first does.
-    pub fn of<'a>(modules: impl Iterator<Item = &'a Module>, separates_tests: bool) -> Self {
+    pub fn from_modules<'a>(modules: impl Iterator<Item = &'a Module>, separates_tests: bool) -> Self {
         let (mut symbols, mut arities, mut tests) = (Self::default(), BTreeMap::new(), BTreeMap::new());
         for module in modules {
             let package = static_path(&module.package.refr);

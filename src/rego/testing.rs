@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::lower::{self, Dialect};
 use super::program::Program;
-use super::{Cluster, Code, Document, Error, Library, Session, WORK_LIMIT};
+use super::{Cluster, Code, Error, Library, Session, WORK_LIMIT};
+use crate::cached_object::CachedObject;
 use crate::diagnostic::{Diagnostics, SourceFile};
 use crate::json::Json;
 use crate::message::Audience;
@@ -23,7 +24,7 @@ pub struct TestOutcome {
 struct NoCluster;
 
 impl Cluster for NoCluster {
-    fn list(&self, _: &str, _: &str) -> Result<Vec<Document>, Error> {
+    fn list(&self, _: &str, _: &str) -> Result<Vec<CachedObject>, Error> {
         Err(Error::policy("a Rego test has no cluster: use `with` on a function that reads it, or a TestSuite"))
     }
 }
@@ -32,7 +33,7 @@ impl Cluster for NoCluster {
 pub fn run_tests(library: &[Arc<SourceFile>], tests: &[Arc<SourceFile>]) -> Result<Vec<TestOutcome>, Diagnostics> {
     let mut problems = Vec::new();
     let codes = library.iter().chain(tests).map(Code::whole).collect();
-    let rules = Library::of(codes, Dialect::Test, &mut problems).rules;
+    let rules = Library::from_codes(codes, Dialect::Test, &mut problems).rules;
     if !problems.is_empty() {
         return Err(Diagnostics(problems));
     }

@@ -269,7 +269,8 @@ fn runaway_code_ends_as_a_limit() {
         let error = evaluate("", query).unwrap_err();
         // On a slow machine, time can run out first.
         assert!(
-            error.cause.is_limit() && (error.to_string().contains(reason) || error.to_string().contains("time")),
+            matches!(error.cause, Cause::Time | Cause::Size)
+                && (error.to_string().contains(reason) || error.to_string().contains("time")),
             "{query}: {error}"
         );
     }
@@ -285,7 +286,7 @@ fn memory_that_the_process_holds_does_not_count() {
 struct Unreachable;
 
 impl Cluster for Unreachable {
-    fn list(&self, _: &str, _: &str) -> Result<Vec<Document>, Error> {
+    fn list(&self, _: &str, _: &str) -> Result<Vec<CachedObject>, Error> {
         Err(Error { message: "no connection".into(), cause: Cause::Cluster })
     }
 }
@@ -300,7 +301,7 @@ fn rego_cannot_swallow_a_failed_read() {
 struct SlowOnce(std::sync::Once);
 
 impl Cluster for SlowOnce {
-    fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Document>, Error> {
+    fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<CachedObject>, Error> {
         self.0.call_once(|| {
             let started = super::session::thread_time();
             while super::session::thread_time() - started < Duration::from_millis(600) {}
@@ -308,7 +309,7 @@ impl Cluster for SlowOnce {
         Ok(None)
     }
 
-    fn list(&self, _: &str, _: &str) -> Result<Vec<Document>, Error> {
+    fn list(&self, _: &str, _: &str) -> Result<Vec<CachedObject>, Error> {
         Ok(Vec::new())
     }
 }
@@ -338,9 +339,9 @@ fn test_rules_pass_fail_or_are_skipped() {
 struct Counting(std::sync::atomic::AtomicUsize);
 
 impl Cluster for Counting {
-    fn list(&self, _: &str, _: &str) -> Result<Vec<Document>, Error> {
+    fn list(&self, _: &str, _: &str) -> Result<Vec<CachedObject>, Error> {
         self.0.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        Ok(vec![Document::new(
+        Ok(vec![CachedObject::new(
             Json::parse(r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}"#).unwrap(),
         )])
     }

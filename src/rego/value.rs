@@ -8,7 +8,7 @@ use regorus::value::Object;
 use serde_json::Number;
 
 use super::reach::Reach;
-use super::{Error, bytes, limits};
+use super::{Error, bytes};
 use crate::json::{Json, MAX_DEPTH, View};
 use crate::message::Message;
 
@@ -93,7 +93,7 @@ pub fn float(value: &Value) -> Option<f64> {
     number.as_f64().or_else(|| number.format_decimal().parse().ok())
 }
 
-/// For a value that [`limits::size`] has accepted. As in OPA, a key that is not a string becomes its JSON text.
+/// For a value that `limits::size` has accepted. As in OPA, a key that is not a string becomes its JSON text.
 pub fn to_json(value: &Value) -> Json {
     match value {
         Value::Null | Value::Undefined => Json::NULL,
@@ -111,10 +111,4 @@ pub fn to_json(value: &Value) -> Json {
             )
         })),
     }
-}
-
-/// A value as JSON text, within the limits of the running evaluation.
-pub fn to_text(value: &Value) -> Option<String> {
-    limits::reserve(limits::size(value)?)?;
-    Some(to_json(value).to_string())
 }

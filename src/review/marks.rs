@@ -21,7 +21,7 @@ pub enum Authorship {
 }
 
 impl Authorship {
-    pub fn of(object: &Json) -> Self {
+    pub fn from_managed_fields(object: &Json) -> Self {
         Self::ManagedFields(object.at(&["metadata", "managedFields"]).clone())
     }
 

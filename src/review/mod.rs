@@ -112,7 +112,7 @@ impl Review {
                 let [group, version, name] = ["group", "version", "kind"].map(|key| text(kind.field(key)));
                 Kind { group, version, name }
             }
-            None => Kind::of(subject),
+            None => Kind::from_object(subject),
         };
         let namespace = match text(request.field("namespace")) {
             _ if kind.matches(&Kind::NAMESPACE) => Text::new(),
@@ -121,7 +121,7 @@ impl Review {
         };
         let subresource = text(request.field("subResource"));
         let dry_run = request.field("dryRun").as_bool() == Some(true);
-        let (authorship, owner_selector) = (Authorship::of(&object), None);
+        let (authorship, owner_selector) = (Authorship::from_managed_fields(&object), None);
         Ok(Self {
             request,
             uid,

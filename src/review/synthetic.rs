@@ -39,7 +39,7 @@ impl Synthetic {
 
     /// The review of a manifest, or the one that an AdmissionReview document holds.
     pub fn review(&self, manifest: &Json) -> Result<Review, ReviewError> {
-        let kind = Kind::of(manifest);
+        let kind = Kind::from_object(manifest);
         if kind.name == "AdmissionReview" && manifest.get("request").is_some() {
             return Review::from_request(manifest.field("request").clone());
         }
@@ -115,8 +115,8 @@ fn with_defaults(manifest: &Json, kind: &Kind, namespace: &str) -> Json {
 /// The API server's test for these looks at key and effect only.
 fn missing_tolerations(pod: &Json) -> Vec<&'static Json> {
     let is_missing = |default: &&Json| {
-        let key = Toleration::of(default).key;
-        let mut present = pod.at(TOLERATIONS).items().iter().map(Toleration::of);
+        let key = Toleration::from_json(default).key;
+        let mut present = pod.at(TOLERATIONS).items().iter().map(Toleration::from_json);
         !present.any(|own| ["", key].contains(&own.key) && ["", "NoExecute"].contains(&own.effect))
     };
     Toleration::defaults().iter().filter(is_missing).collect()
@@ -125,7 +125,7 @@ fn missing_tolerations(pod: &Json) -> Vec<&'static Json> {
 /// The result of a manifest's review without what [`Synthetic::review`] added, so that it differs from the manifest
 /// by the policies' changes alone. A default that a policy has changed stays.
 pub fn without_defaults(result: &Json, manifest: &Json) -> Json {
-    let is_secret = Kind::of(manifest).matches(&Kind::SECRET);
+    let is_secret = Kind::from_object(manifest).matches(&Kind::SECRET);
     let mut object = if is_secret { string_data::spelled_as(manifest, result) } else { result.clone() };
     match manifest.field("metadata").get("namespace") {
         Some(namespace) => drop(object.set_at(&["metadata", "namespace"], namespace.clone())),
@@ -135,7 +135,8 @@ pub fn without_defaults(result: &Json, manifest: &Json) -> Json {
         object.remove_at(&["metadata"]);
     }
     let added = missing_tolerations(manifest);
-    if Kind::of(manifest).matches(&Kind::POD) && result.at(TOLERATIONS).items().iter().any(|each| added.contains(&each))
+    if Kind::from_object(manifest).matches(&Kind::POD)
+        && result.at(TOLERATIONS).items().iter().any(|each| added.contains(&each))
     {
         let rest: Json = result.at(TOLERATIONS).items().iter().filter(|each| !added.contains(each)).cloned().collect();
         match manifest.field("spec").get("tolerations") {

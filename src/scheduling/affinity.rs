@@ -19,7 +19,7 @@ pub struct Term {
 
 impl Term {
     /// `None` for a term that is empty or malformed: the scheduler lets such a term match no node.
-    pub fn of(term: &Json) -> Option<Self> {
+    pub fn from_json(term: &Json) -> Option<Self> {
         let read = |key| term.field(key).items().iter().map(Requirement::from_json).collect::<Option<Vec<_>>>();
         let (labels, fields) = (read("matchExpressions")?, read("matchFields")?);
         (!labels.is_empty() || !fields.is_empty()).then_some(Self { labels, fields })
@@ -56,7 +56,7 @@ pub fn require(terms: &[Json], requirements: &[Requirement]) -> Vec<Json> {
         return vec![Json::object([("matchExpressions", requirements.iter().map(Requirement::to_json).collect())])];
     }
     let narrow = |term: &Json| {
-        let Some(read) = Term::of(term) else { return term.clone() };
+        let Some(read) = Term::from_json(term) else { return term.clone() };
         let missing = requirements.iter().filter(|requirement| !read.requires(requirement));
         missing.fold(term.clone(), |term, requirement| with(term, "matchExpressions", requirement))
     };
@@ -79,7 +79,7 @@ pub fn pin(terms: &[Json], nodes: &[Text]) -> Result<Vec<Json>, PinError> {
         pinned.extend(nodes.iter().take(MAX_TERMS + 1).map(|node| on_node(&Json::NULL, node)));
     }
     for term in terms {
-        match Term::of(term) {
+        match Term::from_json(term) {
             None => pinned.push(term.clone()),
             Some(read) => {
                 let mut allowed = nodes.iter().filter(|node| read.accepts_name(node));
@@ -96,7 +96,7 @@ pub fn pin(terms: &[Json], nodes: &[Text]) -> Result<Vec<Json>, PinError> {
     }
     if pinned.len() > MAX_TERMS {
         Err(PinError::TooManyTerms)
-    } else if pinned.iter().all(|term| Term::of(term).is_none()) {
+    } else if pinned.iter().all(|term| Term::from_json(term).is_none()) {
         Err(PinError::NoNodeLeft)
     } else {
         Ok(pinned)

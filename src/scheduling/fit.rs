@@ -38,7 +38,7 @@ impl fmt::Display for Misfit<'_> {
 }
 
 /// What the filters read of a node. Going through thousands of whole objects would spend its time waiting for memory.
-pub struct Node {
+pub struct NodeFacts {
     pub name: Text,
     labels: Json,
     is_cordoned: bool,
@@ -46,8 +46,8 @@ pub struct Node {
     taints: Vec<[Text; 3]>,
 }
 
-impl Node {
-    pub fn of(node: &Json) -> Self {
+impl NodeFacts {
+    pub fn from_json(node: &Json) -> Self {
         let (metadata, spec) = (node.field("metadata"), node.field("spec"));
         let text = |object: &Json, field| object.field(field).as_text().cloned().unwrap_or_default();
         let taints =
@@ -72,20 +72,20 @@ pub struct Demands<'a> {
 }
 
 impl<'a> Demands<'a> {
-    pub fn of(pod_spec: &'a Json) -> Self {
+    pub fn from_pod_spec(pod_spec: &'a Json) -> Self {
         let terms = pod_spec.at(REQUIRED_TERMS).items();
-        let names_a_node = |term| Term::of(term).is_some_and(|term| term.named_node().is_some());
+        let names_a_node = |term| Term::from_json(term).is_some_and(|term| term.named_node().is_some());
         Self {
             node_name: pod_spec.str_at(&["nodeName"]),
             node_selector: pod_spec.field("nodeSelector"),
-            tolerations: pod_spec.field("tolerations").items().iter().map(Toleration::of).collect(),
-            terms: (!terms.is_empty()).then(|| terms.iter().filter_map(Term::of).collect()),
+            tolerations: pod_spec.field("tolerations").items().iter().map(Toleration::from_json).collect(),
+            terms: (!terms.is_empty()).then(|| terms.iter().filter_map(Term::from_json).collect()),
             names_nodes: !terms.is_empty() && terms.iter().all(names_a_node),
         }
     }
 
     /// The first filter that the node fails.
-    pub fn misfit<'n>(&self, node: &'n Node) -> Option<Misfit<'n>> {
+    pub fn misfit<'n>(&self, node: &'n NodeFacts) -> Option<Misfit<'n>> {
         let name = node.name.as_str();
         let is_named = |term: &Term| term.named_node().is_some_and(|named| named == name);
         if self.names_nodes && !self.terms.iter().flatten().any(is_named) {
@@ -106,13 +106,13 @@ impl<'a> Demands<'a> {
     }
 
     /// Whether the node meets the node selector and the required affinity.
-    pub fn selects(&self, Node { name, labels, .. }: &Node) -> bool {
+    pub fn selects(&self, NodeFacts { name, labels, .. }: &NodeFacts) -> bool {
         self.node_selector.fields().iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.terms.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)))
     }
 
     /// `None` if a node fits; otherwise the scheduler's summary, which counts the nodes by reason.
-    pub fn why_no_node_fits<'n>(&self, nodes: impl IntoIterator<Item = &'n Node>) -> Option<String> {
+    pub fn why_no_node_fits<'n>(&self, nodes: impl IntoIterator<Item = &'n NodeFacts>) -> Option<String> {
         let mut counts: BTreeMap<Misfit<'_>, usize> = BTreeMap::new();
         for node in nodes {
             let reason = match self.misfit(node)? {

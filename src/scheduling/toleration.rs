@@ -22,7 +22,7 @@ pub struct Toleration<'a> {
 }
 
 impl<'a> Toleration<'a> {
-    pub fn of(json: &'a Json) -> Self {
+    pub fn from_json(json: &'a Json) -> Self {
         let operator = json.str_at(&["operator"]);
         Self {
             key: json.str_at(&["key"]),
@@ -65,7 +65,7 @@ impl<'a> Toleration<'a> {
     /// `has_own` says whether there are any such, if that is known.
     pub fn is_default(list: &[Json], index: usize, has_own: Option<bool>) -> bool {
         let seconds_at = |index: usize, key: &str| {
-            let entry = Toleration::of(list.get(index)?);
+            let entry = Toleration::from_json(list.get(index)?);
             entry.seconds.filter(|_| (entry.key, entry.operator, entry.effect) == (key, "Exists", "NoExecute"))
         };
         let mut choices =
@@ -88,7 +88,7 @@ impl<'a> Toleration<'a> {
             // The API server adds only one where the author has dealt with the other, and then in the author's way.
             None => {
                 let is_other = |entry: &Toleration<'_>| entry.reaches(other_key, "NoExecute");
-                let other = list.iter().take(index).map(Toleration::of).find(is_other);
+                let other = list.iter().take(index).map(Toleration::from_json).find(is_other);
                 other.is_some_and(|other| ![seconds, DEFAULT_SECONDS].map(Some).contains(&other.seconds))
             }
         }

@@ -45,7 +45,7 @@ struct Table {
 }
 
 /// A connection's place in the table, which it leaves when this is dropped.
-pub struct Seat {
+pub struct TableEntry {
     pub activity: Arc<Activity>,
     id: u64,
     connections: Arc<Connections>,
@@ -56,12 +56,12 @@ impl Connections {
         lock(&self.0).open.len()
     }
 
-    pub fn add(self: &Arc<Self>) -> Seat {
+    pub fn add(self: &Arc<Self>) -> TableEntry {
         let activity = Arc::new(Activity { stage: (Stage::Receiving, Instant::now()).into(), evicted: Notify::new() });
         let table = &mut *lock(&self.0);
         table.last_id += 1;
         table.open.insert(table.last_id, activity.clone());
-        Seat { activity, id: table.last_id, connections: self.clone() }
+        TableEntry { activity, id: table.last_id, connections: self.clone() }
     }
 
     /// Closes the connection that has been quiet for longest. Refusing new ones instead would let anyone who can
@@ -75,7 +75,7 @@ impl Connections {
     }
 }
 
-impl Drop for Seat {
+impl Drop for TableEntry {
     fn drop(&mut self) {
         lock(&self.connections.0).open.remove(&self.id);
     }

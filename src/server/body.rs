@@ -8,8 +8,9 @@ use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
 use super::Shared;
-use super::budget::{BYTES, Budget, Reservation, count_values};
-use super::failure::Failure;
+use super::budget::{Budget, Reservation, count_values};
+use super::error::RequestError;
+use super::sizes::BYTES;
 use crate::review::Review;
 
 /// The longest pause within a body.
@@ -21,7 +22,7 @@ pub struct Received {
     _reservations: [Reservation; 2],
 }
 
-pub async fn receive(shared: &Shared, body: Body, deadline: Instant) -> Result<Received, Failure> {
+pub async fn receive(shared: &Shared, body: Body, deadline: Instant) -> Result<Received, RequestError> {
     let (text, of_bytes) = read(&shared.bytes, body, deadline).await?;
     let bytes = text.len();
     let (values, text, of_bytes) = shared.scanner.run(bytes, move || (count_values(&text), text, of_bytes)).await?;
@@ -31,19 +32,19 @@ pub async fn receive(shared: &Shared, body: Body, deadline: Instant) -> Result<R
 }
 
 /// Reserves only once the free part has really come, so that a mere `Content-Length` holds nothing.
-async fn read(budget: &Budget, mut body: Body, deadline: Instant) -> Result<(Bytes, Reservation), Failure> {
+async fn read(budget: &Budget, mut body: Body, deadline: Instant) -> Result<(Bytes, Reservation), RequestError> {
     let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
     if declared.is_some_and(|length| length > BYTES.most) {
-        return Err(Failure::TooLarge);
+        return Err(RequestError::TooLarge);
     }
     let (mut bytes, mut reservation, mut room) = (Vec::new(), None, BYTES.free);
     while Some(bytes.len()) != declared {
         let frame = timeout_at(deadline.min(Instant::now() + STALL), body.frame()).await;
-        let Some(frame) = frame.map_err(|_| Failure::SlowBody)? else { break };
-        let Ok(part) = frame.map_err(|_| Failure::Abandoned)?.into_data() else { continue };
+        let Some(frame) = frame.map_err(|_| RequestError::SlowBody)? else { break };
+        let Ok(part) = frame.map_err(|_| RequestError::Abandoned)?.into_data() else { continue };
         let length = bytes.len() + part.len();
         if length > BYTES.most {
-            return Err(Failure::TooLarge);
+            return Err(RequestError::TooLarge);
         }
         if length > room {
             // A chunked body takes the largest size of each class that it grows into.

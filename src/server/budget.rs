@@ -9,21 +9,9 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
-use super::failure::Failure;
+use super::error::RequestError;
+use super::sizes::{Sizes, VALUES};
 use crate::driver::Undecided;
-
-pub const BYTES: Sizes = Sizes { free: 64 << 10, medium: 1 << 20, most: 32 << 20, pools: (16 << 20, 64 << 20) };
-pub const VALUES: Sizes = Sizes { free: 4_096, medium: 50_000, most: 1_000_000, pools: (250_000, 1_000_000) };
-
-pub struct Sizes {
-    /// Up to this, reviews are bounded by the number of connections alone.
-    pub free: usize,
-    pub medium: usize,
-    /// The limit for one review.
-    pub most: usize,
-    /// For all medium reviews together, and for all larger ones.
-    pools: (usize, usize),
-}
 
 pub struct Budget {
     sizes: Sizes,
@@ -43,11 +31,11 @@ impl Budget {
         self.sizes.pools.0 + self.sizes.pools.1 - self.medium.available_permits() - self.large.available_permits()
     }
 
-    pub async fn reserve(&self, size: usize, deadline: Instant) -> Result<Reservation, Failure> {
+    pub async fn reserve(&self, size: usize, deadline: Instant) -> Result<Reservation, RequestError> {
         if size <= self.sizes.free {
             return Ok(None);
         }
-        let permits = u32::try_from(size).ok().filter(|_| size <= self.sizes.most).ok_or(Failure::TooLarge)?;
+        let permits = u32::try_from(size).ok().filter(|_| size <= self.sizes.most).ok_or(RequestError::TooLarge)?;
         let pool = if size <= self.sizes.medium { &self.medium } else { &self.large };
         match timeout_at(deadline, pool.clone().acquire_many_owned(permits)).await {
             Ok(Ok(permit)) => Ok(Some(permit)),

@@ -19,8 +19,8 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::activity::{Activity, Connections, Seat, Stage, Watched};
-use super::{Life, Shared};
+use super::activity::{Activity, Connections, Stage, TableEntry, Watched};
+use super::{Lifecycle, Shared};
 
 /// For a TLS handshake, and for a request's headers.
 const SLOW: Duration = Duration::from_secs(10);
@@ -44,9 +44,9 @@ pub struct Listener {
 
 impl Listener {
     /// Accepts until `life` is closing. Each connection holds a copy of `life` for as long as it may answer.
-    pub async fn serve(self, socket: TcpListener, mut life: watch::Receiver<Life>) {
+    pub async fn serve(self, socket: TcpListener, mut life: watch::Receiver<Lifecycle>) {
         let (listener, for_connections) = (Arc::new(self), life.clone());
-        let mut closing = pin!(life.wait_for(|life| *life == Life::Closing).map(drop));
+        let mut closing = pin!(life.wait_for(|life| *life == Lifecycle::Closing).map(drop));
         loop {
             // Connections that the system has already accepted come first: closing the socket would reset them.
             let accepted = tokio::select! {
@@ -59,8 +59,8 @@ impl Listener {
                     if listener.connections.count() >= listener.most_connections {
                         listener.connections.evict_one();
                     }
-                    let seat = listener.connections.add();
-                    tokio::spawn(listener.clone().connection(stream, peer, seat, for_connections.clone()));
+                    let entry = listener.connections.add();
+                    tokio::spawn(listener.clone().connection(stream, peer, entry, for_connections.clone()));
                 }
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 // Most likely the process is out of file descriptors.
@@ -79,18 +79,18 @@ impl Listener {
         self: Arc<Self>,
         mut stream: TcpStream,
         peer: SocketAddr,
-        seat: Seat,
-        life: watch::Receiver<Life>,
+        entry: TableEntry,
+        life: watch::Receiver<Lifecycle>,
     ) {
         // It fails only if the peer is gone, which the first read reports.
         let _ = stream.set_nodelay(true);
         let serve = async {
             match &self.tls {
-                None => self.http(&mut stream, &seat.activity, life).await,
+                None => self.http(&mut stream, &entry.activity, life).await,
                 Some(shared) => {
                     let Some(config) = shared.certificates.current().config.clone() else { return };
                     match timeout(SLOW.min(self.idle_timeout), TlsAcceptor::from(config).accept(&mut stream)).await {
-                        Ok(Ok(tls)) => self.http(tls, &seat.activity, life).await,
+                        Ok(Ok(tls)) => self.http(tls, &entry.activity, life).await,
                         Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
                             shared.metrics.handshake_failures.inc();
                             if self.may_complain() {
@@ -109,7 +109,7 @@ impl Listener {
         tokio::select! {
             biased;
             () = serve => {}
-            () = seat.activity.evicted.notified() => {}
+            () = entry.activity.evicted.notified() => {}
         }
     }
 
@@ -117,7 +117,7 @@ impl Listener {
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         activity: &Activity,
-        mut life: watch::Receiver<Life>,
+        mut life: watch::Receiver<Lifecycle>,
     ) {
         activity.enter(Stage::Idle);
         let (router, seen_by_answers) = (TowerToHyperService::new(self.router.clone()), life.clone());
@@ -126,7 +126,7 @@ impl Listener {
             router.call(request).map_ok(|mut response| {
                 activity.enter(Stage::Idle);
                 // The one way to end a kept connection that cannot cross a request coming the other way.
-                if *seen_by_answers.borrow() != Life::Serving {
+                if *seen_by_answers.borrow() != Lifecycle::Serving {
                     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
                 }
                 response
@@ -148,9 +148,9 @@ impl Listener {
     }
 
     /// Ends when the connection has been idle or slow for too long.
-    async fn overdue(&self, activity: &Activity, life: &mut watch::Receiver<Life>) {
+    async fn overdue(&self, activity: &Activity, life: &mut watch::Receiver<Lifecycle>) {
         loop {
-            let is_closing = *life.borrow_and_update() == Life::Closing;
+            let is_closing = *life.borrow_and_update() == Lifecycle::Closing;
             let (stage, since) = activity.get();
             let limit = match stage {
                 Stage::Idle if is_closing => LAST_CHANCE,
@@ -176,7 +176,7 @@ impl Listener {
     }
 }
 
-async fn changed(life: &mut watch::Receiver<Life>) {
+async fn changed(life: &mut watch::Receiver<Lifecycle>) {
     if life.changed().await.is_err() {
         std::future::pending().await
     }

@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::Shared;
-use super::failure::Failure;
+use super::error::RequestError;
 use crate::cluster::RegistrationState;
 use crate::driver::Status;
 use crate::engine::{Decision, Finding, FindingKind, Phase};
@@ -63,7 +63,7 @@ impl Metrics {
     pub fn new(dropped_log_lines: Counter) -> Self {
         let failures = Family::<Labels<1>, Counter>::default();
         // A counter that first appears at 1 shows no increase.
-        for reason in Failure::REASONS {
+        for reason in RequestError::REASONS {
             failures.get_or_create_owned(&[("reason", reason)]);
         }
         Self {
@@ -76,7 +76,7 @@ impl Metrics {
         }
     }
 
-    pub fn count_failure(&self, failure: &Failure) {
+    pub fn count_failure(&self, failure: &RequestError) {
         self.failures.get_or_create(&[("reason", failure.reason())]).inc();
     }
 

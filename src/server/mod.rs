@@ -4,11 +4,12 @@ mod activity;
 mod admin;
 mod body;
 mod budget;
-mod failure;
+mod error;
 mod listener;
 pub mod log;
 mod metrics;
 mod scanner;
+mod sizes;
 mod webhook;
 
 use std::net::SocketAddr;
@@ -32,7 +33,7 @@ const MOST_CONNECTIONS: usize = 800;
 const MOST_ADMIN_CONNECTIONS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Life {
+enum Lifecycle {
     Serving,
     /// Unready, and still accepting while the Service's endpoints catch up.
     Leaving,
@@ -49,13 +50,13 @@ struct Shared {
     values: Budget,
     scanner: Scanner,
     connections: Arc<Connections>,
-    life: watch::Sender<Life>,
+    life: watch::Sender<Lifecycle>,
 }
 
 impl Shared {
     fn why_unready(&self) -> Option<String> {
         let because = |what: &str, why: Option<&str>| format!("{what}: {}", why.unwrap_or("still starting"));
-        if *self.life.borrow() != Life::Serving {
+        if *self.life.borrow() != Lifecycle::Serving {
             return Some("shutting down".into());
         }
         if !self.driver.is_ready() {
@@ -108,11 +109,11 @@ impl Server {
             driver,
             certificates,
             metrics: Metrics::new(log.dropped_lines()),
-            bytes: Budget::new(budget::BYTES),
-            values: Budget::new(budget::VALUES),
+            bytes: Budget::new(sizes::BYTES),
+            values: Budget::new(sizes::VALUES),
             scanner: Scanner::start()?,
             connections: Arc::default(),
-            life: watch::Sender::new(Life::Serving),
+            life: watch::Sender::new(Lifecycle::Serving),
         });
         let webhook = Listener {
             router: webhook::routes(shared.clone()),
@@ -138,7 +139,7 @@ impl Server {
             TcpListener::from_std(settings.admin.into_std()?)?
         };
         // It answers until the process ends.
-        let forever = watch::Sender::new(Life::Serving);
+        let forever = watch::Sender::new(Lifecycle::Serving);
         let serve = move || runtime.block_on(admin.serve(socket, forever.subscribe()));
         std::thread::Builder::new().name("admin".into()).spawn(serve)?;
         Ok(Self(shared))
@@ -146,9 +147,9 @@ impl Server {
 
     /// Turns unready, goes on for `delay`, then stops accepting and finishes the requests in flight.
     pub async fn shut_down(&self, delay: Duration) {
-        self.0.life.send_replace(Life::Leaving);
+        self.0.life.send_replace(Lifecycle::Leaving);
         tokio::time::sleep(delay).await;
-        self.0.life.send_replace(Life::Closing);
+        self.0.life.send_replace(Lifecycle::Closing);
         self.0.life.closed().await;
     }
 }

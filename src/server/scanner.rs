@@ -7,7 +7,7 @@ use std::sync::mpsc;
 
 use tokio::sync::oneshot;
 
-use super::budget::BYTES;
+use super::sizes::BYTES;
 use crate::driver::Undecided;
 
 type Job = Box<dyn FnOnce() + Send>;

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use jiff::SignedDuration;
 
-use super::failure::Failure;
+use super::error::RequestError;
 use super::{Shared, body};
 use crate::driver::{Decided, Undecided};
 use crate::engine::{Decision, Phase};
@@ -35,14 +35,14 @@ pub fn routes(shared: Arc<Shared>) -> Router {
 
 async fn handle(shared: Arc<Shared>, phase: Phase, request: Request) -> Response {
     let mut call =
-        Call { shared: &shared, phase, started: Instant::now(), uid: None, failure: Some(Failure::Abandoned) };
+        Call { shared: &shared, phase, started: Instant::now(), uid: None, failure: Some(RequestError::Abandoned) };
     match call.answer(request).await {
         Ok(body) => {
             call.failure = None;
             json(StatusCode::OK, body)
         }
         Err(failure) => {
-            if let Failure::Malformed(ReviewError::Undecidable { uid, .. }) = &failure {
+            if let RequestError::Malformed(ReviewError::Undecidable { uid, .. }) = &failure {
                 call.uid = Some(uid.clone());
             }
             let response = call.refuse(&failure);
@@ -58,11 +58,11 @@ struct Call<'a> {
     phase: Phase,
     started: Instant,
     uid: Option<Text>,
-    failure: Option<Failure>,
+    failure: Option<RequestError>,
 }
 
 impl Call<'_> {
-    async fn answer(&mut self, request: Request) -> Result<Vec<u8>, Failure> {
+    async fn answer(&mut self, request: Request) -> Result<Vec<u8>, RequestError> {
         let deadline = self.started + timeout(request.uri().query());
         let received = body::receive(self.shared, request.into_body(), deadline.into()).await?;
         let review = &received.review;
@@ -100,7 +100,7 @@ impl Call<'_> {
         );
     }
 
-    fn refuse(&self, failure: &Failure) -> Response {
+    fn refuse(&self, failure: &RequestError) -> Response {
         let review = self.uid.as_ref().map(|uid| {
             let refusal = if failure.status().is_server_error() { Refusal::unavailable } else { Refusal::bad_request };
             let refusal = Some(refusal(failure.to_string()));

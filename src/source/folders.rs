@@ -15,10 +15,10 @@ const CLOCK_GRAIN: Duration = Duration::from_secs(2);
 
 /// Reads the policy files in these files and folders.
 pub fn read_folders(paths: &[PathBuf]) -> Result<Snapshot, Diagnostics> {
-    let mut listing = Listing::of(paths);
+    let mut listing = Listing::walk(paths);
     for _ in 0..ATTEMPTS {
         let outcome = listing.read();
-        let after = Listing::of(paths);
+        let after = Listing::walk(paths);
         // A pipe cannot be read twice.
         if after.stamp() == listing.stamp() || listing.files.iter().any(|file| !file.metadata.is_file()) {
             return outcome;
@@ -33,7 +33,7 @@ pub fn read_folders(paths: &[PathBuf]) -> Result<Snapshot, Diagnostics> {
 pub struct Watcher {
     paths: Vec<PathBuf>,
     /// Of the last read, if any later change is sure to alter it.
-    stamp: Option<Stamp>,
+    stamp: Option<FileMetadata>,
     /// The revision or the error that was last handed out.
     reported: Option<Result<String, String>>,
 }
@@ -45,7 +45,7 @@ impl Watcher {
 
     /// What the folders hold, the first time and whenever that differs from the last answer.
     pub fn poll(&mut self) -> Option<Result<Snapshot, Diagnostics>> {
-        let listing = Listing::of(&self.paths);
+        let listing = Listing::walk(&self.paths);
         let stamp = Some(listing.stamp());
         if stamp == self.stamp {
             return None;
@@ -65,21 +65,21 @@ struct Listing {
 
 /// Differs between two listings if a file was added, removed, replaced or written to.
 #[derive(PartialEq)]
-struct Stamp {
+struct FileMetadata {
     files: Vec<([PathBuf; 2], u64, Option<SystemTime>)>,
     problems: Vec<String>,
 }
 
 impl Listing {
-    fn of(paths: &[PathBuf]) -> Self {
+    fn walk(paths: &[PathBuf]) -> Self {
         let mut problems = Vec::new();
         Self { files: walk(paths, Wanted::Policies, &mut problems), problems }
     }
 
-    fn stamp(&self) -> Stamp {
+    fn stamp(&self) -> FileMetadata {
         let of_file =
             |file: &Found| ([file.path.clone(), file.real_path.clone()], file.metadata.len(), changed(&file.metadata));
-        Stamp {
+        FileMetadata {
             files: self.files.iter().map(of_file).collect(),
             problems: self.problems.iter().map(Diagnostic::to_string).collect(),
         }
@@ -103,7 +103,7 @@ impl Listing {
                 Err(problem) => problems.push(problem),
             }
         }
-        if problems.is_empty() { Ok(Snapshot::of(files)) } else { Err(Diagnostics(problems)) }
+        if problems.is_empty() { Ok(Snapshot::from_files(files)) } else { Err(Diagnostics(problems)) }
     }
 }
 

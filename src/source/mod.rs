@@ -34,7 +34,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// These files, under a hash of them.
-    pub fn of(mut files: Vec<Arc<SourceFile>>) -> Self {
+    pub fn from_files(mut files: Vec<Arc<SourceFile>>) -> Self {
         files.sort_by(|left, right| left.path.cmp(&right.path));
         let unnamed = Self { revision: String::new(), files };
         Self { revision: unnamed.hash(), ..unnamed }

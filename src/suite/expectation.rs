@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::format::{map, map_or_file};
-use super::{Failure, merged};
+use super::objects::{map, map_or_file};
+use super::{CaseFailure, merged};
 use crate::engine::{Decision, Finding};
 use crate::json::{Json, Text};
 use crate::message::Audience;
@@ -78,7 +78,7 @@ impl Expectation {
     }
 
     /// `before` and `after` are the object as the suite's author sees it.
-    pub fn check(&self, decision: &Decision, before: &Json, after: &Json) -> Vec<Failure> {
+    pub fn check(&self, decision: &Decision, before: &Json, after: &Json) -> Vec<CaseFailure> {
         let (denials, others): (Vec<_>, Vec<_>) = decision.findings.iter().partition(|finding| finding.is_denial());
         let warnings =
             others.into_iter().filter(|finding| finding.mode != Mode::Shadow && !finding.is_applied_change());
@@ -92,13 +92,13 @@ impl Expectation {
         };
         if decision.is_allowed() && expected != *after {
             let message = "the result is not as expected (- expected, + actual)".into();
-            failures.push(Failure { message, diff: Some((in_order_of(after, &expected), after.clone())) });
+            failures.push(CaseFailure { message, diff: Some((in_order_of(after, &expected), after.clone())) });
         }
         failures.extend(self.check_pod(decision));
         failures
     }
 
-    fn check_pod(&self, decision: &Decision) -> Vec<Failure> {
+    fn check_pod(&self, decision: &Decision) -> Vec<CaseFailure> {
         let Some(pod) = &decision.pod else {
             let message = "`pod` is expected, but no policy looks at a pod made from this object";
             return self.pod.iter().map(|_| String::from(message).into()).collect();
@@ -106,8 +106,10 @@ impl Expectation {
         let (before, after) =
             (without_default_tolerations(&pod.review.object), without_default_tolerations(&pod.decision.object));
         let failures = self.pod.as_deref().unwrap_or(&Self::default()).check(&pod.decision, &before, &after);
-        let of_pod =
-            |failure: Failure| Failure { message: format!("its pod (`expect.pod`): {}", failure.message), ..failure };
+        let of_pod = |failure: CaseFailure| CaseFailure {
+            message: format!("its pod (`expect.pod`): {}", failure.message),
+            ..failure
+        };
         failures.into_iter().map(of_pod).collect()
     }
 }
@@ -121,7 +123,7 @@ fn excerpt(reader: &mut Reader<'_>, node: &Node) -> Option<Text> {
 }
 
 /// Every excerpt must be in a finding, and every finding must have an excerpt.
-fn compare(what: &str, excerpts: &[Text], findings: &[&Finding]) -> Vec<Failure> {
+fn compare(what: &str, excerpts: &[Text], findings: &[&Finding]) -> Vec<CaseFailure> {
     // File and line change with every edit, so they are not what a suite should hold on to.
     let text_of = |finding: &&Finding| format!("{}: {}", finding.origin.policy, finding.effect(Audience::Requester));
     let texts: Vec<String> = findings.iter().map(text_of).collect();
@@ -131,7 +133,7 @@ fn compare(what: &str, excerpts: &[Text], findings: &[&Finding]) -> Vec<Failure>
     let unexpected = findings.iter().zip(&texts).filter(|(_, text)| !is_expected(text));
     missing
         .chain(unexpected.map(|(finding, _)| format!("unexpected {what}: {}", finding.line(Audience::Requester))))
-        .map(Failure::from)
+        .map(CaseFailure::from)
         .collect()
 }
 

@@ -3,6 +3,7 @@
 mod expectation;
 mod find;
 mod format;
+mod objects;
 mod rego_units;
 mod run;
 
@@ -32,16 +33,16 @@ pub struct CaseResult {
     pub line: usize,
     pub is_skipped: bool,
     /// Empty if it passed.
-    pub failures: Vec<Failure>,
+    pub failures: Vec<CaseFailure>,
 }
 
-pub struct Failure {
+pub struct CaseFailure {
     /// One line.
     pub message: String,
     pub diff: Option<(Json, Json)>,
 }
 
-impl From<String> for Failure {
+impl From<String> for CaseFailure {
     fn from(message: String) -> Self {
         Self { message, diff: None }
     }

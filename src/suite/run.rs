@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::format::{Case, Suite};
-use super::{CaseResult, Failure, Report};
+use super::{CaseFailure, CaseResult, Report};
 use crate::diagnostic::Diagnostics;
 use crate::engine::{Context, Decision, Event, GivenObjects, PolicySet};
 use crate::json::Json;
@@ -73,7 +73,7 @@ impl<'a> Runner<'a> {
         Ok(source::compile_with_params(self.snapshot, &params)?.policies)
     }
 
-    fn run_case(&mut self, policies: &PolicySet, suite: &Suite, case: &Case) -> Vec<Failure> {
+    fn run_case(&mut self, policies: &PolicySet, suite: &Suite, case: &Case) -> Vec<CaseFailure> {
         let context = Context::new(Arc::new(cluster_of(suite, case)), case.now.unwrap_or(self.now));
         let context = Context { enforce: case.enforce, explain: true, ..context };
         let decision = policies.admit(&case.review, &context);
@@ -110,7 +110,7 @@ fn cluster_of(suite: &Suite, case: &Case) -> GivenObjects {
 }
 
 /// The API server sends an object again if another webhook changed it, so the result must pass as it is.
-fn second_review(policies: &PolicySet, review: &Review, first: &Decision, context: &Context) -> Option<Failure> {
+fn second_review(policies: &PolicySet, review: &Review, first: &Decision, context: &Context) -> Option<CaseFailure> {
     if !first.is_allowed() || first.patch.is_empty() {
         return None;
     }
@@ -123,5 +123,5 @@ fn second_review(policies: &PolicySet, review: &Review, first: &Decision, contex
     }
     let message = "not a fixed point: a second review changes the result (- first, + second)";
     (!second.patch.is_empty())
-        .then(|| Failure { message: message.into(), diff: Some((first.object.clone(), second.object)) })
+        .then(|| CaseFailure { message: message.into(), diff: Some((first.object.clone(), second.object)) })
 }

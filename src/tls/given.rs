@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 
-use super::Offer;
+use super::Candidate;
 use super::chain;
 use super::identity::Identity;
 use super::renewal::{CA_BUNDLE, later};
@@ -35,7 +35,7 @@ impl Given {
         Ok(identity)
     }
 
-    pub(super) async fn refresh(&mut self, trust: Option<&mut Trust>) -> anyhow::Result<Offer> {
+    pub(super) async fn refresh(&mut self, trust: Option<&mut Trust>) -> anyhow::Result<Candidate> {
         let now = Timestamp::now();
         let files = || format!("cannot serve {} with {}", self.certificate.display(), self.key.display());
         let read = self.read(now).with_context(files)?;
@@ -56,6 +56,6 @@ impl Given {
         // A pair that waits needs its CA registered.
         let next: Vec<_> = read.bundle.into_iter().filter(|ca| !identity.bundle.contains(ca)).collect();
         identity.bundle.extend(next);
-        Ok(Offer { identity, problem })
+        Ok(Candidate { identity, problem })
     }
 }

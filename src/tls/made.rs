@@ -5,18 +5,18 @@ use std::time::Duration;
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::Offer;
+use super::Candidate;
 use super::renewal::{Files, Wanted};
 use super::store::Store;
 use super::trust::Trust;
 
-pub struct Made {
+pub struct SelfSigned {
     store: Store,
     wanted: Wanted,
     last: Files,
 }
 
-impl Made {
+impl SelfSigned {
     pub fn new(store: Store, wanted: Wanted) -> Self {
         Self { store, wanted, last: Files::default() }
     }
@@ -30,7 +30,7 @@ impl Made {
         (shortest / 40).clamp(Duration::from_millis(250), Duration::from_secs(8))
     }
 
-    pub(super) async fn refresh(&mut self, trust: Option<&mut Trust>) -> anyhow::Result<Offer> {
+    pub(super) async fn refresh(&mut self, trust: Option<&mut Trust>) -> anyhow::Result<Candidate> {
         let settling = (self.wanted.ca_lifetime / 20).min(Duration::from_secs(60));
         let (mut trusted, mut problem) = (None, None);
         if let (Some(next), Some(trust)) = (self.last.next_ca(), trust) {
@@ -47,6 +47,6 @@ impl Made {
         };
         self.last = self.store.update(renew).await?;
         let foreign = || format!("{} holds certificates that usher did not make, and cannot serve", self.store);
-        Ok(Offer { identity: self.last.identity().with_context(foreign)?, problem })
+        Ok(Candidate { identity: self.last.identity().with_context(foreign)?, problem })
     }
 }

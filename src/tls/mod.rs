@@ -23,7 +23,7 @@ use chain::Certificate;
 pub use given::Given;
 use identity::Identity;
 use jiff::Timestamp;
-pub use made::Made;
+pub use made::SelfSigned;
 use renewal::Files;
 pub use renewal::Wanted;
 use rustls::ServerConfig;
@@ -33,7 +33,7 @@ use trust::Trust;
 
 pub enum Source {
     Given(Box<Given>),
-    Made(Box<Made>),
+    SelfSigned(Box<SelfSigned>),
 }
 
 pub struct Settings {
@@ -44,7 +44,7 @@ pub struct Settings {
 }
 
 /// What a source would have the server present.
-struct Offer {
+struct Candidate {
     identity: Identity,
     problem: Option<&'static str>,
 }
@@ -73,7 +73,7 @@ impl Certificates {
         let awaits_trust = settings.registered_in.is_some().into();
         let certificates =
             Arc::new(Self { current: ArcSwap::default(), bundle: watch::Sender::default(), awaits_trust });
-        let mut keeper = Keeper {
+        let mut keeper = CertificateWriter {
             source: settings.source,
             trust: settings.registered_in.clone().map(Trust::new),
             client_cas: settings.client_ca.as_deref().map(read_client_cas).transpose()?,
@@ -81,7 +81,7 @@ impl Certificates {
             identity: None,
             published: certificates.clone(),
         };
-        if !matches!(&keeper.source, Source::Made(made) if made.is_shared()) {
+        if !matches!(&keeper.source, Source::SelfSigned(made) if made.is_shared()) {
             keeper.refresh().await?;
         }
         tokio::spawn(keeper.run());
@@ -130,7 +130,7 @@ fn read_client_cas(path: &Path) -> anyhow::Result<Vec<Certificate>> {
 }
 
 /// The one writer of [`Certificates`].
-struct Keeper {
+struct CertificateWriter {
     source: Source,
     trust: Option<Trust>,
     client_ca: Option<PathBuf>,
@@ -139,7 +139,7 @@ struct Keeper {
     published: Arc<Certificates>,
 }
 
-impl Keeper {
+impl CertificateWriter {
     async fn run(mut self) {
         const RETRY: Duration = Duration::from_secs(1);
         loop {
@@ -153,7 +153,7 @@ impl Keeper {
             }
             let interval = match &self.source {
                 Source::Given(_) => given::INTERVAL,
-                Source::Made(made) => made.interval(),
+                Source::SelfSigned(made) => made.interval(),
             };
             tokio::time::sleep(if error.is_some() { interval.min(RETRY) } else { interval }).await;
         }
@@ -162,7 +162,7 @@ impl Keeper {
     /// A fault in the serving pair does not hold back a change of the client CA, nor the other way round.
     async fn refresh(&mut self) -> anyhow::Result<()> {
         let (offered, problem) = match self.offer().await {
-            Ok(Offer { identity, problem }) => (Some(identity), problem.map(anyhow::Error::msg)),
+            Ok(Candidate { identity, problem }) => (Some(identity), problem.map(anyhow::Error::msg)),
             Err(error) => (self.identity.clone(), Some(error)),
         };
         let (client_cas, problem) = match self.client_ca.as_deref().map(read_client_cas).transpose() {
@@ -175,12 +175,12 @@ impl Keeper {
         problem.map_or(Ok(()), Err)
     }
 
-    async fn offer(&mut self) -> anyhow::Result<Offer> {
+    async fn offer(&mut self) -> anyhow::Result<Candidate> {
         const PATIENCE: Duration = Duration::from_secs(15);
         let offer = async {
             match &mut self.source {
                 Source::Given(given) => given.refresh(self.trust.as_mut()).await,
-                Source::Made(made) => made.refresh(self.trust.as_mut()).await,
+                Source::SelfSigned(made) => made.refresh(self.trust.as_mut()).await,
             }
         };
         tokio::time::timeout(PATIENCE, offer).await.context("the API server does not answer")?

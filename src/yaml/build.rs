@@ -87,7 +87,7 @@ impl<'a> Builder<'a> {
 
     /// A scalar without quotes or a tag. Anchors are numbered from 1.
     pub fn plain(&mut self, span: Span, text: Text, anchor: usize) -> Result<(), Diagnostic> {
-        let json = match Plain::of(&text).to_json(&text) {
+        let json = match Plain::parse(&text).to_json(&text) {
             Some(json) => json,
             None if self.dialect == Dialect::Policy || self.expects_key() => text.clone().into(),
             None => {
@@ -284,7 +284,8 @@ fn to_key(file: &Arc<SourceFile>, dialect: Dialect, built: Built) -> Result<Key,
     if built.is_plain && text.starts_with(char::is_whitespace) {
         return Err(Diagnostic::error(file, span, "the key starts with an invisible character").with_help(ODD_SPACE));
     }
-    let text = if built.is_plain && dialect == Dialect::Manifest { Plain::of(&text).to_key(text) } else { Some(text) };
+    let text =
+        if built.is_plain && dialect == Dialect::Manifest { Plain::parse(&text).to_key(text) } else { Some(text) };
     match text {
         Some(text) => Ok(Key { span, text }),
         None => Err(Diagnostic::error(file, span, "a key cannot be null").with_help("put it in quotes if it is text")),

@@ -85,7 +85,7 @@ enum Dialect {
 
 /// Whether this text is a string even without quotes, rather than a number, a boolean or null.
 pub fn is_read_as_string(text: &str) -> bool {
-    scalar::Plain::of(text) == scalar::Plain::String
+    scalar::Plain::parse(text) == scalar::Plain::String
 }
 
 /// The documents of a file, without the empty ones. Reads what it can, and reports the rest.

@@ -158,7 +158,7 @@ impl Part {
                     builder.typed(span, text.clone(), text.into(), 0)?;
                 }
                 b' ' | b'\t' | b'\n' | b',' | b':' => {}
-                _ if Plain::of(token) == Plain::String => return Err(builder.error(span, "the number is too large")),
+                _ if Plain::parse(token) == Plain::String => return Err(builder.error(span, "the number is too large")),
                 _ => builder.plain(span, self.text.slice_ref(token), 0)?,
             }
         }
@@ -186,7 +186,7 @@ fn json_token_length(text: &[u8]) -> usize {
 }
 
 fn tagged(builder: &mut Builder, span: Span, text: Text, tag: &Tag, anchor: usize) -> Result<(), Diagnostic> {
-    let plain = Plain::of(&text);
+    let plain = Plain::parse(&text);
     let json = match (tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref(), plain) {
         (Some("null"), Plain::Null)
         | (Some("bool"), Plain::Bool(_))

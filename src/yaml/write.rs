@@ -102,7 +102,7 @@ fn suits_plain(text: &str) -> bool {
         && !is_numeric
         && !text.ends_with([' ', ':'])
         && (is_one_word || !(text.contains(": ") || text.contains(" #") || text.contains(needs_escape)))
-        && Plain::of(text) == Plain::String
+        && Plain::parse(text) == Plain::String
 }
 
 fn suits_literal_block(text: &str) -> bool {

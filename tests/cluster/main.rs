@@ -5,6 +5,7 @@
 mod support;
 
 mod admission;
+mod catalog;
 mod certificates;
 mod connecting;
 mod drills;

@@ -5,12 +5,12 @@ use std::io::Write;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::stored::Subject;
 use crate::cli::{Outcome, output};
 use crate::engine::{Finding, FindingKind};
 use crate::message::Audience;
 use crate::policy::Mode;
 use crate::review::Review;
+use crate::stored::StoredObject;
 use crate::text::counted;
 use crate::yaml;
 
@@ -89,7 +89,7 @@ impl<'a, W: Write> Report<'a, W> {
         Self { out, format, revision, now, summary: Summary::default(), table: Vec::new(), has_begun: false }
     }
 
-    pub fn add(&mut self, subject: &Subject, review: &Review, rows: &[Row]) -> anyhow::Result<()> {
+    pub fn add(&mut self, subject: &StoredObject, review: &Review, rows: &[Row]) -> anyhow::Result<()> {
         self.summary.objects += 1;
         self.summary.objects_with_findings += usize::from(rows.iter().any(|row| !row.is_uncertain));
         for row in rows {
@@ -149,7 +149,7 @@ impl<'a, W: Write> Report<'a, W> {
         Ok(())
     }
 
-    fn add_to_json(&mut self, subject: &Subject, review: &Review, row: &Row) -> anyhow::Result<()> {
+    fn add_to_json(&mut self, subject: &StoredObject, review: &Review, row: &Row) -> anyhow::Result<()> {
         let origin = &row.finding.origin;
         let entry = json!({
             "object": reference(subject, review),
@@ -165,7 +165,7 @@ impl<'a, W: Write> Report<'a, W> {
         Ok(self.out.write_all(format!("{separator}\n  {entry}").as_bytes())?)
     }
 
-    fn policy_report(&self, subject: &Subject, review: &Review, rows: &[Row]) -> Value {
+    fn policy_report(&self, subject: &StoredObject, review: &Review, rows: &[Row]) -> Value {
         let result = |row: &Row| {
             let origin = &row.finding.origin;
             json!({
@@ -211,7 +211,7 @@ impl<'a, W: Write> Report<'a, W> {
 const JSON_OPENING: &str = "{\"findings\": [";
 
 /// An ObjectReference.
-fn reference(subject: &Subject, review: &Review) -> Value {
+fn reference(subject: &StoredObject, review: &Review) -> Value {
     let fields = [
         ("apiVersion", subject.object.str_at(&["apiVersion"])),
         ("kind", &review.kind.name),

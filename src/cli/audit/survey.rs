@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::stored::Subject;
 use crate::cli::output;
 use crate::cluster::{Live, SYSTEM_NAMESPACES};
 use crate::engine::ClusterView;
 use crate::kind::Kind;
 use crate::manifest::Manifest;
+use crate::stored::StoredObject;
 
 #[derive(clap::Args)]
 pub struct SurveyArgs {
@@ -48,7 +48,7 @@ impl SurveyArgs {
         &self,
         objects: &Objects,
         matched: Vec<Kind>,
-        mut visit: impl FnMut(&Subject, &ProgressBar) -> anyhow::Result<()>,
+        mut visit: impl FnMut(&StoredObject, &ProgressBar) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let own = objects.own_namespace();
         let excluded: Vec<&str> =
@@ -57,7 +57,7 @@ impl SurveyArgs {
         if excluded.contains(&only) {
             output::note(&format!("note: admission leaves out the namespace {only}, so its objects are not judged"));
         }
-        let mut consider = |subject: Subject, bar: &ProgressBar| {
+        let mut consider = |subject: StoredObject, bar: &ProgressBar| {
             let namespace = subject.metadata(if subject.kind.matches(&Kind::NAMESPACE) { "name" } else { "namespace" });
             let is_elsewhere =
                 !only.is_empty() && namespace != only && (!namespace.is_empty() || matches!(objects, Objects::Live(_)));
@@ -66,16 +66,16 @@ impl SurveyArgs {
             if is_left_out { Ok(()) } else { visit(&subject, bar) }
         };
         match objects {
-            Objects::Given(all) => {
-                all.iter().try_for_each(|given| consider(Subject::new(given.object.clone()), &ProgressBar::hidden()))
-            }
+            Objects::Given(all) => all
+                .iter()
+                .try_for_each(|given| consider(StoredObject::new(given.object.clone()), &ProgressBar::hidden())),
             Objects::Live(live) => self.listed(matched.clone()).iter().try_for_each(|kind| {
                 let bar = progress(kind, || live.count(kind, only))?;
                 let is_version =
                     |other: &&Kind| other.unversioned() == *kind && other.needs_conversion() && *other != kind;
                 let versions = Vec::from_iter(BTreeSet::from_iter(matched.iter().filter(is_version)));
                 live.for_each(kind, only, |object| {
-                    let mut subject = Subject::new(object);
+                    let mut subject = StoredObject::new(object);
                     subject.convert(&versions, &**live)?;
                     consider(subject, &bar).map(|()| bar.inc(1))
                 })

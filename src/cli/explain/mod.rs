@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow};
 
-use super::audit::stored::Subject;
 use super::manifest_reader::ManifestReader;
 use super::requests::{RequestArgs, outcome_of};
 use super::{Outcome, output};
@@ -16,6 +15,7 @@ use crate::cluster::Live;
 use crate::engine::{Context, Decision};
 use crate::kind::Kind;
 use crate::message::Audience;
+use crate::stored::StoredObject;
 
 #[derive(clap::Args)]
 #[command(
@@ -67,13 +67,13 @@ fn reference(path: &Path) -> Option<(Kind, &str)> {
     Kind::of_resource(resource).filter(|_| !is_file_name).map(|kind| (kind, name))
 }
 
-fn fetch(live: &Live, kind: &Kind, namespace: &str, name: &str) -> anyhow::Result<Subject> {
+fn fetch(live: &Live, kind: &Kind, namespace: &str, name: &str) -> anyhow::Result<StoredObject> {
     let namespace = if kind.known().is_some_and(|known| known.is_namespaced) { namespace } else { "" };
     // Only a list keeps `managedFields`, which tell the author's values from injected ones.
     let mut found = None;
     live.for_each(kind, namespace, |object| {
         if object.str_at(&["metadata", "name"]) == name {
-            found = Some(Subject::new(object));
+            found = Some(StoredObject::new(object));
         }
         Ok(())
     })?;

@@ -25,7 +25,7 @@ pub fn write(out: &mut impl Write, cluster: &dyn ClusterView, before: &Json, aft
             );
         }
     };
-    let (before, after) = (Demands::of(before.field("spec")), Demands::of(after.field("spec")));
+    let (before, after) = (Demands::from_pod_spec(before.field("spec")), Demands::from_pod_spec(after.field("spec")));
     let mut by_outcome: BTreeMap<(Option<Misfit<'_>>, Option<Misfit<'_>>), Vec<&str>> = BTreeMap::new();
     for node in nodes.iter().map(|node| node.node()) {
         by_outcome.entry((after.misfit(node), before.misfit(node))).or_default().push(&node.name);

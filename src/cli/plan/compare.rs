@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::bail;
 use serde::Serialize;
 
-use crate::cli::audit::stored::Subject;
+use crate::cached_object::CachedObject;
 use crate::engine::{Context, Decision, Finding, FindingKind, PolicySet};
 use crate::json::{self, Json};
 use crate::kind::Kind;
 use crate::message::Audience;
 use crate::policy::{Origin, places};
-use crate::rego::Document;
 use crate::review::Review;
 use crate::scheduling::fit::Demands;
+use crate::stored::StoredObject;
 
 /// In the order of how much they matter.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -53,7 +53,7 @@ pub struct Plan {
     pub seen: BTreeSet<Workload>,
     /// Why a change in placement could not be tried on nodes.
     pub fit_not_checked: Option<String>,
-    nodes: Option<Vec<Document>>,
+    nodes: Option<Vec<CachedObject>>,
 }
 
 impl Plan {
@@ -63,7 +63,7 @@ impl Plan {
 
     pub fn compare(
         &mut self,
-        subject: &Subject,
+        subject: &StoredObject,
         review: &Review,
         revisions: [&PolicySet; 2],
         context: &Context,
@@ -87,9 +87,9 @@ impl Plan {
             differences.extend(differing(Effect::Warned, before, after, is_remark));
         }
         if !differences.is_empty() {
-            self.workloads.entry(Workload::of(subject, review)).or_default().extend(differences);
+            self.workloads.entry(Workload::containing(subject, review)).or_default().extend(differences);
         }
-        self.seen.insert(Workload::of(subject, review));
+        self.seen.insert(Workload::containing(subject, review));
         Ok(())
     }
 
@@ -112,7 +112,7 @@ impl Plan {
             };
             nodes.unwrap_or_default()
         });
-        let misfit = |spec| Demands::of(spec).why_no_node_fits(nodes.iter().map(Document::node));
+        let misfit = |spec| Demands::from_pod_spec(spec).why_no_node_fits(nodes.iter().map(CachedObject::node));
         let (effect, is_gone, message) = match (misfit(before), misfit(after)) {
             (None, Some(reason)) => (Effect::Unschedulable, false, reason),
             (Some(reason), None) => (Effect::Schedulable, true, reason),
@@ -170,7 +170,7 @@ fn differing(effect: Effect, before: &Decision, after: &Decision, wanted: fn(&Fi
 
 impl Workload {
     /// The object's controller, if it has one. A Deployment is known by the hash in its ReplicaSets' names.
-    fn of(subject: &Subject, review: &Review) -> Self {
+    fn containing(subject: &StoredObject, review: &Review) -> Self {
         let own = (&*review.kind.name, review.name());
         let (kind, name) = subject.controller().map_or(own, |owner| (owner.str_at(&["kind"]), owner.str_at(&["name"])));
         let hash = subject.object.str_at(&["metadata", "labels", "pod-template-hash"]);

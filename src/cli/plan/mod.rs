@@ -10,7 +10,6 @@ use anyhow::bail;
 use compare::Plan;
 use render::Format;
 
-use super::audit::stored::Subject;
 use super::audit::survey::{Objects, SurveyArgs};
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
 use super::manifest_reader::ManifestReader;
@@ -20,6 +19,7 @@ use crate::engine::{Context, PolicySet, WORKLOADS};
 use crate::kind::Kind;
 use crate::message::Audience;
 use crate::source::{self, Snapshot};
+use crate::stored::StoredObject;
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -116,8 +116,8 @@ fn kinds(revisions: [&PolicySet; 2]) -> Vec<Kind> {
 
 /// A stored pod already has the old revision's changes, and its owner's template does not. Only a StatefulSet's
 /// pods differ from each other, so that its template cannot stand for them.
-fn has_uniform_owner(subject: &Subject) -> bool {
-    let owner = subject.controller().map(Kind::of);
+fn has_uniform_owner(subject: &StoredObject) -> bool {
+    let owner = subject.controller().map(Kind::from_object);
     owner.is_some_and(|owner| owner.name != "StatefulSet" && WORKLOADS.iter().any(|kind| kind.matches(&owner)))
         && (subject.is_pod() || subject.kind.is("apps", "ReplicaSet"))
 }

@@ -171,7 +171,7 @@ fn tls_settings(args: &Args, cluster: Option<&Cluster>) -> tls::Settings {
                 Some((cluster, name)) => tls::Store::Secret { client: cluster.client.clone(), namespace: name.into() },
                 None => tls::Store::Folder(args.tls.cert_dir.clone()),
             };
-            tls::Source::Made(tls::Made::new(store, wanted).into())
+            tls::Source::SelfSigned(tls::SelfSigned::new(store, wanted).into())
         }
     };
     let registered_in = cluster.filter(|_| args.cluster.register).map(|cluster| cluster.client.clone());

@@ -40,7 +40,7 @@ pub fn patterns(region: &Region) -> Option<String> {
 }
 
 /// A label that all objects of a region have, and the namespaces that they are in if those are listed.
-pub struct Mark {
+pub struct RequiredLabel {
     label: Text,
     /// Empty for any.
     values: BTreeSet<Text>,
@@ -48,9 +48,9 @@ pub struct Mark {
     namespaces: BTreeSet<Text>,
 }
 
-impl Mark {
+impl RequiredLabel {
     /// The mark, and what else the region asks for.
-    pub fn of(region: &Region) -> Option<(Self, Region)> {
+    pub fn split_from(region: &Region) -> Option<(Self, Region)> {
         let is_plain = |values: &Values| !values.absent && values.unlisted == values.listed.is_empty();
         let (label, values) = region.0.iter().find_map(|(key, values)| match key {
             Key::ObjectLabel(label) if is_plain(values) => Some((label.clone(), values.listed.clone())),
@@ -77,8 +77,8 @@ impl Mark {
 
 /// Holds for an object with one of the marks; `None` if that would be too long. It is one look-up in a table, as the
 /// API server takes minutes to compile a thousand alternatives.
-pub fn has_any(marks: &[Mark]) -> Option<String> {
-    let words: BTreeSet<String> = marks.iter().flat_map(Mark::words).take(LONGEST).collect();
+pub fn has_any(marks: &[RequiredLabel]) -> Option<String> {
+    let words: BTreeSet<String> = marks.iter().flat_map(RequiredLabel::words).take(LONGEST).collect();
     let table = Json::object(words.into_iter().map(|word| (word, 0.into())));
     let for_some_word = |holds: String| {
         format!("{LABEL_SETS}.exists(l, l.exists(k, [string(k), string(k) + '=' + string(l[k])].exists(w, {holds})))")

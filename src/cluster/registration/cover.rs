@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cel::{self, Mark};
+use super::cel::{self, RequiredLabel};
 use super::region::{Key, Region};
 use crate::policy::FailurePolicy;
 
@@ -30,7 +30,7 @@ pub type Needs = BTreeMap<FailurePolicy, BTreeSet<Region>>;
 impl Cover {
     /// Covers the needs, less what is `taken` by entries for a wildcard. As far as the number of entries allows, no
     /// two of them overlap, so that a request makes one call.
-    pub fn of(needs: &Needs, taken: &[Selection]) -> Self {
+    pub fn for_needs(needs: &Needs, taken: &[Selection]) -> Self {
         let mut cover = Self::default();
         // `Fail` comes first, so that it keeps what both need.
         for (&failure_policy, regions) in needs {
@@ -53,9 +53,9 @@ impl Cover {
 
     /// `Fail` entries that may overlap. Regions that differ only in their marks share one.
     fn summarise(&mut self, regions: Vec<Region>) {
-        let (mut unmarked, mut groups) = (Vec::new(), BTreeMap::<Region, Vec<(Mark, Region)>>::new());
+        let (mut unmarked, mut groups) = (Vec::new(), BTreeMap::<Region, Vec<(RequiredLabel, Region)>>::new());
         for region in regions {
-            match Mark::of(&region) {
+            match RequiredLabel::split_from(&region) {
                 Some((mark, rest)) => groups.entry(rest).or_default().push((mark, region)),
                 None => unmarked.push(region),
             }
@@ -70,7 +70,7 @@ impl Cover {
         let failing = |region, expression| Selection { failure_policy: FailurePolicy::Fail, region, expression };
         self.selections.extend(unmarked.into_iter().map(|region| failing(region, None)));
         for group in groups {
-            let (marks, regions): (Vec<Mark>, Vec<Region>) = group.into_iter().unzip();
+            let (marks, regions): (Vec<RequiredLabel>, Vec<Region>) = group.into_iter().unzip();
             let expression = (marks.len() > 1).then(|| cel::has_any(&marks));
             self.is_too_wide |= expression == Some(None);
             self.selections.push(failing(Region::hull(&regions), expression.flatten()));

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::cluster::api::{Api, Failure, new_object};
+use crate::cluster::api::{Api, ApiError, new_object};
 use crate::json::Json;
 
 pub const LAST_GOOD: &str = "usher-last-good";
@@ -16,7 +16,7 @@ pub async fn read_last_good(api: &Api, namespace: &str) -> anyhow::Result<Option
 }
 
 /// Writes only if the ConfigMap holds something else.
-pub async fn keep(api: &Api, namespace: &str, revision: &str, archive: &[u8]) -> Result<(), Failure> {
+pub async fn keep(api: &Api, namespace: &str, revision: &str, archive: &[u8]) -> Result<(), ApiError> {
     let stored = api.get(&path(namespace), LAST_GOOD).await?;
     let mut map = stored.unwrap_or_else(|| new_object("v1", "ConfigMap", namespace, LAST_GOOD));
     let encoded = BASE64_STANDARD.encode(archive);

@@ -2,21 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, MutatingWebhook, ServiceReference, WebhookClientConfig,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
 use super::control_plane::Exemption;
 use super::cover::{Cover, Needs, Selection};
 use super::region::{Key, Region};
 use super::target::Target;
 use super::{Endpoint, NAME, Registration, cel};
-use crate::cluster::api::{new_object, strings};
+use crate::cluster::api::new_object;
 use crate::cluster::resource::Resources;
 use crate::engine::{NAMESPACE_NAME_LABEL, Phase, Scope};
 use crate::json::{Json, Text};
 use crate::policy::FailurePolicy;
 use crate::scheduling::{Operator, Requirement, syntax};
 
-const TIMEOUT_SECONDS: i64 = 5;
+const TIMEOUT_SECONDS: i32 = 5;
 /// No registration covers these.
 pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-node-lease", "kube-system"];
 
@@ -53,7 +57,7 @@ impl Plan {
     fn add<'a>(&mut self, phase: Phase, scopes: impl Iterator<Item = &'a Scope>, resources: &Resources) {
         let mut needs = BTreeMap::<Target, Needs>::new();
         for scope in scopes {
-            let region = Region::of(scope, &self.excluded);
+            let region = Region::from_scope(scope, &self.excluded);
             let selects_namespaces = region.is_some();
             let Some(region) = region.or_else(|| Region::outside_namespaces(scope, &self.excluded)) else { continue };
             let targets = Target::all_of(scope, resources).into_iter();
@@ -71,7 +75,8 @@ impl Plan {
         for (target, needs) in &needs {
             let wider = chosen.iter().filter(|(other, _)| other.covers(target));
             let taken: Vec<Selection> = wider.flat_map(|(_, selections)| selections.clone()).collect();
-            let cover = covers.entry((needs, taken)).or_insert_with_key(|(needs, taken)| Cover::of(needs, taken));
+            let cover =
+                covers.entry((needs, taken)).or_insert_with_key(|(needs, taken)| Cover::for_needs(needs, taken));
             self.is_too_wide |= cover.is_too_wide;
             for selection in &cover.selections {
                 for (selection, guards) in guarded(selection, target) {
@@ -113,21 +118,23 @@ impl Plan {
                 1 => String::new(),
                 count => format!("-{count}"),
             };
-            let fields = [
-                ("name", format!("{route}{suffix}{number}.usher.dev").into()),
-                ("clientConfig", client.clone()),
-                ("failurePolicy", failure_policy.into()),
-                ("rules", Target::rules(&entry.targets)),
-            ];
-            let constants = [
-                ("matchPolicy", "Equivalent".into()),
-                ("sideEffects", "None".into()),
-                ("timeoutSeconds", TIMEOUT_SECONDS.into()),
-                ("admissionReviewVersions", strings(["v1"])),
-            ];
-            let reinvocation = (phase == Phase::Mutate).then(|| ("reinvocationPolicy", "IfNeeded".into()));
-            let narrowing = self.selectors(&entry.selection.region).into_iter().chain(conditions(entry));
-            webhooks.push(Json::object(fields.into_iter().chain(narrowing).chain(constants).chain(reinvocation)));
+            let [namespace_selector, object_selector] = self.selectors(&entry.selection.region).map(Some);
+            // A validating webhook has the same fields, apart from `reinvocationPolicy`.
+            let webhook = MutatingWebhook {
+                name: format!("{route}{suffix}{number}.usher.dev"),
+                client_config: client.clone(),
+                failure_policy: Some(failure_policy.into()),
+                rules: Some(Target::rules(&entry.targets)),
+                namespace_selector,
+                object_selector,
+                match_conditions: conditions(entry),
+                match_policy: Some("Equivalent".into()),
+                side_effects: "None".into(),
+                timeout_seconds: Some(TIMEOUT_SECONDS),
+                admission_review_versions: vec!["v1".into()],
+                reinvocation_policy: (phase == Phase::Mutate).then(|| "IfNeeded".into()),
+            };
+            webhooks.push(Json::from(serde_json::json!(webhook)));
         }
         let mut configuration = new_object("admissionregistration.k8s.io/v1", kind, "", NAME);
         configuration.set_at(&["webhooks"], webhooks.into());
@@ -135,20 +142,22 @@ impl Plan {
         configuration
     }
 
-    fn client_config(&self, route: &str, ca_bundle: &[u8]) -> Json {
-        let address = match &self.endpoint {
-            Endpoint::Url(base) => ("url", format!("{base}/{route}").into()),
-            Endpoint::Service { namespace, name, port } => {
-                let place = [("namespace", namespace.as_str().into()), ("name", name.as_str().into())];
-                let within = [("port", i64::from(*port).into()), ("path", format!("/{route}").into())];
-                ("service", Json::object(place.into_iter().chain(within)))
+    fn client_config(&self, route: &str, ca_bundle: &[u8]) -> WebhookClientConfig {
+        let ca_bundle = (!ca_bundle.is_empty()).then(|| ByteString(ca_bundle.into()));
+        match self.endpoint.clone() {
+            Endpoint::Url(base) => {
+                WebhookClientConfig { url: Some(format!("{base}/{route}")), service: None, ca_bundle }
             }
-        };
-        let ca_bundle = (!ca_bundle.is_empty()).then(|| ("caBundle", BASE64_STANDARD.encode(ca_bundle).into()));
-        Json::object([address].into_iter().chain(ca_bundle))
+            Endpoint::Service { namespace, name, port } => {
+                let service =
+                    ServiceReference { namespace, name, port: Some(port.into()), path: Some(format!("/{route}")) };
+                WebhookClientConfig { url: None, service: Some(service), ca_bundle }
+            }
+        }
     }
 
-    fn selectors(&self, region: &Region) -> [(&'static str, Json); 2] {
+    /// The namespace selector and the object selector.
+    fn selectors(&self, region: &Region) -> [LabelSelector; 2] {
         let values = self.excluded.iter().cloned().collect();
         let mut of_namespace =
             vec![Requirement { key: NAMESPACE_NAME_LABEL.into(), operator: Operator::NotIn, values }];
@@ -160,9 +169,14 @@ impl Plan {
                 Key::Pattern(_) => {}
             }
         }
-        [("namespaceSelector", of_namespace), ("objectSelector", of_object)].map(|(field, requirements)| {
-            let expressions = ("matchExpressions", requirements.iter().map(Requirement::to_json).collect());
-            (field, Json::object((!requirements.is_empty()).then_some(expressions)))
+        let expression = |Requirement { key, operator, values }: Requirement| LabelSelectorRequirement {
+            key: key.to_string(),
+            operator: operator.name().into(),
+            values: (!values.is_empty()).then(|| values.iter().map(ToString::to_string).collect()),
+        };
+        [of_namespace, of_object].map(|requirements| LabelSelector {
+            match_expressions: (!requirements.is_empty()).then(|| requirements.into_iter().map(expression).collect()),
+            match_labels: None,
         })
     }
 }
@@ -195,14 +209,13 @@ fn guarded(selection: &Selection, target: &Target) -> Vec<(Selection, Guards)> {
     ]
 }
 
-fn conditions(Entry { selection, guards, .. }: &Entry) -> Option<(&'static str, Json)> {
+fn conditions(Entry { selection, guards, .. }: &Entry) -> Option<Vec<MatchCondition>> {
     let patterns = cel::patterns(&selection.region);
     let own = [("namespace-name", patterns.as_deref()), ("some-policy-may-match", selection.expression.as_deref())];
     let named = guards
         .iter()
         .map(|(name, text)| (*name, text.as_str()))
         .chain(own.into_iter().filter_map(|(name, text)| Some((name, text?))));
-    let conditions: Json =
-        named.map(|(name, text)| Json::object([("name", name.into()), ("expression", text.into())])).collect();
-    (!conditions.is_unset()).then_some(("matchConditions", conditions))
+    let conditions = named.map(|(name, text)| MatchCondition { name: name.into(), expression: text.into() });
+    Some(Vec::from_iter(conditions)).filter(|conditions| !conditions.is_empty())
 }

@@ -36,7 +36,7 @@ impl Values {
     }
 
     /// No label has an invalid value, so leaving those out changes nothing, and keeps them out of expressions.
-    fn of(requirement: &Requirement) -> Self {
+    fn from_requirement(requirement: &Requirement) -> Self {
         let listed = requirement.values.iter().filter(|value| syntax::label_value(value).is_ok()).cloned().collect();
         match requirement.operator {
             Operator::In => Self::only(listed),
@@ -101,14 +101,14 @@ pub struct Region(pub BTreeMap<Key, Values>);
 
 impl Region {
     /// `None` if no request outside the excluded namespaces is in the scope.
-    pub fn of(scope: &Scope, excluded: &BTreeSet<Text>) -> Option<Self> {
+    pub fn from_scope(scope: &Scope, excluded: &BTreeSet<Text>) -> Option<Self> {
         let mut region = Self::default();
         let namespace_labels =
             scope.namespace_selector.0.iter().map(|each| (Key::NamespaceLabel(each.key.clone()), each));
         let object_labels = scope.object_selector.0.iter().map(|each| (Key::ObjectLabel(each.key.clone()), each));
         for (key, requirement) in namespace_labels.chain(object_labels) {
             if syntax::qualified_name(&requirement.key).is_ok() {
-                region = region.narrowed(key, Values::of(requirement))?;
+                region = region.narrowed(key, Values::from_requirement(requirement))?;
             } else if !requirement.accepts(None) {
                 return None;
             }
@@ -131,7 +131,7 @@ impl Region {
             return None;
         }
         let anywhere = Scope { namespaces: Vec::new(), namespace_selector: Selector::default(), ..scope.clone() };
-        Self::of(&anywhere, excluded)?.narrowed(NAMESPACE_NAME, Values::only(excluded.clone()))
+        Self::from_scope(&anywhere, excluded)?.narrowed(NAMESPACE_NAME, Values::only(excluded.clone()))
     }
 
     pub fn without(&self, is_dropped: impl Fn(&Key) -> bool) -> Self {

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use super::plan::opt_out_of_enforcers;
 use super::{LAST_GOOD, NAME, Plan, Registration, RegistrationState, RegistrationStatus, last_good};
-use crate::cluster::api::{Api, Failure};
+use crate::cluster::api::{Api, ApiError};
 use crate::cluster::lease::Lease;
 use crate::cluster::resource::Resources;
 use crate::engine::{Phase, PolicySet, Scope};
@@ -271,6 +271,6 @@ fn is_paused(configuration: &Json) -> bool {
     configuration.str_at(&PAUSED) == "true"
 }
 
-fn with_fix(failure: Failure) -> Failure {
+fn with_fix(failure: ApiError) -> ApiError {
     failure.with_permission_fix(|| "install the chart again, or apply what `usher manifests` prints".into())
 }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+
 use super::region::{Key, NAMESPACE_NAME, Region};
-use crate::cluster::api::strings;
 use crate::cluster::resource::Resources;
 use crate::engine::{NAMESPACE_NAME_LABEL, ResourceScope, Scope};
-use crate::json::{Json, Text};
+use crate::json::Text;
 use crate::kind::Kind;
 use crate::review::{Operation, carries_the_object};
 use crate::scheduling::syntax;
@@ -146,27 +147,26 @@ impl Target {
     }
 
     /// As few `rules` as hold these targets.
-    pub fn rules(targets: &[Self]) -> Json {
+    pub fn rules(targets: &[Self]) -> Vec<RuleWithOperations> {
         let mut operations = BTreeMap::<_, BTreeSet<Operation>>::new();
         for Self { group, version, plural, subresource, scope, operation, .. } in targets {
             let resource = if subresource.is_empty() { plural.to_string() } else { format!("{plural}/{subresource}") };
             operations.entry((group, version, *scope, resource)).or_default().insert(*operation);
         }
-        let mut resources = BTreeMap::<_, Vec<Json>>::new();
+        let mut resources = BTreeMap::<_, Vec<String>>::new();
         for ((group, version, scope, resource), operations) in operations {
             // The API server refuses a wildcard in one list with what it covers.
             let alone = resource.contains(ANY).then(|| resource.clone());
-            resources.entry((group, version, scope, operations, alone)).or_default().push(resource.into());
+            resources.entry((group, version, scope, operations, alone)).or_default().push(resource);
         }
-        let rules = resources.into_iter().map(|((group, version, scope, operations, _), resources)| {
-            Json::object([
-                ("apiGroups", strings([group.as_str()])),
-                ("apiVersions", strings([version.as_str()])),
-                ("resources", resources.into()),
-                ("operations", strings(operations.into_iter().map(Operation::name))),
-                ("scope", scope.into()),
-            ])
-        });
+        let rules =
+            resources.into_iter().map(|((group, version, scope, operations, _), resources)| RuleWithOperations {
+                api_groups: Some(vec![group.to_string()]),
+                api_versions: Some(vec![version.to_string()]),
+                resources: Some(resources),
+                operations: Some(operations.into_iter().map(|operation| operation.name().into()).collect()),
+                scope: Some(scope.into()),
+            });
         rules.collect()
     }
 }

@@ -106,9 +106,9 @@ fn a_request_makes_one_call_and_fails_closed_exactly_where_a_fail_policy_may_mat
         let scopes: Vec<Scope> = (0..rng.usize(1..5)).map(|_| random_scope(&mut rng)).collect();
         let mut needs = Needs::new();
         for scope in &scopes {
-            needs.entry(scope.failure_policy).or_default().extend(Region::of(scope, &BTreeSet::new()));
+            needs.entry(scope.failure_policy).or_default().extend(Region::from_scope(scope, &BTreeSet::new()));
         }
-        let cover = Cover::of(&needs, &[]);
+        let cover = Cover::for_needs(&needs, &[]);
         for request in (0..60).map(|_| Request::random(&mut rng)) {
             let strictest =
                 scopes.iter().filter(|scope| request.is_in_scope(scope)).map(|scope| scope.failure_policy).min();
@@ -124,7 +124,7 @@ fn a_hull_holds_all_of_its_regions() {
     let mut rng = Rng::with_seed(2);
     for _ in 0..300 {
         let regions: Vec<Region> =
-            (0..3).filter_map(|_| Region::of(&random_scope(&mut rng), &BTreeSet::new())).collect();
+            (0..3).filter_map(|_| Region::from_scope(&random_scope(&mut rng), &BTreeSet::new())).collect();
         let hull = Region::hull(&regions);
         for request in (0..40).map(|_| Request::random(&mut rng)) {
             assert!(request.is_in(&hull) || !regions.iter().any(|region| request.is_in(region)), "{regions:#?}");

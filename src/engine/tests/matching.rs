@@ -137,7 +137,7 @@ fn an_exception_holds_through_its_last_day() {
         let exception = format!(
             "{{apiVersion: usher.dev/v1, kind: Exception, metadata: {{name: e}}, spec: {{reason: r, {rest}}}}}"
         );
-        is_matched(&World::of(&[("a.yaml", &document("no-pods", REFUSE)), ("e.yaml", &exception)]), &sample())
+        is_matched(&World::from_files(&[("a.yaml", &document("no-pods", REFUSE)), ("e.yaml", &exception)]), &sample())
     };
     assert!(!excepting("policies: ['no-*'], match: {namespaces: [shop]}, expires: 2030-06-15"));
     assert!(excepting("policies: ['no-*'], match: {namespaces: [shop]}, expires: 2030-06-14"));
@@ -159,7 +159,7 @@ fn the_index_leaves_one_candidate_among_a_thousand() {
     let documents = (0..1_000).map(|n| {
         document(&format!("p{n}"), &format!("match: {{kinds: [Pod], {}}}, mutate: [labels: {{a: b}}]", conditions(n)))
     });
-    let world = World::of(&[("all.yaml", &documents.collect::<Vec<_>>().join("---\n"))]).with_cluster(&[SHOP]);
+    let world = World::from_files(&[("all.yaml", &documents.collect::<Vec<_>>().join("---\n"))]).with_cluster(&[SHOP]);
     let (review, session) = (sample(), crate::rego::Session::new(world.context.work_limit));
     let run = run::Run::new(&world.policies, &review, &world.context, &session, None);
     assert_eq!(

@@ -33,7 +33,9 @@ fn y(text: &str) -> Json {
 }
 
 fn compile(files: &[(&str, &str)]) -> Result<Compiled, Diagnostics> {
-    source::compile(&Snapshot::of(files.iter().map(|(path, text)| SourceFile::new(path, text.to_string())).collect()))
+    source::compile(&Snapshot::from_files(
+        files.iter().map(|(path, text)| SourceFile::new(path, text.to_string())).collect(),
+    ))
 }
 
 /// A policy on one line. `spec` is the inside of a flow map; without `match` it is for pods.
@@ -69,7 +71,7 @@ fn class(provisioner: &str, rest: &str) -> Json {
 fn request(object: &Json, rest: &str) -> Review {
     let mut request = y(&format!("{{uid: u, {rest}}}"));
     request.set_at(&["object"], object.clone());
-    if request.get("namespace").is_none() && Kind::of(object).known().is_none_or(|known| known.is_namespaced) {
+    if request.get("namespace").is_none() && Kind::from_object(object).known().is_none_or(|known| known.is_namespaced) {
         request.set_at(&["namespace"], "shop".into());
     }
     Review::from_request(request).unwrap()
@@ -85,7 +87,7 @@ struct World {
 fn world(specs: &[&str]) -> World {
     let names = specs.iter().zip('a'..).map(|(spec, name)| (format!("{name}.yaml"), document(&name.to_string(), spec)));
     let files: Vec<_> = names.collect();
-    World::of(&files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect::<Vec<_>>())
+    World::from_files(&files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect::<Vec<_>>())
 }
 
 #[track_caller]
@@ -95,7 +97,7 @@ fn steps(steps: &str) -> World {
 
 impl World {
     #[track_caller]
-    fn of(files: &[(&str, &str)]) -> Self {
+    fn from_files(files: &[(&str, &str)]) -> Self {
         let context = Context::new(Arc::new(GivenObjects::default()), "2030-06-15T12:00:00Z".parse().unwrap());
         Self { policies: compile(files).unwrap().policies, context }
     }

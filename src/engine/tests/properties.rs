@@ -132,7 +132,7 @@ fn for_admitted_pods(check: impl Fn(&mut Generator, &[String], &World, &Json, &J
     for seed in 0..SEEDS {
         let mut generator = Generator(Rng::with_seed(seed));
         let policies = generator.policies();
-        let world = World::of(&[("all.yaml", &policies.join("---\n"))]);
+        let world = World::from_files(&[("all.yaml", &policies.join("---\n"))]);
         for _ in 0..3 {
             let before = generator.pod();
             // Shown only if the test fails.
@@ -162,7 +162,7 @@ fn nothing_outside_the_governed_fields_changes() {
     for_admitted_pods(|_, _, _, before, after| {
         assert_eq!(ungoverned(before), ungoverned(after));
         let [own, all] = [before, after]
-            .map(|pod| pod.at(&["spec", "tolerations"]).items().iter().map(crate::scheduling::Toleration::of));
+            .map(|pod| pod.at(&["spec", "tolerations"]).items().iter().map(crate::scheduling::Toleration::from_json));
         assert!(
             own.len() <= all.len() && own.zip(all).all(|(own, kept)| own.is_same(&kept)),
             "a toleration was removed or moved"
@@ -175,7 +175,8 @@ fn the_order_of_files_does_not_matter() {
     for_admitted_pods(|generator, policies, _, before, after| {
         let mut paths = ["a.yaml", "b.yaml", "c.yaml", "d.yaml"];
         generator.0.shuffle(&mut paths);
-        let shuffled = World::of(&paths.into_iter().zip(policies.iter().map(String::as_str)).collect::<Vec<_>>());
+        let shuffled =
+            World::from_files(&paths.into_iter().zip(policies.iter().map(String::as_str)).collect::<Vec<_>>());
         assert_eq!(
             shuffled.policies.admit(&request(before, ""), &shuffled.context).object.to_string(),
             after.to_string()
@@ -195,11 +196,11 @@ fn affinity_never_widens() {
             spec.set_at(REQUIRED_TERMS, pod.field("spec").at(REQUIRED_TERMS).clone());
             spec
         });
-        let (before, after) = (Demands::of(&before), Demands::of(&after));
+        let (before, after) = (Demands::from_pod_spec(&before), Demands::from_pod_spec(&after));
         assert!(
             nodes
                 .iter()
-                .map(crate::scheduling::fit::Node::of)
+                .map(crate::scheduling::fit::NodeFacts::from_json)
                 .all(|node| before.misfit(&node).is_none() || after.misfit(&node).is_some())
         );
     });

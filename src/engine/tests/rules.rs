@@ -39,7 +39,7 @@ fn a_rule_runs_for_each_container() {
 #[test]
 fn rules_from_rego_files_can_be_used() {
     let library = "package images\n\nlatest contains c.name if {\n\tsome c in input.object.spec.containers\n\tendswith(c.image, \":latest\")\n}\n";
-    World::of(&[
+    World::from_files(&[
         ("a.yaml", &document("a", "validate: [{deny: data.images.latest, message: pin the image}]")),
         ("images.rego", library),
     ])

@@ -1,22 +1,22 @@
 //! `add`. It claims that its entry is there, and leaves the entry's fields to other steps.
 
-use super::Work;
+use super::StepRun;
+use crate::engine::Error;
 use crate::engine::claims::{Access, Claim};
-use crate::engine::editor::Wish;
+use crate::engine::editor::Assignment;
 use crate::engine::entries::counterpart;
-use crate::engine::run::Failure;
 use crate::json::{Json, Pointer, View};
 use crate::policy::{OnConflict, Path};
 
-impl Work<'_, '_> {
-    pub(super) fn add(&mut self, path: &Path, value: &Json, key: Option<&str>) -> Result<(), Failure> {
+impl StepRun<'_, '_> {
+    pub(super) fn add(&mut self, path: &Path, value: &Json, key: Option<&str>) -> Result<(), Error> {
         self.locate_or_create(path)?.iter().try_for_each(|list| match key {
             Some(key) => self.add_keyed(list, value, key),
             None => self.add_unless_present(list, value),
         })
     }
 
-    fn add_unless_present(&mut self, list: &Pointer, value: &Json) -> Result<(), Failure> {
+    fn add_unless_present(&mut self, list: &Pointer, value: &Json) -> Result<(), Error> {
         let (entries, identity) = (self.editor.entries(list)?, (list.clone(), value.to_string()));
         if entries.iter().any(|entry| is_defaulted(entry, value) || has_grown(entry, value)) {
             return Ok(());
@@ -33,7 +33,7 @@ impl Work<'_, '_> {
         Ok(())
     }
 
-    fn add_keyed(&mut self, list: &Pointer, value: &Json, key: &str) -> Result<(), Failure> {
+    fn add_keyed(&mut self, list: &Pointer, value: &Json, key: &str) -> Result<(), Error> {
         let (by, identity) = (self.by, (list.clone(), value.field(key).to_string()));
         let is_it = |entry: &Json| is_same(entry, value, key);
         if !self.editor.entries(list)?.iter().any(is_it)
@@ -57,13 +57,14 @@ impl Work<'_, '_> {
             on_conflict => on_conflict,
         };
         // The entry is written once. From then on it belongs to the steps that edit it.
-        let is_due = match self.editor.added.get(&identity) {
+        let may_replace = match self.editor.added.get(&identity) {
             Some((rank, written)) => *rank > by.rank || (*rank == by.rank && written != value),
             None => received.is_none() || on_conflict == OnConflict::Overwrite,
         };
-        if is_due || on_conflict == OnConflict::Deny {
-            let wish = Wish { field: field.clone(), value: value.clone(), received: received.cloned(), on_conflict };
-            self.editor.settle(by, wish)?;
+        if may_replace || on_conflict == OnConflict::Deny {
+            let assignment =
+                Assignment { field: field.clone(), value: value.clone(), received: received.cloned(), on_conflict };
+            self.editor.write(by, assignment)?;
             self.editor.added.insert(identity, (by.rank, value.clone()));
         }
         let is_presence_only = on_conflict != OnConflict::Deny;
@@ -80,7 +81,7 @@ impl Work<'_, '_> {
         let mut object = self.editor.object.clone();
         let others = list.read(&object).items().iter().filter(|other| !is_same(other, entry, key)).cloned().collect();
         list.put(&mut object, Some(others));
-        let mut run = self.run.about(self.run.about, self.run.review);
+        let mut run = self.run.for_requests(self.run.requests, self.run.review);
         run.is_hypothetical = true;
         let result = run.mutate(&object, &[], self.by.mode).object;
         let entries = counterpart(list, &object, &result).map_or(&[][..], |list| list.read(&result).items());

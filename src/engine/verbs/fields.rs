@@ -1,15 +1,15 @@
 //! `set` and `remove`, and what the verbs with paths share.
 
-use super::Work;
-use crate::engine::run::Failure;
+use super::StepRun;
+use crate::engine::Error;
 use crate::json::{Json, Pointer, Token};
 use crate::kind::Kind;
 use crate::message::Message;
 use crate::policy::{OnConflict, Path, Segment};
 use crate::review::string_data::{self, DATA, STRING_DATA};
 
-impl Work<'_, '_> {
-    pub(super) fn set(&mut self, path: &Path, value: &Json) -> Result<(), Failure> {
+impl StepRun<'_, '_> {
+    pub(super) fn set(&mut self, path: &Path, value: &Json) -> Result<(), Error> {
         for field in self.locate_or_create(path)? {
             let rival = other_spelling(&field).filter(|rival| rival.get(&self.editor.object).is_some());
             match (rival, self.by.step.on_conflict) {
@@ -22,7 +22,7 @@ impl Work<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn locate_or_create(&mut self, path: &Path) -> Result<Vec<Pointer>, Failure> {
+    pub(super) fn locate_or_create(&mut self, path: &Path) -> Result<Vec<Pointer>, Error> {
         // Each round creates the entries for one `[key=value]` of the path.
         for _ in &path.0 {
             for (list, entry) in path.missing_entries(&self.editor.object, &self.base) {
@@ -33,7 +33,7 @@ impl Work<'_, '_> {
         Ok(path.locate(&self.editor.object, &self.base))
     }
 
-    pub(super) fn remove(&mut self, path: &Path) -> Result<(), Failure> {
+    pub(super) fn remove(&mut self, path: &Path) -> Result<(), Error> {
         // From the back, so that the positions of the entries still to go hold.
         for field in path.locate(&self.editor.object, &self.base).into_iter().rev() {
             if self.by.step.on_conflict == OnConflict::Deny && self.editor.as_received(&field).is_some() {
@@ -53,7 +53,7 @@ impl Work<'_, '_> {
     }
 
     /// Takes a list entry out, unless an earlier step wants it there.
-    pub(super) fn remove_entry(&mut self, list: &Pointer, index: usize) -> Result<(), Failure> {
+    pub(super) fn remove_entry(&mut self, list: &Pointer, index: usize) -> Result<(), Error> {
         let (field, mut entries) = (list.index(index), self.editor.entries(list)?.to_vec());
         if self.editor.is_protected(&field) {
             self.editor.warn_of_claimed_parts(self.by, &field, &Json::NULL);
@@ -91,7 +91,7 @@ impl Work<'_, '_> {
     }
 
     /// As for the API server, a whole `stringData` adds its keys to those of `data`.
-    pub(super) fn set_string_data(&mut self, path: &Path, value: &Json) -> Result<(), Failure> {
+    pub(super) fn set_string_data(&mut self, path: &Path, value: &Json) -> Result<(), Error> {
         if path.0.len() > 1 {
             return self.set(&self.as_stored(path), &string_data::encoded(value));
         }

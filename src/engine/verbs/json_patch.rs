@@ -3,17 +3,17 @@
 use json_patch::PatchOperation as Operation;
 use serde_json::Value;
 
-use super::Work;
+use super::StepRun;
+use crate::engine::Error;
 use crate::engine::claims::Access;
-use crate::engine::editor::Wish;
-use crate::engine::run::Failure;
+use crate::engine::editor::Assignment;
 use crate::json::{Json, PatchOperation, Pointer, Token, diff};
 use crate::message::{Audience, Message};
 use crate::policy::{OnConflict, Path, Segment};
 use crate::review::string_data;
 
-impl Work<'_, '_> {
-    pub(super) fn json_patch(&mut self, operations: &[Operation]) -> Result<(), Failure> {
+impl StepRun<'_, '_> {
+    pub(super) fn json_patch(&mut self, operations: &[Operation]) -> Result<(), Error> {
         let before = self.base.read(&self.editor.object).clone();
         let pointers =
             || operations.iter().flat_map(|operation| [Some(operation.path().as_str()), source_of(operation)]);
@@ -85,12 +85,12 @@ impl Work<'_, '_> {
     }
 
     /// Writes whatever the request had, as far as claims and frozen fields allow.
-    pub(super) fn overwrite(&mut self, field: Pointer, value: Json) -> Result<(), Failure> {
-        self.editor.settle(self.by, Wish { field, value, received: None, on_conflict: OnConflict::Overwrite })
+    pub(super) fn overwrite(&mut self, field: Pointer, value: Json) -> Result<(), Error> {
+        self.editor.write(self.by, Assignment { field, value, received: None, on_conflict: OnConflict::Overwrite })
     }
 
     /// For a patch in terms of `stringData`. Only a key that it names is removed, never one that a new map lacks.
-    fn patched_secret(&self, secret: &Json, operations: &[Operation]) -> Result<Option<Json>, Failure> {
+    fn patched_secret(&self, secret: &Json, operations: &[Operation]) -> Result<Option<Json>, Error> {
         let shown = string_data::spelled_out(secret);
         let Some(edited) = patched(&shown, operations)? else { return Ok(None) };
         let mut result = string_data::merged(&edited, &shown);
@@ -118,9 +118,9 @@ fn source_of(operation: &Operation) -> Option<&str> {
 
 /// RFC 6902, but for what a second pass needs: a failed `test` gives `None`, and a field that is already gone need not
 /// be removed or moved again.
-fn patched(object: &Json, operations: &[Operation]) -> Result<Option<Json>, Failure> {
+fn patched(object: &Json, operations: &[Operation]) -> Result<Option<Json>, Error> {
     let mut patched =
-        serde_json::to_value(object).map_err(|_| Failure::policy("the object is nested too deeply for `jsonPatch`"))?;
+        serde_json::to_value(object).map_err(|_| Error::policy("the object is nested too deeply for `jsonPatch`"))?;
     for operation in operations {
         let is_gone = |path: &str| {
             let parent = path.rsplit_once('/').and_then(|(parent, _)| patched.pointer(parent));
@@ -133,7 +133,7 @@ fn patched(object: &Json, operations: &[Operation]) -> Result<Option<Json>, Fail
             _ => json_patch::patch(&mut patched, std::slice::from_ref(operation)).map_err(|error| {
                 let (path, reason) =
                     (Message::value(operation.path().as_str(), Audience::Anyone), error.kind.to_string());
-                Failure::policy(Message::new("the patch does not apply at {}: {}", &[&path, &Message::public(reason)]))
+                Error::policy(Message::new("the patch does not apply at {}: {}", &[&path, &Message::public(reason)]))
             })?,
         }
     }

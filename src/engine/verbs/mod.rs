@@ -6,25 +6,26 @@ mod json_patch;
 mod placement;
 mod volume_groups;
 
-use super::claims::Author;
+use super::Error;
+use super::claims::StepWriter;
 use super::editor::Editor;
-use super::run::{Failure, Run};
+use super::run::Run;
 use crate::json::{Json, Pointer};
 use crate::kind::Kind;
 use crate::policy::places::{Place, Shape, places_in};
 use crate::policy::{Entries, Step, Target, Verb};
 
 /// One step at work on the object, or on one entry of its `forEach`.
-pub struct Work<'a, 'w> {
+pub struct StepRun<'a, 'w> {
     pub run: &'w Run<'a>,
-    pub by: Author<'a>,
+    pub by: StepWriter<'a>,
     /// Where paths start.
     pub base: Pointer,
     pub editor: &'w mut Editor<'a>,
 }
 
-impl Work<'_, '_> {
-    pub fn apply(&mut self, verb: &Verb) -> Result<(), Failure> {
+impl StepRun<'_, '_> {
+    pub fn apply(&mut self, verb: &Verb) -> Result<(), Error> {
         match verb {
             Verb::Tolerations(tolerations) => self.in_places(|work, place| work.tolerations(place, tolerations)),
             Verb::NodeSelector(entries) => self.in_places(|work, place| work.add_keys(&place.node_selector(), entries)),
@@ -49,12 +50,12 @@ impl Work<'_, '_> {
         }
     }
 
-    fn in_places(&mut self, mut act: impl FnMut(&mut Self, &Place) -> Result<(), Failure>) -> Result<(), Failure> {
+    fn in_places(&mut self, mut act: impl FnMut(&mut Self, &Place) -> Result<(), Error>) -> Result<(), Error> {
         let places = places_of(self.by.step, &self.run.review.kind, &self.editor.object, &self.base);
         places.iter().try_for_each(|place| if self.editor.is_frozen(&place.root) { Ok(()) } else { act(self, place) })
     }
 
-    fn add_keys(&mut self, map: &Pointer, entries: &Entries) -> Result<(), Failure> {
+    fn add_keys(&mut self, map: &Pointer, entries: &Entries) -> Result<(), Error> {
         entries
             .iter()
             .try_for_each(|(key, value)| self.editor.assign(self.by, map.key(key.clone()), value.clone().into()))

@@ -1,20 +1,20 @@
 //! The verbs that decide where pods run.
 
-use super::Work;
-use crate::engine::editor::Wish;
+use super::StepRun;
+use crate::engine::Error;
+use crate::engine::editor::Assignment;
 use crate::engine::entries::counterpart;
-use crate::engine::run::Failure;
 use crate::json::{Json, Pointer, Text, Token};
 use crate::policy::places::{Place, Shape};
 use crate::scheduling::affinity::{self, PREFERRED_TERMS, REQUIRED_TERMS};
 use crate::scheduling::{Requirement, Selector, Toleration};
 
-impl Work<'_, '_> {
-    pub(super) fn tolerations(&mut self, place: &Place, tolerations: &[Json]) -> Result<(), Failure> {
+impl StepRun<'_, '_> {
+    pub(super) fn tolerations(&mut self, place: &Place, tolerations: &[Json]) -> Result<(), Error> {
         let list = place.tolerations();
         for json in tolerations {
-            let wanted = Toleration::of(json);
-            if !self.editor.entries(&list)?.iter().any(|present| Toleration::of(present).covers(&wanted)) {
+            let wanted = Toleration::from_json(json);
+            if !self.editor.entries(&list)?.iter().any(|present| Toleration::from_json(present).covers(&wanted)) {
                 let template = || place.root.then(&["podTemplate", "spec"]);
                 let creates_template = place.shape == Shape::LoadZone && template().read(&self.editor.object).is_null();
                 let message = self.by.quote_placement(format!("added toleration {}{}", json.brief(), within(place)));
@@ -30,19 +30,22 @@ impl Work<'_, '_> {
         Ok(())
     }
 
-    fn toleration_seconds(&mut self, list: &Pointer, wanted: &Toleration<'_>) -> Result<(), Failure> {
+    fn toleration_seconds(&mut self, list: &Pointer, wanted: &Toleration<'_>) -> Result<(), Error> {
         let seconds = |toleration: &Toleration<'_>| toleration.seconds.map_or(Json::NULL, Json::from);
-        let same = self.editor.entries(list)?.iter().position(|present| Toleration::of(present).is_same(wanted));
+        let same = self.editor.entries(list)?.iter().position(|present| Toleration::from_json(present).is_same(wanted));
         let Some(entry) = same.map(|index| list.index(index)) else { return Ok(()) };
         let received = counterpart(&entry, &self.editor.object, &self.editor.received);
         // Nobody chose the seconds of the API server's defaults, so they are no conflict.
         let object = &self.editor.received;
         let is_default = |entry: &Pointer| matches!(entry.tokens().last(), Some(Token::Index(index)) if self.run.is_default_toleration(object, *index));
-        let received =
-            received.filter(|entry| !is_default(entry)).map(|entry| seconds(&Toleration::of(entry.read(object))));
+        let received = received
+            .filter(|entry| !is_default(entry))
+            .map(|entry| seconds(&Toleration::from_json(entry.read(object))));
         let field = entry.then(&["tolerationSeconds"]);
-        self.editor
-            .settle(self.by, Wish { field, value: seconds(wanted), received, on_conflict: self.by.step.on_conflict })
+        self.editor.write(
+            self.by,
+            Assignment { field, value: seconds(wanted), received, on_conflict: self.by.step.on_conflict },
+        )
     }
 
     pub(super) fn node_affinity(
@@ -50,7 +53,7 @@ impl Work<'_, '_> {
         place: &Place,
         required: &[Requirement],
         preferred: &[Json],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let list = place.root.then(REQUIRED_TERMS);
         let terms = affinity::require(self.editor.entries(&list)?, required);
         if terms != self.editor.entries(&list)? {
@@ -71,18 +74,18 @@ impl Work<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn pin(&mut self, place: &Place, nodes: &[Text]) -> Result<(), Failure> {
+    pub(super) fn pin(&mut self, place: &Place, nodes: &[Text]) -> Result<(), Error> {
         let names = || nodes.iter().cloned().map(Json::from).collect::<Json>().brief();
         let by = self.by;
-        let failure =
-            |reason: String| Failure::policy(by.quote_placement(format!("cannot pin to {}: {reason}", names())));
+        let cannot_pin =
+            |reason: String| Error::policy(by.quote_placement(format!("cannot pin to {}: {reason}", names())));
         let node_name = place.root.read(&self.editor.object).str_at(&["nodeName"]);
         if !node_name.is_empty() && !nodes.iter().any(|node| node == node_name) {
-            return Err(failure(format!("`nodeName` is already {node_name}")));
+            return Err(cannot_pin(format!("`nodeName` is already {node_name}")));
         }
         let list = place.root.then(REQUIRED_TERMS);
         let terms = affinity::pin(self.editor.entries(&list)?, nodes);
-        let terms = terms.map_err(|error| failure(error.to_string()))?;
+        let terms = terms.map_err(|error| cannot_pin(error.to_string()))?;
         if terms != self.editor.entries(&list)? {
             self.editor.amend(
                 self.by,
@@ -94,22 +97,22 @@ impl Work<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn node_name(&mut self, place: &Place, node: &Text) -> Result<(), Failure> {
+    pub(super) fn node_name(&mut self, place: &Place, node: &Text) -> Result<(), Error> {
         let field = place.root.then(&["nodeName"]);
         let received = self.editor.as_received(&field).filter(|name| name.as_str() != Some("")).cloned();
-        let wish = Wish {
+        let assignment = Assignment {
             field,
             value: node.clone().into(),
             received: received.clone(),
             on_conflict: self.by.step.on_conflict,
         };
-        self.editor.settle(self.by, wish)?;
+        self.editor.write(self.by, assignment)?;
         let spec = place.root.read(&self.editor.object);
         if spec.str_at(&["nodeName"]) != node.as_str() || received.as_ref() == spec.get("nodeName") {
             return Ok(());
         }
         if !spec.field("schedulingGates").is_unset() {
-            return Err(Failure::policy("cannot set `nodeName` on a pod with scheduling gates; use `pinTo`"));
+            return Err(Error::policy("cannot set `nodeName` on a pod with scheduling gates; use `pinTo`"));
         }
         let is_claim = |volume: &Json| volume.get("persistentVolumeClaim").or(volume.get("ephemeral")).is_some();
         if spec.field("volumes").items().iter().any(is_claim) {

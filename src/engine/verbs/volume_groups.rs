@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::Work;
-use crate::engine::editor::Wish;
+use super::StepRun;
+use crate::engine::Error;
+use crate::engine::editor::Assignment;
 use crate::engine::matching::labels;
-use crate::engine::run::Failure;
 use crate::json::{Json, Pointer};
 use crate::kind::Kind;
 use crate::message::{Audience, Message};
@@ -33,7 +33,7 @@ impl Form {
         }
     }
 
-    fn of_provisioner(provisioner: &str) -> Result<Self, Failure> {
+    fn of_provisioner(provisioner: &str) -> Result<Self, Error> {
         let instead = match provisioner {
             "local.csi.openebs.io" => return Ok(Self::OpenEbs),
             "local.csi.storage.deckhouse.io" => return Ok(Self::DeckhouseLocal),
@@ -46,7 +46,7 @@ impl Form {
             }
             _ => "set the driver's own parameter with `storageParameters`".into(),
         };
-        Err(failure(format!("the driver {} takes no volume groups; {instead}", Json::from(provisioner).brief())))
+        Err(error(format!("the driver {} takes no volume groups; {instead}", Json::from(provisioner).brief())))
     }
 
     fn list(self) -> Keys {
@@ -76,8 +76,8 @@ impl Form {
 }
 
 /// These quote nothing but storage fields.
-fn failure(message: impl Into<String>) -> Failure {
-    Failure::policy(Message::value(message, Audience::Anyone))
+fn error(message: impl Into<String>) -> Error {
+    Error::policy(Message::value(message, Audience::Anyone))
 }
 
 /// Where an object of this kind has its volume groups.
@@ -95,8 +95,8 @@ struct Group {
     sole_thin_pool: Option<String>,
 }
 
-impl Work<'_, '_> {
-    pub(super) fn volume_groups(&mut self, wanted: &VolumeGroups) -> Result<(), Failure> {
+impl StepRun<'_, '_> {
+    pub(super) fn volume_groups(&mut self, wanted: &VolumeGroups) -> Result<(), Error> {
         let form = match Form::of_kind(&self.run.review.kind) {
             Some(form) => form,
             None if wanted.is_for_common_scheduler => Form::CommonScheduler,
@@ -122,7 +122,7 @@ impl Work<'_, '_> {
         open_ebs_keys(&self.editor.received).next()
     }
 
-    fn groups(&self, wanted: &VolumeGroups, form: Form) -> Result<BTreeSet<Group>, Failure> {
+    fn groups(&self, wanted: &VolumeGroups, form: Form) -> Result<BTreeSet<Group>, Error> {
         let cluster = &self.run.context.cluster;
         let group = |name: &str, thin_pool: Option<&str>| Group {
             name: name.into(),
@@ -151,7 +151,7 @@ impl Work<'_, '_> {
                 (selected.collect(), format!("no LVMVolumeGroup matches {}", Json::from(selector.to_string()).brief()))
             }
             GroupSource::Pool(_) if form == Form::OpenEbs => {
-                return Err(failure("OpenEBS needs the groups' names on the host, which a pool lacks; use `selector`"));
+                return Err(error("OpenEBS needs the groups' names on the host, which a pool lacks; use `selector`"));
             }
             GroupSource::Pool(name) => {
                 let pool = cluster.get(&REPLICATED_STORAGE_POOL, "", name)?;
@@ -167,10 +167,10 @@ impl Work<'_, '_> {
                 )
             }
         };
-        if groups.is_empty() { Err(failure(format!("no volume group found: {source}"))) } else { Ok(groups) }
+        if groups.is_empty() { Err(error(format!("no volume group found: {source}"))) } else { Ok(groups) }
     }
 
-    fn write_groups(&mut self, form: Form, groups: BTreeSet<Group>) -> Result<(), Failure> {
+    fn write_groups(&mut self, form: Form, groups: BTreeSet<Group>) -> Result<(), Error> {
         let Some((type_field, [thick, thin])) = form.lvm_type() else { return self.write_open_ebs(&groups) };
         let is_claimed = self.editor.claims.contains_key(&Pointer::fixed(type_field));
         let typed = if is_claimed { &self.editor.object } else { &self.editor.received };
@@ -182,7 +182,7 @@ impl Work<'_, '_> {
             _ if !is_thin => Ok((group.name.as_str(), None)),
             Some(pool) => Ok((group.name.as_str(), Some(pool.as_str()))),
             None => {
-                Err(failure(format!("volumes are thin, but no thin pool is known for {}; give `thinPool`", group.name)))
+                Err(error(format!("volumes are thin, but no thin pool is known for {}; give `thinPool`", group.name)))
             }
         });
         let list = render(form, &entries.collect::<Result<Vec<_>, _>>()?);
@@ -197,13 +197,13 @@ impl Work<'_, '_> {
             let field = Pointer::fixed(keys);
             let received = self.editor.as_received(&field).cloned();
             self.editor
-                .settle(self.by, Wish { field, value: value.into(), received, on_conflict: OnConflict::Keep })?;
+                .write(self.by, Assignment { field, value: value.into(), received, on_conflict: OnConflict::Keep })?;
         }
         Ok(())
     }
 
     /// `volgroup` and `vgpattern` are one value in two spellings, so a step claims both.
-    fn write_open_ebs(&mut self, groups: &BTreeSet<Group>) -> Result<(), Failure> {
+    fn write_open_ebs(&mut self, groups: &BTreeSet<Group>) -> Result<(), Error> {
         let names: BTreeSet<&str> = groups.iter().map(|group| group.name_on_host.as_str()).collect();
         let (key, value) = match names.first() {
             // The driver reads `volgroup` as a regular expression too, in which `+` would not match itself.
@@ -227,9 +227,9 @@ impl Work<'_, '_> {
             self.editor.assign(self.by, field.clone(), value.as_str().into())?;
             if field.read(&self.editor.object).as_str() == Some(&value) {
                 for field in others {
-                    self.editor.settle(
+                    self.editor.write(
                         self.by,
-                        Wish { field, value: Json::NULL, received: None, on_conflict: self.by.step.on_conflict },
+                        Assignment { field, value: Json::NULL, received: None, on_conflict: self.by.step.on_conflict },
                     )?;
                 }
                 if groups.iter().any(|group| group.thin_pool.is_some()) {

@@ -59,7 +59,7 @@ fn get(arguments: &[Value]) -> Option<Value> {
     let found =
         path.iter().fold(object, |part, key| if secret_data::is_withheld(part) { part } else { part.index(key) });
     if secret_data::is_withheld(found) {
-        return limits::stop(secret_data::error());
+        return limits::stop_for_secret_data();
     }
     Some(if matches!(found, Value::Undefined) { default } else { found }.clone())
 }

@@ -59,7 +59,8 @@ pub const ALL: &[Builtin] = &[
 /// With the escapes that Go adds for HTML's sake.
 fn marshal(arguments: &[Value]) -> Option<Value> {
     let mut escaped = String::new();
-    for character in value::to_text(arguments.first()?)?.chars() {
+    limits::reserve(limits::size(arguments.first()?)?)?;
+    for character in value::to_json(arguments.first()?).to_string().chars() {
         match character {
             '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => escaped += &format!("\\u{:04x}", u32::from(character)),
             _ => escaped.push(character),

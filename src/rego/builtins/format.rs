@@ -31,7 +31,7 @@ struct Printer<'a> {
 fn sprintf(arguments: &[Value]) -> Option<Value> {
     let (rest, values) = (text(arguments, 0)?, arguments.get(1)?.as_array().ok()?);
     limits::reserve(limits::size(arguments.get(1)?)?)?;
-    let values = values.iter().map(Argument::of).collect();
+    let values = values.iter().map(Argument::from_value).collect();
     let mut printer =
         Printer { rest, values, next: 0, is_reordered: false, has_bad_index: false, result: String::new() };
     while let Some((literal, directive)) = printer.rest.split_once('%') {
@@ -119,7 +119,7 @@ impl Printer<'_> {
 }
 
 impl Argument {
-    fn of(value: &Value) -> Self {
+    fn from_value(value: &Value) -> Self {
         match value {
             Value::String(text) => Self::Text(text.to_string()),
             Value::Number(number) => {

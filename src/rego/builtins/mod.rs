@@ -122,7 +122,7 @@ pub fn install_own(&(name, arity, function): &Builtin, engine: &mut Engine) -> a
 /// A limit is the one kind of error that regorus never swallows. The true reason is kept in [`limits`].
 fn checked(arguments: &[Value], call: impl Fn(&[Value]) -> Option<Value>) -> anyhow::Result<Value> {
     let is_withheld = arguments.iter().any(secret_data::is_withheld);
-    let result = if is_withheld { limits::stop(secret_data::error()) } else { call(arguments) };
+    let result = if is_withheld { limits::stop_for_secret_data() } else { call(arguments) };
     limits::count_call().ok_or(LimitError::MemoryLimitExceeded { usage: 0, limit: 0 })?;
     Ok(result.unwrap_or(Value::Undefined))
 }

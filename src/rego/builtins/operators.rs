@@ -6,7 +6,8 @@ use std::ops::Index;
 use regorus::Value;
 
 use super::{Builtin, guard, remembered, text};
-use crate::rego::{Document, limits, secret_data, value};
+use crate::cached_object::CachedObject;
+use crate::rego::{limits, secret_data, value};
 
 pub const MINUS: &str = "minus";
 pub const IN: &str = "__in";
@@ -51,7 +52,7 @@ pub const ALL: &[Builtin] = &[
 
 fn iterable(arguments: &[Value]) -> Option<Value> {
     match arguments.first()? {
-        secret if secret_data::has_withheld_data(secret) => limits::stop(secret_data::error()),
+        secret if secret_data::has_withheld_data(secret) => limits::stop_for_secret_data(),
         collection @ (Value::Array(_) | Value::Set(_) | Value::Object(_)) => Some(collection.clone()),
         _ => None,
     }
@@ -131,11 +132,11 @@ fn package(arguments: &[Value]) -> Option<Value> {
     Some(tree.into_value())
 }
 
-fn list(arguments: &[Value]) -> Option<Vec<(Value, Document)>> {
+fn list(arguments: &[Value]) -> Option<Vec<(Value, CachedObject)>> {
     let (kind, namespace) = (text(arguments, 0)?, text(arguments, 1)?);
     let documents = limits::read_cluster(|cluster| {
         let documents = cluster.list(kind, namespace)?;
-        documents.iter().try_for_each(|document| document.value().map(drop)).map(|()| documents)
+        documents.iter().try_for_each(|document| document.converted(value::from_json).map(drop)).map(|()| documents)
     })?;
     // The conversions above belong to the cache. This list is the evaluation's own, and counts against its memory.
     documents.into_iter().map(|document| Some((limits::value_of(&document).ok()?, document))).collect()

@@ -7,7 +7,7 @@ use regorus::unstable::{AssignOp, BoolOp, Expr, Literal, LiteralStmt, WithModifi
 
 use super::{Lowerer, braced};
 use crate::rego::builtins::operators;
-use crate::rego::draft::Node;
+use crate::rego::draft::SyntaxNode;
 
 impl Lowerer<'_> {
     /// Lowers statements in a scope of their own. `finish` runs in that scope, and may add more.
@@ -178,13 +178,13 @@ impl Lowerer<'_> {
 }
 
 fn names_outside_closures(statement: &LiteralStmt) -> Vec<String> {
-    let (mut names, mut pending) = (Vec::new(), Node::Statement(statement).parts());
+    let (mut names, mut pending) = (Vec::new(), SyntaxNode::Statement(statement).parts());
     while let Some(node) = pending.pop() {
         match node {
-            Node::Term(Expr::Var { span, .. }) => names.push(span.text().into()),
-            Node::Statement(_)
-            | Node::Term(Expr::ArrayCompr { .. } | Expr::SetCompr { .. } | Expr::ObjectCompr { .. }) => {}
-            Node::Term(_) => pending.extend(node.parts()),
+            SyntaxNode::Term(Expr::Var { span, .. }) => names.push(span.text().into()),
+            SyntaxNode::Statement(_)
+            | SyntaxNode::Term(Expr::ArrayCompr { .. } | Expr::SetCompr { .. } | Expr::ObjectCompr { .. }) => {}
+            SyntaxNode::Term(_) => pending.extend(node.parts()),
         }
     }
     names

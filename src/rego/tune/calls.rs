@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use regorus::unstable::{Expr, Literal};
 
 use crate::rego::builtins::remembered::{RECALL, REMEMBER, RESULT};
-use crate::rego::draft::{Draft, Node, range};
+use crate::rego::draft::{Draft, SyntaxNode, range};
 
 /// A call in a function that depends on no variable becomes a rule, which regorus evaluates once.
 pub fn compute_constants_once(draft: &mut Draft<'_>) {
@@ -31,10 +31,10 @@ pub fn remember_results(draft: &mut Draft<'_>) {
         let Some((name, arity)) = definition.function() else { continue };
         let function = functions.entry(name).or_default();
         (function.arity, function.definitions) = (arity, function.definitions + 1);
-        function.calls.extend(definition.nodes().filter_map(Node::call).map(|(name, _)| name.text()));
+        function.calls.extend(definition.nodes().filter_map(SyntaxNode::call).map(|(name, _)| name.text()));
     }
     let mut sites: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for (name, call) in draft.nodes().filter_map(Node::call) {
+    for (name, call) in draft.nodes().filter_map(SyntaxNode::call) {
         sites.entry(name.text()).or_default().push((name, call));
     }
     for (id, (name, function)) in functions.iter().enumerate() {
@@ -74,7 +74,7 @@ impl Function<'_> {
 /// After lowering only `walk` has such a one.
 pub fn compare_conditions(draft: &mut Draft<'_>) {
     for node in draft.nodes() {
-        if let Node::Statement(statement) = node
+        if let SyntaxNode::Statement(statement) = node
             && let Literal::Expr { expr, .. } | Literal::NotExpr { expr, .. } = &statement.literal
             && let Expr::Call { fcn, span, .. } = &**expr
             && fcn.span().text() != "walk"

@@ -7,7 +7,7 @@ mod calls;
 mod shared_starts;
 
 use super::builtins::{operators, remembered};
-use super::draft::{Draft, Node};
+use super::draft::{Draft, SyntaxNode};
 
 /// What the passes may add calls of.
 pub const BUILTINS: [&str; 3] = [operators::COLLECTED, remembered::RECALL, remembered::REMEMBER];
@@ -17,7 +17,8 @@ const PASSES: [fn(&mut Draft<'_>); 4] =
 
 /// `None` if the module has to stay as it is.
 pub fn tuned(lowered: String) -> Option<String> {
-    let has_with = |node: Node<'_>| matches!(node, Node::Statement(statement) if !statement.with_mods.is_empty());
+    let has_with =
+        |node: SyntaxNode<'_>| matches!(node, SyntaxNode::Statement(statement) if !statement.with_mods.is_empty());
     PASSES.into_iter().try_fold(lowered, |text, pass| {
         Draft::rewrite(&text, |draft| (!draft.nodes().any(has_with)).then(|| pass(draft)))
     })

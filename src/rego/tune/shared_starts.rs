@@ -7,7 +7,7 @@ use regorus::unstable::{AssignOp, Expr, Literal, LiteralStmt, RuleHead};
 
 use crate::diagnostic::Span;
 use crate::rego::builtins::operators::COLLECTED;
-use crate::rego::draft::{Definition, Draft, Node, VARIABLE_MARK, range};
+use crate::rego::draft::{Definition, Draft, SyntaxNode, VARIABLE_MARK, range};
 use crate::rego::syntax::{self, Step};
 
 /// Statements up to the first call in a loop. They bind all their variables themselves, whatever follows them, and
@@ -19,7 +19,7 @@ struct Start<'a> {
 
 pub fn share(draft: &mut Draft<'_>) {
     let mut alike: BTreeMap<String, Vec<Start<'_>>> = BTreeMap::new();
-    for start in draft.definitions.iter().copied().filter_map(Start::of) {
+    for start in draft.definitions.iter().copied().filter_map(Start::find) {
         if let Some(solutions) = start.solutions(draft) {
             alike.entry(solutions).or_default().push(start);
         }
@@ -33,7 +33,7 @@ pub fn share(draft: &mut Draft<'_>) {
 }
 
 impl<'a> Start<'a> {
-    fn of(definition: Definition<'a>) -> Option<Self> {
+    fn find(definition: Definition<'a>) -> Option<Self> {
         let (RuleHead::Set { .. }, [body]) = (definition.head, definition.bodies) else { return None };
         let (mut variables, mut is_in_loop) = (Vec::new(), false);
         for (position, statement) in body.query.stmts.iter().enumerate() {
@@ -45,13 +45,13 @@ impl<'a> Start<'a> {
                     }
                 }
             }
-            let nodes = || Node::Statement(statement).all();
+            let nodes = || SyntaxNode::Statement(statement).all();
             let is_known = |name: &str| variables.contains(&name) || name == "_";
-            if !nodes().filter_map(Node::variable).all(|name| is_known(name.text())) {
+            if !nodes().filter_map(SyntaxNode::variable).all(|name| is_known(name.text())) {
                 return None;
             }
             // regorus may put a `walk` off until after later statements.
-            if nodes().filter_map(Node::call).any(|(name, _)| name.text() == "walk") {
+            if nodes().filter_map(SyntaxNode::call).any(|(name, _)| name.text() == "walk") {
                 return None;
             }
             if is_in_loop && nodes().any(|node| node.call().is_some()) {
@@ -70,9 +70,10 @@ impl<'a> Start<'a> {
     fn solutions(&self, draft: &Draft<'_>) -> Option<String> {
         let numbered = |position: usize| format!("{VARIABLE_MARK}{position:07}");
         let renamed = |statement: &LiteralStmt| {
-            let edits = Node::Statement(statement).all().filter_map(Node::variable).filter_map(|variable| {
-                Some((range(variable), numbered(self.variables.iter().position(|name| *name == variable.text())?)))
-            });
+            let edits =
+                SyntaxNode::Statement(statement).all().filter_map(SyntaxNode::variable).filter_map(|variable| {
+                    Some((range(variable), numbered(self.variables.iter().position(|name| *name == variable.text())?)))
+                });
             draft.preview(range(&statement.span), edits.collect())
         };
         let body: Vec<String> = self.statements.iter().map(renamed).collect::<Option<_>>()?;
@@ -87,8 +88,8 @@ fn assignment(statement: &LiteralStmt) -> Option<(&str, Vec<&str>)> {
     let Expr::AssignExpr { op: AssignOp::ColEq, lhs, rhs, .. } = &**expr else { return None };
     let (Expr::Var { .. }, steps) = syntax::reference(rhs) else { return None };
     let indices = steps.into_iter().filter_map(|step| match step {
-        Step::Index(index) => Some(Node::Term(index).variable()?.text()),
+        Step::Index(index) => Some(SyntaxNode::Term(index).variable()?.text()),
         Step::Key(_) => None,
     });
-    Some((Node::Term(lhs).variable()?.text(), indices.collect()))
+    Some((SyntaxNode::Term(lhs).variable()?.text(), indices.collect()))
 }

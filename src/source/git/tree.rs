@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
         if !self.problems.is_empty() {
             return Err(Diagnostics(self.problems));
         }
-        Ok(Snapshot { revision: self.commit.to_string(), ..Snapshot::of(self.files) })
+        Ok(Snapshot { revision: self.commit.to_string(), ..Snapshot::from_files(self.files) })
     }
 
     /// False if there is no such path.

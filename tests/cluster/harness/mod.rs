@@ -4,6 +4,7 @@ mod api;
 mod control_plane;
 mod credentials;
 mod objects;
+mod observer;
 mod tests;
 mod webhook;
 
@@ -11,4 +12,5 @@ pub use api::Api;
 pub use control_plane::{Builder, Cluster};
 pub use credentials::Pair;
 pub use objects::{deployment, pod};
+pub use observer::Observer;
 pub use webhook::WEBHOOK_CONFIGURATIONS;

@@ -10,35 +10,35 @@ use crate::json::{Json, Pointer};
 use crate::kind::Kind;
 use crate::scheduling::Toleration;
 
-struct Wish<'a> {
+struct WantedValue<'a> {
     policy: &'a Policy,
     step: &'a Step,
     value: Json,
 }
 
-impl Wish<'_> {
-    /// Pins accumulate, so they are rivals only where they have no node in common.
+impl WantedValue<'_> {
+    /// Pins accumulate, so they conflict only where they have no node in common.
     fn is_pin(&self) -> bool {
         matches!(self.step.verb.fixed(), Some(Verb::PinTo(_)))
     }
 }
 
 /// Takes the policies in the order in which they run. A step is reported once, against its first rival.
-pub fn rivals(policies: &[Policy]) -> Vec<Diagnostic> {
-    let mut by_field: BTreeMap<(Kind, String), Vec<Wish<'_>>> = BTreeMap::new();
+pub fn conflicts(policies: &[Policy]) -> Vec<Diagnostic> {
+    let mut by_field: BTreeMap<(Kind, String), Vec<WantedValue<'_>>> = BTreeMap::new();
     for policy in policies {
         for (kind, step) in
             policy.matches.kinds.iter().flat_map(|kind| policy.steps.iter().map(move |step| (kind, step)))
         {
-            for (field, value) in step.verb.fixed().map(|verb| wishes(step, verb, kind)).unwrap_or_default() {
-                by_field.entry((kind.unversioned(), field)).or_default().push(Wish { policy, step, value });
+            for (field, value) in step.verb.fixed().map(|verb| wanted_values(step, verb, kind)).unwrap_or_default() {
+                by_field.entry((kind.unversioned(), field)).or_default().push(WantedValue { policy, step, value });
             }
         }
     }
     let mut problems: Vec<Diagnostic> = Vec::new();
-    for ((kind, field), wishes) in &by_field {
-        for (position, later) in wishes.iter().enumerate() {
-            let first = wishes.iter().take(position).find(|first| {
+    for ((kind, field), wanted_values) in &by_field {
+        for (position, later) in wanted_values.iter().enumerate() {
+            let first = wanted_values.iter().take(position).find(|first| {
                 let disagree = if later.is_pin() {
                     !first.value.items().iter().any(|node| later.value.items().contains(node))
                 } else {
@@ -54,8 +54,10 @@ pub fn rivals(policies: &[Policy]) -> Vec<Diagnostic> {
     problems
 }
 
-fn report(field: &str, first: &Wish<'_>, later: &Wish<'_>) -> Diagnostic {
-    let wanted = |wish: &Wish<'_>| if wish.value.is_null() { "none".into() } else { wish.value.brief() };
+fn report(field: &str, first: &WantedValue<'_>, later: &WantedValue<'_>) -> Diagnostic {
+    let wanted = |wanted_value: &WantedValue<'_>| {
+        if wanted_value.value.is_null() { "none".into() } else { wanted_value.value.brief() }
+    };
     let (name, rival) = (later.policy.heading.name(), &first.step.clause.origin);
     let message = format!("conflict over {field}: {name} wants {}, and {rival} wants {}", wanted(later), wanted(first));
     let help = if later.is_pin() {
@@ -72,7 +74,7 @@ fn report(field: &str, first: &Wish<'_>, later: &Wish<'_>) -> Diagnostic {
 }
 
 /// The fields that a step claims in such an object, spelt alike whichever verb names them.
-fn wishes(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
+fn wanted_values(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
     let at = step.at.iter().map(|at| Place { root: at.path.fixed_start(), shape: Shape::PodSpec }).collect::<Vec<_>>();
     let places = if at.is_empty() { places_in(kind, &Json::NULL) } else { at.clone() };
     let keys = |map: Pointer, entries: &Entries| -> Vec<(String, Json)> {
@@ -99,7 +101,7 @@ fn wishes(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
             };
             places
                 .iter()
-                .flat_map(|place| tolerations.iter().map(|each| seconds(place, Toleration::of(each))))
+                .flat_map(|place| tolerations.iter().map(|each| seconds(place, Toleration::from_json(each))))
                 .collect()
         }
         Verb::StorageParameters(entries) => keys(Pointer::fixed(&["parameters"]), entries),
@@ -127,16 +129,16 @@ fn wishes(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
         }
         Verb::Labels(entries) => metadata("labels", entries),
         Verb::Annotations(entries) => metadata("annotations", entries),
-        Verb::Set { path, value } => vec![(spelt(step, path), value.clone())],
-        Verb::Remove(path) => vec![(spelt(step, path), Json::NULL)],
+        Verb::Set { path, value } => vec![(full_path(step, path), value.clone())],
+        Verb::Remove(path) => vec![(full_path(step, path), Json::NULL)],
         Verb::Add { path, value, key: Some(key) } => {
-            vec![(format!("{}[{key}={}]", spelt(step, path), value.field(key).brief()), value.clone())]
+            vec![(format!("{}[{key}={}]", full_path(step, path), value.field(key).brief()), value.clone())]
         }
         Verb::Add { key: None, .. } | Verb::NodeAffinity { .. } | Verb::JsonPatch(_) => Vec::new(),
     }
 }
 
-fn spelt(step: &Step, path: &Path) -> String {
+fn full_path(step: &Step, path: &Path) -> String {
     let base = match &step.clause.for_each {
         None => Vec::new(),
         Some(ForEach::Containers) => {

@@ -1,11 +1,14 @@
-//! A stored object, turned back into the request that created it.
+//! Judging a stored object, by turning it back into the request that created it.
+
+use std::sync::Arc;
 
 use anyhow::anyhow;
 
-use crate::engine::{ClusterView, Context, Decision, PolicySet, Unavailable};
+use crate::cached_object::CachedObject;
+use crate::engine::{ClusterView, Context, Decision, Finding, PolicySet, Unavailable};
 use crate::json::{Json, Pointer, Token};
 use crate::kind::Kind;
-use crate::message::Audience;
+use crate::message::{Audience, Message};
 use crate::policy::places;
 use crate::review::{Authorship, Review, Synthetic, controller_of, is_marked_as_mirror};
 use crate::scheduling::Toleration;
@@ -15,18 +18,18 @@ const GATES: &[&str] = &["spec", "schedulingGates"];
 const SET_ON_STORING: [&str; 5] = ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
 
 /// An object from a cluster or from a file.
-pub struct Subject {
+pub struct StoredObject {
     pub kind: Kind,
     pub object: Json,
     /// The same object in the other versions that policies name.
-    pub conversions: Vec<Subject>,
+    pub conversions: Vec<StoredObject>,
     /// For one of those, the version in which the other policies judge it.
     converted_from: Option<Kind>,
 }
 
-impl Subject {
+impl StoredObject {
     pub fn new(object: Json) -> Self {
-        Self { kind: Kind::of(&object), object, conversions: Vec::new(), converted_from: None }
+        Self { kind: Kind::from_object(&object), object, conversions: Vec::new(), converted_from: None }
     }
 
     /// Fetches it in these versions of its kind, other than its own.
@@ -75,13 +78,14 @@ impl Subject {
     fn is_managed(&self, field: &Pointer) -> bool {
         let keys = field.tokens().iter().map(|token| if let Token::Key(key) = token { Some(&**key) } else { None });
         let keys: Option<Vec<&str>> = keys.collect();
-        keys.and_then(|keys| Authorship::of(&self.object).has_written(&keys)) == Some(true)
+        keys.and_then(|keys| Authorship::from_managed_fields(&self.object).has_written(&keys)) == Some(true)
     }
 
     /// The node of a pod whose author did not name it.
     pub fn assigned_node(&self) -> Option<&str> {
         let is_mirror = is_marked_as_mirror(&self.object);
-        let is_assigned = self.is_pod() && self.is_stored() && !is_mirror && !self.is_managed(&Pointer::of(NODE_NAME));
+        let is_assigned =
+            self.is_pod() && self.is_stored() && !is_mirror && !self.is_managed(&Pointer::from_keys(NODE_NAME));
         self.object.at(NODE_NAME).as_str().filter(|node| is_assigned && !node.is_empty())
     }
 
@@ -109,7 +113,7 @@ impl Subject {
             review.namespace = "".into();
         }
         if self.is_stored() {
-            review.authorship = Authorship::of(&self.object);
+            review.authorship = Authorship::from_managed_fields(&self.object);
         }
         if let Some(Kind { group, version, name }) = self.converted_from.clone() {
             let parts = [("group", group), ("version", version), ("kind", name)];
@@ -132,6 +136,30 @@ impl Subject {
             return decision;
         }
         policies.admit(&review.with_object(object), context)
+    }
+
+    /// All that an audit reports of it. `review` is its creation.
+    pub fn findings(
+        &self,
+        policies: &PolicySet,
+        review: &Review,
+        judges_bindings: bool,
+        context: &Context,
+    ) -> anyhow::Result<Vec<Finding>> {
+        let Decision { mut findings, pod, .. } = self.judge(policies, review, context);
+        // Pods that are refused never exist, so only their workload can show it.
+        let refusals = pod.iter().flat_map(|pod| pod.decision.denials()).filter(|denial| !denial.is_error());
+        findings.extend(
+            refusals
+                .map(|denial| Finding { message: Message::new("its pods: {}", &[&denial.message]), ..denial.clone() }),
+        );
+        for converted in &self.conversions {
+            findings.extend(converted.judge(policies, &converted.creation(&review.namespace)?, context).findings);
+        }
+        if judges_bindings {
+            findings.extend(binding_findings(self, policies, context)?);
+        }
+        Ok(findings)
     }
 
     /// The review without the placement, labels, annotations and parameters that these policies put there. Left
@@ -158,7 +186,8 @@ impl Subject {
         let entries = |map: Pointer| map.read(object).fields().iter().map(move |(key, _)| map.key(key.clone()));
         let has_managers = !self.object.at(&["metadata", "managedFields"]).is_unset();
         let maps = [&["metadata", "labels"][..], &["metadata", "annotations"], &["parameters"]];
-        let mut fields: Vec<_> = maps.into_iter().filter(|_| has_managers).map(Pointer::of).flat_map(entries).collect();
+        let mut fields: Vec<_> =
+            maps.into_iter().filter(|_| has_managers).map(Pointer::from_keys).flat_map(entries).collect();
         let mut suspects = Vec::new();
         if let Some(spec) = places::pod_spec_of(&self.kind) {
             // A node selector has one manager as a whole, so any of its keys may be injected.
@@ -179,5 +208,39 @@ impl Subject {
         fields.retain(|field| field.get(object).is_some() && !self.is_managed(field));
         suspects.extend(fields.into_iter().map(|field| (field, None)));
         suspects
+    }
+}
+
+/// What the policies say about the scheduler's choice of node.
+fn binding_findings(pod: &StoredObject, policies: &PolicySet, context: &Context) -> anyhow::Result<Vec<Finding>> {
+    let Some(node) = pod.assigned_node() else { return Ok(Vec::new()) };
+    let binding = serde_json::json!({
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": pod.metadata("name"), "namespace": pod.metadata("namespace")},
+        "target": {"kind": "Node", "name": node},
+    });
+    let review = Synthetic { user: "system:kube-scheduler".into(), ..Synthetic::default() }.review(&binding.into())?;
+    let cluster = Arc::new(WithPod { pod: pod.object.clone(), rest: context.cluster.clone() });
+    Ok(policies.admit(&review, &Context { cluster, ..context.clone() }).findings)
+}
+
+/// Spares a read for each Binding: its pod is at hand.
+struct WithPod {
+    pod: Json,
+    rest: Arc<dyn ClusterView>,
+}
+
+impl ClusterView for WithPod {
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<CachedObject>, Unavailable> {
+        let own = ["namespace", "name"].map(|field| self.pod.str_at(&["metadata", field]));
+        if kind.matches(&Kind::POD) && own == [namespace, name] {
+            return Ok(Some(CachedObject::new(self.pod.clone())));
+        }
+        self.rest.get(kind, namespace, name)
+    }
+
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<CachedObject>, Unavailable> {
+        self.rest.list(kind, namespace)
     }
 }

@@ -3,12 +3,12 @@
 
 use axum::http::StatusCode;
 
-use super::budget::{BYTES, VALUES};
+use super::sizes::{BYTES, VALUES};
 use crate::driver::Undecided;
 use crate::review::ReviewError;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum RequestError {
     #[error(transparent)]
     Malformed(#[from] ReviewError),
     #[error("the review is larger than the limit of {} MiB or {} JSON values", BYTES.most >> 20, VALUES.most)]
@@ -21,7 +21,7 @@ pub enum Failure {
     Undecided(#[from] Undecided),
 }
 
-impl Failure {
+impl RequestError {
     pub const REASONS: [&str; 7] =
         ["malformed", "too_large", "slow_body", "abandoned", "overloaded", "no_revision", "crashed"];
 

@@ -1,0 +1,3 @@
+//! What usher knows of kinds, against the API server.
+
+mod generate;
