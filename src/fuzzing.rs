@@ -10,14 +10,14 @@ use bytes::Bytes;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use crate::catalog::{Catalog, Kind};
 use crate::diagnostic::{Diagnostic, SourceFile};
-use crate::engine::{Context, Decision, Finding, GivenObjects, Phase, PolicySet};
+use crate::engine::{Context, Decision, Finding, GivenObjects, Phase, PolicySet, RequestBuilder};
+use crate::field_path::{Path, Segment};
 use crate::glob::Glob;
 use crate::json::{Json, Pointer, View};
-use crate::kind::Kind;
-use crate::policy::{Path, Segment};
 use crate::rego::{Code, Library, Session};
-use crate::review::{Review, Synthetic};
+use crate::review::Review;
 use crate::source::{self, Snapshot, git};
 use crate::text::printable;
 use crate::{manifest, yaml};
@@ -33,9 +33,11 @@ static POLICIES: LazyLock<Arc<PolicySet>> = LazyLock::new(|| {
 static CONTEXT: LazyLock<Context> = LazyLock::new(|| {
     let mut cluster = GivenObjects::whole_cluster();
     for text in [include_str!("../examples/cluster.yaml"), include_str!("../policies/deckhouse/tests/cluster.yaml")] {
-        objects_in(text.as_bytes()).into_iter().for_each(|object| cluster.insert(object, "default"));
+        objects_in(text.as_bytes())
+            .into_iter()
+            .for_each(|object| cluster.insert(object, "default", Catalog::embedded()));
     }
-    Context::new(Arc::new(cluster), jiff::Timestamp::UNIX_EPOCH)
+    Context::new(Arc::new(cluster), Arc::default(), jiff::Timestamp::UNIX_EPOCH)
 });
 
 static REVIEWS: LazyLock<[Review; 3]> = LazyLock::new(|| {
@@ -53,7 +55,10 @@ pub fn review(data: &[u8]) {
         check_json(text);
     }
     if !data.starts_with(b"{") {
-        for review in objects_in(data).iter().filter_map(|object| Synthetic::default().review(object).ok()) {
+        for review in objects_in(data)
+            .iter()
+            .filter_map(|object| RequestBuilder::default().review(object, &POLICIES, &CONTEXT).ok())
+        {
             check_decision(&POLICIES, &review, &CONTEXT);
         }
     } else if let Ok(review) = Review::parse(Bytes::copy_from_slice(data)) {
@@ -277,6 +282,7 @@ fn quoted(path: &Path) -> Option<String> {
     let quote = |name: &str| (!name.contains('"')).then(|| format!("\"{name}\""));
     let parts = path.0.iter().map(|segment| match segment {
         Segment::Key(key) => Some(format!(".{}", quote(key)?)),
+        Segment::EveryKey => Some(".*".into()),
         Segment::Every => Some("[*]".into()),
         Segment::Index(index) => Some(format!("[{index}]")),
         Segment::Keyed { key, value } => Some(format!("[{}={}]", quote(key)?, quote(value)?)),

@@ -2,22 +2,25 @@
 //! exists to build it, and [`run`] is its whole interface.
 
 mod cached_object;
+mod catalog;
 mod cli;
 mod cluster;
 mod diagnostic;
 mod driver;
 mod engine;
+mod field_path;
+mod form;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod gatekeeper;
 mod glob;
 mod json;
-mod kind;
 mod manifest;
 mod message;
 mod parallel;
 mod policy;
 mod proxy;
+mod reader;
 mod rego;
 mod review;
 mod scheduling;
@@ -27,6 +30,7 @@ mod stored;
 mod suite;
 mod text;
 mod tls;
+mod typecheck;
 mod yaml;
 
 pub use cli::run;

@@ -4,9 +4,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::catalog::Kind;
 use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::source::{Wanted, walk};
 use crate::yaml::{self, Node, Value};
 

@@ -8,7 +8,6 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use crate::json::Pointer;
-use crate::kind::Kind;
 
 const WITHHELD: &str = "(withheld)";
 
@@ -136,7 +135,7 @@ macro_rules! public_parts {
     )*};
 }
 
-public_parts!(&'static str, usize, Pointer, Kind);
+public_parts!(&'static str, usize, Pointer);
 
 #[cfg(test)]
 mod tests {

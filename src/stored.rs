@@ -5,12 +5,12 @@ use std::sync::Arc;
 use anyhow::anyhow;
 
 use crate::cached_object::CachedObject;
-use crate::engine::{ClusterView, Context, Decision, Finding, PolicySet, Unavailable};
-use crate::json::{Json, Pointer, Token};
-use crate::kind::Kind;
+use crate::catalog::workloads::{controller_of, is_marked_as_mirror};
+use crate::catalog::{Catalog, Kind, KindFacts};
+use crate::engine::{ClusterView, Context, Decision, Finding, PolicySet, RequestBuilder, Unavailable};
+use crate::json::{Json, Pointer};
 use crate::message::{Audience, Message};
-use crate::policy::places;
-use crate::review::{Authorship, Review, Synthetic, controller_of, is_marked_as_mirror};
+use crate::review::{Authorship, Review};
 use crate::scheduling::Toleration;
 
 const NODE_NAME: &[&str] = &["spec", "nodeName"];
@@ -25,20 +25,32 @@ pub struct StoredObject {
     pub conversions: Vec<StoredObject>,
     /// For one of those, the version in which the other policies judge it.
     converted_from: Option<Kind>,
+    has_other_versions: bool,
 }
 
 impl StoredObject {
     pub fn new(object: Json) -> Self {
-        Self { kind: Kind::from_object(&object), object, conversions: Vec::new(), converted_from: None }
+        Self {
+            kind: Kind::from_object(&object),
+            object,
+            conversions: Vec::new(),
+            converted_from: None,
+            has_other_versions: false,
+        }
     }
 
     /// Fetches it in these versions of its kind, other than its own.
-    pub fn convert(&mut self, versions: &[&Kind], cluster: &dyn ClusterView) -> anyhow::Result<()> {
+    pub fn fetch_versions(&mut self, versions: &[&Kind], cluster: &dyn ClusterView) -> anyhow::Result<()> {
+        self.has_other_versions = true;
         for kind in versions.iter().filter(|kind| kind.version != self.kind.version) {
             let found = cluster.get(kind, self.metadata("namespace"), self.metadata("name"));
             let found = found.map_err(|Unavailable(why)| anyhow!(why.shown_to(Audience::Anyone).into_owned()))?;
             let converted_from = Some(self.kind.clone());
-            self.conversions.extend(found.map(|found| Self { converted_from, ..Self::new(found.json().clone()) }));
+            self.conversions.extend(found.map(|found| Self {
+                converted_from,
+                has_other_versions: true,
+                ..Self::new(found.json().clone())
+            }));
         }
         Ok(())
     }
@@ -61,24 +73,13 @@ impl StoredObject {
     }
 
     /// Being deleted, finished, or kept only for a rollback: there is nothing to put right.
-    pub fn is_history(&self) -> bool {
-        let status = self.object.field("status");
-        let is_end = |condition: &Json| {
-            matches!(condition.str_at(&["type"]), "Complete" | "Failed") && condition.str_at(&["status"]) == "True"
-        };
-        !self.metadata("deletionTimestamp").is_empty()
-            || self.is_pod() && matches!(status.str_at(&["phase"]), "Succeeded" | "Failed")
-            || self.kind.is("batch", "Job") && status.field("conditions").items().iter().any(is_end)
-            || self.kind.is("apps", "ReplicaSet")
-                && self.controller().is_some()
-                && self.object.at(&["spec", "replicas"]).as_i64() == Some(0)
+    pub fn is_history(&self, catalog: Catalog<'_>) -> bool {
+        !self.metadata("deletionTimestamp").is_empty() || catalog.facts(&self.kind).is_finished(&self.object)
     }
 
     /// Whether a client ever sent this field. What admission and the scheduler add has no manager.
     fn is_managed(&self, field: &Pointer) -> bool {
-        let keys = field.tokens().iter().map(|token| if let Token::Key(key) = token { Some(&**key) } else { None });
-        let keys: Option<Vec<&str>> = keys.collect();
-        keys.and_then(|keys| Authorship::from_managed_fields(&self.object).has_written(&keys)) == Some(true)
+        Authorship::from_managed_fields(&self.object).has_written(&self.object, field) == Some(true)
     }
 
     /// The node of a pod whose author did not name it.
@@ -90,7 +91,7 @@ impl StoredObject {
     }
 
     /// The creation of this object as it stands, without what came after admission.
-    pub fn creation(&self, default_namespace: &str) -> anyhow::Result<Review> {
+    pub fn creation(&self, default_namespace: &str, policies: &PolicySet, context: &Context) -> anyhow::Result<Review> {
         let mut object = self.object.clone();
         if self.is_stored() {
             for field in SET_ON_STORING {
@@ -104,14 +105,13 @@ impl StoredObject {
         if self.assigned_node().is_some() {
             object.remove_at(NODE_NAME);
         }
-        let request = Synthetic { namespace: default_namespace.into(), ..Synthetic::by_creator_of(&self.object) };
-        let mut review = request.review(&object)?;
-        // Of a custom kind, only a stored object shows that it has no namespace.
-        if self.is_stored() && self.metadata("namespace").is_empty() && self.kind.known().is_none() {
-            review = review.with_object(object);
-            review.request.remove_at(&["namespace"]);
-            review.namespace = "".into();
-        }
+        let request = RequestBuilder {
+            namespace: default_namespace.into(),
+            is_stored: self.is_stored(),
+            has_other_versions: self.has_other_versions,
+            ..RequestBuilder::by_creator_of(&self.object)
+        };
+        let mut review = request.review(&object, policies, context)?;
         if self.is_stored() {
             review.authorship = Authorship::from_managed_fields(&self.object);
         }
@@ -154,7 +154,9 @@ impl StoredObject {
                 .map(|denial| Finding { message: Message::new("its pods: {}", &[&denial.message]), ..denial.clone() }),
         );
         for converted in &self.conversions {
-            findings.extend(converted.judge(policies, &converted.creation(&review.namespace)?, context).findings);
+            findings.extend(
+                converted.judge(policies, &converted.creation(&review.namespace, policies, context)?, context).findings,
+            );
         }
         if judges_bindings {
             findings.extend(binding_findings(self, policies, context)?);
@@ -165,7 +167,11 @@ impl StoredObject {
     /// The review without the placement, labels, annotations and parameters that these policies put there. Left
     /// in, they would pass for the author's own values, which other policies keep.
     pub fn without_changes_of(&self, policies: &PolicySet, review: &Review, context: &Context) -> Review {
-        let suspects = if self.is_stored() { self.possibly_injected(&review.object) } else { Vec::new() };
+        let suspects = if self.is_stored() {
+            self.possibly_injected(&review.object, &policies.catalog(context).facts(&self.kind))
+        } else {
+            Vec::new()
+        };
         if suspects.is_empty() {
             return review.clone();
         }
@@ -182,14 +188,14 @@ impl StoredObject {
     }
 
     /// Fields, each with what it was before if it was injected.
-    fn possibly_injected(&self, object: &Json) -> Vec<(Pointer, Option<Json>)> {
+    fn possibly_injected(&self, object: &Json, facts: &KindFacts<'_>) -> Vec<(Pointer, Option<Json>)> {
         let entries = |map: Pointer| map.read(object).fields().iter().map(move |(key, _)| map.key(key.clone()));
         let has_managers = !self.object.at(&["metadata", "managedFields"]).is_unset();
         let maps = [&["metadata", "labels"][..], &["metadata", "annotations"], &["parameters"]];
         let mut fields: Vec<_> =
             maps.into_iter().filter(|_| has_managers).map(Pointer::from_keys).flat_map(entries).collect();
         let mut suspects = Vec::new();
-        if let Some(spec) = places::pod_spec_of(&self.kind) {
+        for spec in facts.places(object).into_iter().filter(|_| facts.is_built_in()).map(|place| place.root) {
             // A node selector has one manager as a whole, so any of its keys may be injected.
             fields.extend(entries(spec.key("nodeSelector")));
             fields.push(spec.then(&["affinity", "nodeAffinity"]));
@@ -220,7 +226,11 @@ fn binding_findings(pod: &StoredObject, policies: &PolicySet, context: &Context)
         "metadata": {"name": pod.metadata("name"), "namespace": pod.metadata("namespace")},
         "target": {"kind": "Node", "name": node},
     });
-    let review = Synthetic { user: "system:kube-scheduler".into(), ..Synthetic::default() }.review(&binding.into())?;
+    let review = RequestBuilder { user: "system:kube-scheduler".into(), ..RequestBuilder::default() }.review(
+        &binding.into(),
+        policies,
+        context,
+    )?;
     let cluster = Arc::new(WithPod { pod: pod.object.clone(), rest: context.cluster.clone() });
     Ok(policies.admit(&review, &Context { cluster, ..context.clone() }).findings)
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::output;
 use crate::cached_object::CachedObject;
-use crate::cluster::Live;
-use crate::engine::{ClusterView, GivenObjects, Unavailable};
-use crate::kind::Kind;
+use crate::catalog::{Catalog, Definitions, Kind};
+use crate::cluster::{Live, NAME};
+use crate::engine::{ClusterView, Context, GivenObjects, PolicySet, Unavailable};
 use crate::manifest::Manifest;
 use crate::source::{self, Compiled};
 
@@ -47,6 +48,25 @@ impl ClockArgs {
 }
 
 #[derive(clap::Args)]
+pub struct ExclusionArgs {
+    /// Leave out a namespace that the server leaves out; may be repeated
+    #[arg(long, value_name = "NAME", env = "USHER_EXCLUDE_NAMESPACE", value_delimiter = ',')]
+    exclude_namespace: Vec<String>,
+}
+
+impl ExclusionArgs {
+    /// With usher's own namespace, if its registration says which that is and may be read.
+    pub fn namespaces(&self, live: Option<&Live>) -> Vec<String> {
+        let own = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].into_iter().find_map(|kind| {
+            let configuration = live?.get(&Kind::fixed("admissionregistration.k8s.io", kind), "", NAME).ok()??;
+            let webhook = configuration.json().field("webhooks").items().first()?;
+            webhook.at(&["clientConfig", "service", "namespace"]).as_str().map(Into::into)
+        });
+        self.exclude_namespace.iter().cloned().chain(own).collect()
+    }
+}
+
+#[derive(clap::Args)]
 pub struct KubeconfigArgs {
     /// The kubeconfig file [default: kubectl's]
     #[arg(long, value_name = "FILE", env = "USHER_KUBECONFIG")]
@@ -74,25 +94,61 @@ impl ClusterArgs {
         self.live.then(connect).transpose()
     }
 
-    /// The cluster as these arguments describe it. `manifests` are those of `--resources`, and then the inputs.
-    pub fn view<'a>(
+    /// The cluster as these arguments describe it, for these revisions of the policies. `manifests` are those of
+    /// `--resources`, and then the inputs.
+    pub fn context(
         &self,
         live: Option<Arc<Live>>,
-        manifests: impl Iterator<Item = &'a Manifest>,
+        revisions: &[&PolicySet],
+        manifests: &[&Manifest],
         default_namespace: &str,
-    ) -> Arc<dyn ClusterView> {
-        let given = given_objects(manifests, live.is_some() || !self.resources.is_empty(), default_namespace);
-        if let Some(live) = live { Arc::new(Overlay { given, live }) } else { Arc::new(given) }
+        now: Timestamp,
+    ) -> Context {
+        let named = revisions.iter().flat_map(|policies| policies.named_kinds());
+        let mut definitions = live.as_ref().map_or_else(Definitions::default, |live| {
+            let (definitions, errors) = live.definitions(&named.collect());
+            errors.iter().for_each(|error| output::warn(error));
+            definitions
+        });
+        add_crds(&mut definitions, manifests);
+        let catalog = revisions
+            .last()
+            .map_or(Catalog::embedded(), |policies| policies.source_catalog())
+            .with_cluster(&definitions);
+        let lookups = Vec::from_iter(revisions.iter().flat_map(|policies| policies.lookups()));
+        let mut given = given_objects(live.is_some() || !self.resources.is_empty());
+        for Manifest { object, .. } in manifests {
+            // Filling in defaults takes time, and matters only in the objects that policies read.
+            match lookups.iter().any(|lookup| lookup.kind.matches(&Kind::from_object(object))) {
+                true => given.insert_manifest(object, default_namespace, catalog),
+                false => given.insert(object.clone(), default_namespace, catalog),
+            }
+        }
+        let view: Arc<dyn ClusterView> =
+            if let Some(live) = live { Arc::new(Overlay { given, live }) } else { Arc::new(given) };
+        Context::new(view, Arc::new(definitions), now)
     }
 }
 
-const HOW_TO_GIVE: &str =
-    "add it to the manifests or to --resources, or use a cluster with --live (for `serve`, --kubeconfig)";
+pub fn add_crds(definitions: &mut Definitions, manifests: &[&Manifest]) {
+    definitions
+        .add_crds(manifests.iter().map(|manifest| &manifest.object))
+        .iter()
+        .for_each(|error| output::warn(error));
+}
 
-pub fn given_objects<'a>(all: impl Iterator<Item = &'a Manifest>, is_whole: bool, namespace: &str) -> GivenObjects {
-    let mut given = if is_whole { GivenObjects::whole_cluster() } else { GivenObjects::partial(HOW_TO_GIVE) };
-    all.for_each(|manifest| given.insert(manifest.object.clone(), namespace));
-    given
+/// None yet. If they are the whole cluster, what is not among them does not exist.
+pub fn given_objects(is_whole: bool) -> GivenObjects {
+    const ADVICE: &str =
+        "add it to the manifests or to --resources, or use a cluster with --live (for `serve`, --kubeconfig)";
+    if is_whole { GivenObjects::whole_cluster() } else { GivenObjects::partial(ADVICE) }
+}
+
+/// A default class or a LimitRange that could not be read has been left out, without an error of any policy.
+pub fn warn_of_unread_kinds(live: Option<&Live>) {
+    live.iter()
+        .flat_map(|live| live.list_errors())
+        .for_each(|error| output::warn(&format!("the result may lack defaults: {error}")));
 }
 
 /// A live cluster, as it would be with the given objects applied.
@@ -121,6 +177,6 @@ impl ClusterView for Overlay {
     }
 
     fn plural(&self, kind: &Kind) -> Result<Option<String>, Unavailable> {
-        self.given.plural(kind)?.map_or_else(|| self.live.plural(kind), |plural| Ok(Some(plural)))
+        self.live.plural(kind)
     }
 }

@@ -51,6 +51,10 @@ pub fn note(text: &str) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }
 
+pub fn warn(message: &str) {
+    note(&format!("{YELLOW}warning{YELLOW:#}: {}", printable(message)));
+}
+
 pub fn error(message: &str) {
     note(&format!("{}error{RED:#}: {}", RED.bold(), printable(message)));
 }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use anyhow::{Context as _, bail};
 
 use super::Outcome;
-use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
+use super::inputs::{ClockArgs, ClusterArgs, ExclusionArgs, PolicyArgs};
 use super::manifest_reader::ManifestReader;
+use crate::catalog::Kind;
 use crate::cluster::Live;
-use crate::engine::{Context, Decision, FindingKind};
+use crate::engine::{Context, Decision, FindingKind, PolicySet, RequestBuilder};
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::manifest::Manifest;
 use crate::message::Audience;
-use crate::review::{Operation, Review, Synthetic};
+use crate::review::{Operation, Review};
 
 #[derive(clap::Args)]
 pub struct RequestArgs {
@@ -41,6 +41,8 @@ pub struct RequestArgs {
     #[arg(long, env = "USHER_ENFORCE")]
     enforce: bool,
     #[command(flatten)]
+    exclusions: ExclusionArgs,
+    #[command(flatten)]
     clock: ClockArgs,
 }
 
@@ -53,15 +55,30 @@ impl RequestArgs {
         self.namespace.as_deref().or(live.map(Live::default_namespace)).unwrap_or("default")
     }
 
-    pub fn context(&self, live: Option<Arc<Live>>, manifests: &[Manifest]) -> anyhow::Result<Context> {
+    pub fn context(
+        &self,
+        policies: &PolicySet,
+        live: Option<Arc<Live>>,
+        manifests: &[Manifest],
+    ) -> anyhow::Result<Context> {
         let resources = ManifestReader::new(Audience::Requester).read_whole(&self.cluster.resources)?;
-        let namespace = self.default_namespace(live.as_deref());
-        let cluster = self.cluster.view(live.clone(), resources.iter().chain(manifests), namespace);
-        Ok(Context { enforce: self.enforce, ..Context::new(cluster, self.clock.now()) })
+        let (namespace, all) =
+            (self.default_namespace(live.as_deref()), Vec::from_iter(resources.iter().chain(manifests)));
+        Ok(Context {
+            enforce: self.enforce,
+            ..self.cluster.context(live.clone(), &[policies], &all, namespace, self.clock.now())
+        })
     }
 
     /// One review for each manifest.
-    pub fn reviews(&self, manifests: &[Manifest], default_namespace: &str) -> anyhow::Result<Vec<Review>> {
+    pub fn reviews(
+        &self,
+        manifests: &[Manifest],
+        live: Option<&Live>,
+        policies: &PolicySet,
+        context: &Context,
+    ) -> anyhow::Result<Vec<Review>> {
+        let (default_namespace, excluded) = (self.default_namespace(live), self.exclusions.namespaces(live));
         let stored = ManifestReader::new(Audience::Requester).read_whole(self.old.as_slice())?;
         let identity = |object: &Json| {
             let namespace = object.at(&["metadata", "namespace"]).as_str().unwrap_or(default_namespace);
@@ -95,14 +112,18 @@ impl RequestArgs {
             {
                 bail!("{}:{}: an UPDATE needs the stored object; give it with --old", manifest.path, manifest.line);
             }
-            let request = Synthetic {
+            let request = RequestBuilder {
                 namespace: default_namespace.into(),
                 operation: self.operation,
                 old_object: stored_form(manifest).cloned(),
                 user: self.user.as_deref().unwrap_or_default().into(),
                 groups: self.groups.iter().map(|group| group.as_str().into()).collect(),
+                excluded_namespaces: excluded.clone(),
+                ..RequestBuilder::default()
             };
-            request.review(&manifest.object).with_context(|| format!("{}:{}", manifest.path, manifest.line))
+            request
+                .review(&manifest.object, policies, context)
+                .with_context(|| format!("{}:{}", manifest.path, manifest.line))
         };
         manifests.iter().map(review).collect()
     }

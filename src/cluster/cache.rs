@@ -11,8 +11,8 @@ use super::recent::Recent;
 use super::resource::Resource;
 use super::store::{CacheStatus, Health, Store};
 use super::watch::follow;
+use crate::catalog::Kind;
 use crate::engine::Unavailable;
-use crate::kind::Kind;
 use crate::policy::Lookup;
 use crate::scheduling::Selector;
 
@@ -32,7 +32,7 @@ impl Drop for Watched {
 }
 
 pub struct Cache {
-    pub(super) api: Api,
+    pub api: Api,
     pub(super) live_reads: Arc<Semaphore>,
     watched: Vec<Arc<Watched>>,
     resources: Recent<Kind, Resource>,

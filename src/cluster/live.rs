@@ -1,6 +1,6 @@
 //! A cluster as the commands see it: read-only, and blocking.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
@@ -12,10 +12,12 @@ use super::api::{Api, ApiError};
 use super::kubeconfig::connect;
 use super::reading::unreadable;
 use super::resource::{Page, Query, Resource, Resources};
+use super::schemas::Schemas;
 use crate::cached_object::CachedObject;
+use crate::catalog::{Definitions, Kind};
 use crate::engine::{ClusterView, Unavailable};
 use crate::json::Json;
-use crate::kind::Kind;
+use crate::message::Audience;
 
 pub struct Live {
     api: Api,
@@ -77,6 +79,35 @@ impl Live {
             next = page.next;
         }
         Ok(())
+    }
+
+    /// What the cluster says of these kinds, and why some of that could not be read.
+    pub fn definitions(&self, kinds: &BTreeSet<Kind>) -> (Definitions, Vec<String>) {
+        // A CRD is smaller than its group's document, and also says how versions are converted.
+        let mut from_crds = Definitions::default();
+        let has_no_crd =
+            |kind: &&Kind| self.crd(kind).ok().flatten().is_none_or(|crd| from_crds.add_crd(&crd).is_err());
+        let others = kinds.iter().filter(has_no_crd).cloned().collect();
+        let mut schemas = Schemas::default();
+        self.runtime.block_on(schemas.refresh(&self.api, &others, |_| ()));
+        (schemas.definitions(from_crds), schemas.errors())
+    }
+
+    /// `None` for a kind that is built in, served by another API server, or not installed.
+    pub fn crd(&self, kind: &Kind) -> Result<Option<Json>, ApiError> {
+        let Some(resource) = (if kind.is_built_in() { None } else { self.resource(kind)? }) else { return Ok(None) };
+        let name = format!("{}.{}", resource.plural, kind.group);
+        self.runtime.block_on(self.api.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &name))
+    }
+
+    pub fn is_installed(&self, kind: &Kind) -> Result<bool, ApiError> {
+        Ok(self.resource(kind)?.is_some())
+    }
+
+    /// Why kinds could not be listed, for those that have been tried.
+    pub fn list_errors(&self) -> BTreeSet<String> {
+        let answers = self.lists.0.lock().unwrap_or_else(PoisonError::into_inner);
+        answers.values().filter_map(|answer| Some(answer.as_ref().err()?.0.shown_to(Audience::Anyone).into())).collect()
     }
 
     /// What this cluster calls these kinds.

@@ -11,6 +11,7 @@ mod reading;
 mod recent;
 mod registration;
 mod resource;
+mod schemas;
 mod store;
 mod watch;
 
@@ -21,8 +22,9 @@ pub use live::Live;
 pub use permissions::{TLS_SECRET, lookup_rules, rbac};
 pub use reading::Reading;
 pub use registration::{
-    Endpoint, NAME, Plan, Published, Registrar, Registration, RegistrationState, RegistrationStatus, SYSTEM_NAMESPACES,
-    parse_name, read_last_good,
+    Endpoint, NAME, Plan, Published, Registrar, Registration, RegistrationState, RegistrationStatus, parse_name,
+    read_last_good,
 };
 pub use resource::Resources;
+pub use schemas::Schemas;
 pub use store::CacheStatus;

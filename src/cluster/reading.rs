@@ -11,9 +11,9 @@ use super::api::ApiError;
 use super::cache::Cache;
 use super::store::{Health, Store};
 use crate::cached_object::CachedObject;
+use crate::catalog::Kind;
 use crate::engine::{ClusterView, Unavailable, selector_of};
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::message::{Audience, Message};
 use crate::scheduling::Selector;
 

@@ -13,8 +13,8 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::api::{Api, ApiError};
 use super::rbac_rule::lookup_fix;
+use crate::catalog::{Catalog, Kind};
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::scheduling::{Selector, syntax};
 
 const PAGE_OBJECTS: u32 = 250;
@@ -147,9 +147,8 @@ impl Resource {
         }
         let [namespace, name, version] = ["namespace", "name", "resourceVersion"]
             .map(|key| metadata.get(key).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default());
-        let Kind { group, version: served, name: kind } = &self.kind;
-        let api_version = if group.is_empty() { served.to_string() } else { format!("{group}/{served}") };
-        let own = [to_raw_value(&api_version)?, to_raw_value(kind.as_str())?, to_raw_value(&metadata)?];
+        let own =
+            [to_raw_value(&self.kind.api_version())?, to_raw_value(self.kind.name.as_str())?, to_raw_value(&metadata)?];
         fields
             .extend(["apiVersion", "kind", "metadata"].map(String::from).into_iter().zip(own.iter().map(Box::as_ref)));
         let mut compact = serde_json::to_string(&fields)?;
@@ -167,10 +166,21 @@ fn group_path(group: &str) -> String {
 pub struct Resources(HashMap<Kind, Resource>);
 
 impl Resources {
+    /// For the kinds whose scope a CRD or a profile gives.
+    pub fn from_catalog<'a>(kinds: impl IntoIterator<Item = &'a Kind>, catalog: Catalog<'_>) -> Self {
+        let resource = |kind: &Kind| {
+            let facts = catalog.facts(kind);
+            Some((
+                kind.clone(),
+                Resource { kind: kind.clone(), plural: facts.plural(), is_namespaced: facts.is_namespaced()? },
+            ))
+        };
+        Self(kinds.into_iter().filter_map(resource).collect())
+    }
+
     /// Asks about each custom kind that has not been found yet. Kubernetes' own keep to the convention.
     pub async fn discover(&mut self, api: &Api, kinds: impl IntoIterator<Item = &Kind>) {
-        let is_custom =
-            |kind: &&Kind| kind.group.contains('.') && !(kind.group.ends_with(".k8s.io") && kind.known().is_some());
+        let is_custom = |kind: &&Kind| kind.group.contains('.') && !kind.is_built_in();
         let unknown = kinds.into_iter().filter(is_custom).filter(|kind| kind.name != "*" && !self.0.contains_key(kind));
         // A group that does not answer must not hold up the others; the convention stands in for it.
         let mut answers: FuturesUnordered<_> =
@@ -189,7 +199,10 @@ impl Resources {
     }
 
     pub(super) fn is_namespaced(&self, kind: &Kind) -> Option<bool> {
-        self.0.get(kind).map(|resource| resource.is_namespaced).or_else(|| Some(kind.known()?.is_namespaced))
+        self.0
+            .get(kind)
+            .map(|resource| resource.is_namespaced)
+            .or_else(|| Catalog::embedded().facts(kind).is_namespaced())
     }
 }
 

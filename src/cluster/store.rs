@@ -9,7 +9,7 @@ use tokio::sync::{Notify, watch};
 use super::api::ApiError;
 use super::resource::{Object, Resource};
 use crate::cached_object::CachedObject;
-use crate::kind::Kind;
+use crate::catalog::Kind;
 use crate::policy::Lookup;
 
 /// How long the objects still count after the watch is lost: enough to list a large kind again.

@@ -45,7 +45,7 @@ impl Workers {
     ) -> Result<Decision, Undecided> {
         let policies = &revision.published.policies;
         let (view, reading): (Arc<dyn ClusterView>, _) = match &revision.data {
-            Data::Given(objects) => (objects.clone(), None),
+            Data::Given(objects, _) => (objects.clone(), None),
             Data::Cached(cache) => {
                 let reading = Arc::new(Reading::new(cache.clone()));
                 (reading.clone(), Some(reading))
@@ -55,7 +55,7 @@ impl Workers {
         let context = Context {
             deadline: Some(deadline),
             withholds_secret_data: (!self.trusts_callers).then_some(SECRET_DATA_IS_WITHHELD),
-            ..Context::new(view, jiff::Timestamp::now())
+            ..Context::new(view, revision.schemas.definitions(), jiff::Timestamp::now())
         };
         loop {
             // The rare paths are boxed, which keeps the future of every other review small.

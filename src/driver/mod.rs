@@ -3,6 +3,7 @@
 mod deciding;
 mod revisions;
 mod saved;
+mod schemas;
 mod sources;
 mod threads;
 
@@ -16,6 +17,7 @@ use tokio::sync::watch;
 use self::deciding::Workers;
 use self::revisions::{Data, Revisions};
 use self::saved::SavedRevisionStores;
+use crate::catalog::Definitions;
 use crate::cluster::{Api, Cache, CacheStatus, Registrar, Registration, RegistrationStatus};
 use crate::engine::{Decision, GivenObjects, Phase};
 use crate::review::Review;
@@ -44,8 +46,8 @@ pub struct Git {
 pub enum ClusterData {
     /// `namespace` is usher's own, if it has one: that of the Lease and of the last good revision's ConfigMap.
     Watched { client: kube::Client, namespace: Option<String> },
-    /// The default `GivenObjects` stand for no cluster data at all.
-    Given(GivenObjects),
+    /// Manifests that stand for the cluster, and what the CRDs among them define.
+    Given(GivenObjects, Definitions),
 }
 
 pub struct Decided {
@@ -75,6 +77,9 @@ pub struct Status {
     pub reload_failures: u64,
     /// Why the active revision is not in the state folder.
     pub state_error: Option<String>,
+    /// What the schemas show cannot work in the active revision.
+    pub findings: Vec<String>,
+    pub schema_errors: Vec<String>,
     pub caches: Vec<CacheStatus>,
     /// `None` if usher does not register.
     pub registration: Option<RegistrationStatus>,
@@ -92,7 +97,7 @@ impl Driver {
     /// Starts to follow the source, and returns at once. Needs a Tokio runtime.
     pub fn start(settings: Settings) -> Arc<Self> {
         let (data, cluster) = match settings.cluster {
-            ClusterData::Given(objects) => (Data::Given(Arc::new(objects)), None),
+            ClusterData::Given(objects, definitions) => (Data::Given(Arc::new(objects), Arc::new(definitions)), None),
             ClusterData::Watched { client, namespace } => {
                 (Data::Cached(Arc::new(Cache::new(Api(client.clone())))), Some((Api(client), namespace)))
             }

@@ -10,10 +10,11 @@ use tokio::task::spawn_blocking;
 
 use super::Status;
 use super::saved::{SavedRevisionStores, pack};
+use super::schemas::SchemaWatch;
 use super::sources::Parts;
+use crate::catalog::{Definitions, Kind};
 use crate::cluster::{Cache, Published};
 use crate::engine::{GivenObjects, PolicySet};
-use crate::kind::Kind;
 use crate::source::{Snapshot, compile};
 
 /// How long a start waits for a source that does not answer, before it turns to the last good revision.
@@ -22,7 +23,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub enum Data {
-    Given(Arc<GivenObjects>),
+    Given(Arc<GivenObjects>, Arc<Definitions>),
     Cached(Arc<Cache>),
 }
 
@@ -30,6 +31,7 @@ pub enum Data {
 pub struct Revision {
     pub published: Arc<Published>,
     pub data: Data,
+    pub schemas: SchemaWatch,
     /// Of the files. A saved revision can have the source's commit, and be from another `--git-path`.
     hash: String,
     /// The files that hold more than comments.
@@ -86,6 +88,7 @@ impl Revisions {
         if let Some(active) = self.active() {
             status.revision = Some(active.published.revision.clone());
             status.policies = active.published.policies.policies().into_iter().map(|origin| origin.policy).collect();
+            (status.findings, status.schema_errors) = (active.schemas.findings(), active.schemas.errors());
             if let Data::Cached(cache) = &active.data {
                 status.caches = cache.statuses();
             }
@@ -243,22 +246,31 @@ impl Revisions {
 
     /// Compiles the files, and waits until their lookups have synced or failed.
     async fn prepare(&self, snapshot: Snapshot) -> anyhow::Result<Revision> {
-        let (is_saved, data) = (self.places.exist(), self.initial_data.clone());
+        let is_saved = self.places.exist();
         let compiled = spawn_blocking(move || {
             let compiled = compile(&snapshot)?;
             compiled.warnings.iter().for_each(|warning| tracing::warn!(%warning, "a policy has a warning"));
             let archive = if is_saved { pack(&snapshot)? } else { Vec::new() };
             let (hash, filled_files) = (snapshot.hash(), snapshot.filled_files());
             let published = Published { revision: snapshot.revision.into(), policies: compiled.policies, archive };
-            anyhow::Ok(Revision { published: Arc::new(published), data, hash, filled_files })
+            anyhow::Ok((Arc::new(published), hash, filled_files))
         });
-        let mut revision = compiled.await??;
-        if let Data::Cached(earlier) = self.active().map_or(revision.data.clone(), |active| active.data.clone()) {
-            let cache = earlier.for_lookups(revision.published.policies.lookups());
+        let ((published, hash, filled_files), active) = (compiled.await??, self.active());
+        let (data, api, given) = match active.as_ref().map_or(&self.initial_data, |active| &active.data) {
+            Data::Cached(earlier) => {
+                let cache = earlier.for_lookups(published.policies.lookups());
+                (Data::Cached(Arc::new(cache)), Some(earlier.api.clone()), Definitions::unconfirmed())
+            }
+            given @ Data::Given(_, definitions) => (given.clone(), None, Definitions::clone(definitions)),
+        };
+        let schemas =
+            SchemaWatch::start(published.policies.clone(), api, given, active.as_ref().map(|active| &active.schemas))
+                .await;
+        drop(active);
+        if let Data::Cached(cache) = &data {
             cache.settled().await;
-            revision.data = Data::Cached(Arc::new(cache));
         }
-        Ok(revision)
+        Ok(Revision { published, data, schemas, hash, filled_files })
     }
 
     fn activate(&self, revision: Revision, message: &str) {

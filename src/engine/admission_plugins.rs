@@ -1,10 +1,11 @@
-//! What Kubernetes' own admission plugins put on a pod. An allow-list is about what the pod's author asks for.
+//! Telling what Kubernetes' own admission plugins have put on an object from what its author asks for. An allow-list is
+//! only about the latter, and a step's default beats the former.
 
 use super::run::Run;
-use crate::json::{Json, Text};
-use crate::kind::Kind;
+use crate::catalog::{Kind, plugins};
+use crate::json::{Json, Pointer, Text};
 use crate::review::{Authorship, Operation};
-use crate::scheduling::{Toleration, existence};
+use crate::scheduling::Toleration;
 
 const TOLERATIONS: &[&str] = &["spec", "tolerations"];
 const NODE_SELECTOR: &[&str] = &["spec", "nodeSelector"];
@@ -13,6 +14,76 @@ const NAMESPACE_TOLERATIONS: [&str; 3] =
 const NAMESPACE_SELECTOR: [&str; 3] = ["metadata", "annotations", "scheduler.alpha.kubernetes.io/node-selector"];
 
 impl Run<'_> {
+    /// The values at or under this field of a new object that a plugin has filled in.
+    pub fn filled_by_plugins(&self, object: &Json, field: &Pointer) -> Vec<Pointer> {
+        let (kind, authorship) = (&self.review.kind, &self.review.authorship);
+        let is_written = |part: &Pointer| authorship.has_written(object, part);
+        let is_unwritten =
+            |part: &Pointer| field.contains(part) && part.get(object).is_some() && is_written(part) == Some(false);
+        if self.review.operation != Operation::Create {
+            return Vec::new();
+        }
+        // An earlier webhook's choice has no manager either, so the class has to be the default one, as far as is known.
+        let is_default_class = |rule: &&plugins::DefaultClass| {
+            let class = || self.context.cluster.get(&rule.class, "", object.str_at(rule.field));
+            rule.kind.matches(kind)
+                && is_unwritten(&Pointer::fixed(rule.field))
+                && class().map_or(true, |class| class.is_some_and(|class| rule.is_default(class.json())))
+        };
+        let mut parts = Vec::from_iter(
+            plugins::DEFAULT_CLASSES.iter().filter(is_default_class).map(|rule| Pointer::fixed(rule.field)),
+        );
+        if kind.matches(&Kind::POD) {
+            let account = Pointer::fixed(plugins::ACCOUNT_NAME);
+            parts.extend(
+                (is_unwritten(&account) && object.str_at(plugins::ACCOUNT_NAME) == plugins::DEFAULT_ACCOUNT)
+                    .then_some(account),
+            );
+            let amounts = plugins::amounts_under_a_limit_range(object, field).into_iter();
+            let amounts =
+                amounts.filter(|(container, amount)| is_unwritten(amount) && is_written(container) == Some(true));
+            parts.extend(amounts.map(|(_, amount)| amount));
+        }
+        parts
+    }
+
+    /// A new pod without what plugins have derived from values that the steps have since changed. The API server runs
+    /// its plugins again after a change, but they only add.
+    pub fn without_outdated_plugin_values(&self, mut pod: Json) -> Json {
+        let received = &self.review.object;
+        if !self.review.kind.matches(&Kind::POD) || self.review.operation != Operation::Create {
+            return pod;
+        }
+        let [priority, ..] = &plugins::DEFAULT_CLASSES;
+        let [has_new_class, has_new_account, has_new_automount] =
+            [priority.field, plugins::ACCOUNT_NAME, plugins::AUTOMOUNT].map(|keys| pod.at(keys) != received.at(keys));
+        let is_unwritten = |field: &Pointer| self.review.authorship.has_written(received, field) == Some(false);
+        for keys in plugins::FROM_THE_PRIORITY_CLASS.into_iter().filter(|_| has_new_class) {
+            if pod.at(keys) == received.at(keys) {
+                pod.remove_at(keys);
+            }
+        }
+        let is_unmounted = has_new_automount && pod.at(plugins::AUTOMOUNT).as_bool() == Some(false);
+        if (has_new_account || is_unmounted)
+            && plugins::token_volume(received).is_some_and(|volume| is_unwritten(&volume))
+        {
+            plugins::remove_token(&mut pod);
+        }
+        let secrets = Pointer::fixed(plugins::PULL_SECRETS);
+        if has_new_account && secrets.get(received).is_some() && is_unwritten(&secrets) {
+            let account = self.context.cluster.existing(
+                &plugins::SERVICE_ACCOUNT,
+                &self.review.namespace,
+                received.str_at(plugins::ACCOUNT_NAME),
+            );
+            let account = account.unwrap_or_default();
+            let is_other = |secret: &&Json| !account.field("imagePullSecrets").items().contains(secret);
+            let others: Json = secrets.read(&pod).items().iter().filter(is_other).cloned().collect();
+            secrets.put(&mut pod, Some(others).filter(|others| !others.is_unset()));
+        }
+        pod
+    }
+
     /// Whether this entry of the pod's tolerations is one of the API server's two defaults.
     pub fn is_default_toleration(&self, pod: &Json, index: usize) -> bool {
         let is_pod = self.review.kind.matches(&Kind::POD);
@@ -20,7 +91,7 @@ impl Run<'_> {
             && Toleration::is_default(
                 pod.at(TOLERATIONS).items(),
                 index,
-                self.review.authorship.has_written(TOLERATIONS),
+                self.review.authorship.has_written(pod, &Pointer::fixed(TOLERATIONS)),
             )
     }
 
@@ -30,14 +101,14 @@ impl Run<'_> {
             suspects.retain(|entry| !added.items().contains(entry));
         }
         // The defaults follow the client's own entries. Where the allow-list gives their seconds, those hold.
-        let own = usize::from(self.review.authorship.has_written(TOLERATIONS) == Some(true));
+        let own = usize::from(self.review.authorship.has_written(pod, &Pointer::fixed(TOLERATIONS)) == Some(true));
         let is_default = |entry: &&Json| {
             let entry = Toleration::from_json(entry);
             entry.resembles_a_default() && !allowed.iter().any(|each| Toleration::from_json(each).covers(&entry))
         };
         let sources: [&dyn Fn() -> Vec<Json>; 4] = [
             &|| pod.at(TOLERATIONS).items().iter().skip(own).filter(is_default).cloned().collect(),
-            &|| for_resources(pod),
+            &|| plugins::tolerations_for_resources(pod),
             &|| self.runtime_class(pod).at(&["scheduling", "tolerations"]).items().to_vec(),
             &|| {
                 Json::parse(self.namespace_annotation(&NAMESPACE_TOLERATIONS))
@@ -81,7 +152,7 @@ impl Run<'_> {
             Operation::Create => (self.review.authorship.clone(), pod),
             _ => (Authorship::from_managed_fields(stored), stored),
         };
-        (authorship.has_written(keys) == Some(false)).then(|| object.at(keys).clone())
+        (authorship.has_written(object, &Pointer::from_keys(keys)) == Some(false)).then(|| object.at(keys).clone())
     }
 
     /// Null if it cannot be read: the entry that it might have excused is then refused as the author's.
@@ -93,21 +164,6 @@ impl Run<'_> {
     fn namespace_annotation(&self, keys: &[&str]) -> String {
         self.namespace().ok().flatten().map(|namespace| namespace.str_at(keys).into()).unwrap_or_default()
     }
-}
-
-/// What ExtendedResourceToleration and PodTolerationRestriction add for the resources that the pod asks for.
-fn for_resources(pod: &Json) -> Vec<Json> {
-    let containers = ["initContainers", "containers"].into_iter().flat_map(|list| pod.at(&["spec", list]).items());
-    let holders = containers.chain([pod.field("spec")]);
-    let amounts = holders.flat_map(|holder| ["requests", "limits"].map(|key| holder.at(&["resources", key])));
-    // Asking for none of a resource would be a way to tolerate any taint.
-    let is_some = |amount: &Json| amount.to_string().contains(|digit| matches!(digit, '1'..='9'));
-    let names = amounts.flat_map(Json::fields).filter(|(_, amount)| is_some(amount)).map(|(name, _)| name.as_str());
-    let keys = names.filter_map(|name| match name {
-        "cpu" | "memory" => Some("node.kubernetes.io/memory-pressure"),
-        _ => (name.contains('/') && !name.contains("kubernetes.io/")).then_some(name),
-    });
-    keys.map(|key| existence(key, "NoSchedule")).collect()
 }
 
 /// Go matches the names of JSON fields in any case.

@@ -85,6 +85,20 @@ pub fn ancestors<'m, T>(map: &'m BTreeMap<Pointer, T>, field: &Pointer) -> impl 
     found.into_iter().rev()
 }
 
+/// Gives the keys within a list's entries the entries' new positions. Those of an entry without one go.
+pub fn move_keys<T>(map: &mut BTreeMap<Pointer, T>, list: &Pointer, position: impl Fn(usize) -> Option<usize>) {
+    let within = map.range(list.index(0)..).map(|(key, _)| key).take_while(|key| list.contains(key));
+    let moves = within.filter_map(|key| match key.tokens().split_at_checked(list.tokens().len())?.1 {
+        [Token::Index(old), rest @ ..] if position(*old) != Some(*old) => {
+            Some((key.clone(), position(*old).map(|new| list.index(new).join(&rest.iter().cloned().collect()))))
+        }
+        _ => None,
+    });
+    let moves: Vec<_> = moves.collect();
+    let moved: Vec<_> = moves.into_iter().filter_map(|(old, new)| map.remove(&old).zip(new)).collect();
+    map.extend(moved.into_iter().map(|(value, key)| (key, value)));
+}
+
 #[test]
 fn ancestors_are_those_that_a_scan_finds() {
     let mut random = fastrand::Rng::with_seed(3);

@@ -4,10 +4,9 @@
 //! requester alone. Where a Secret was at hand, the decision withholds both kinds from all: see [`Message`].
 
 use super::claims::StepWriter;
+use crate::catalog::{Kind, KindFacts, PodField};
 use crate::json::{Json, Pointer, Token, View};
-use crate::kind::Kind;
 use crate::message::{Audience, Message};
-use crate::policy::places::places_in;
 use crate::policy::{Policy, Target};
 
 const PLACEMENT_FIELDS: [&str; 9] = [
@@ -24,7 +23,7 @@ const PLACEMENT_FIELDS: [&str; 9] = [
 
 impl StepWriter<'_> {
     /// A value that the object came with.
-    pub fn quote_received(&self, kind: &Kind, field: &Pointer, value: &Json) -> Message {
+    pub fn quote_received(&self, kind: &KindFacts<'_>, field: &Pointer, value: &Json) -> Message {
         if value.is_null() || self.is_public(kind, field) {
             return Message::public(brief(value));
         }
@@ -32,7 +31,7 @@ impl StepWriter<'_> {
     }
 
     /// A value that this step writes or takes out.
-    pub fn quote(&self, kind: &Kind, field: &Pointer, value: &Json) -> Message {
+    pub fn quote(&self, kind: &KindFacts<'_>, field: &Pointer, value: &Json) -> Message {
         if (self.has_free_form_target() || may_hold_a_credential(field)) && self.has_written(value) {
             Message::public(brief(value))
         } else if self.is_public(kind, field) {
@@ -48,7 +47,7 @@ impl StepWriter<'_> {
         if is_written_out { Message::public(text) } else { Message::value(text, Audience::Anyone) }
     }
 
-    fn is_public(&self, kind: &Kind, field: &Pointer) -> bool {
+    fn is_public(&self, kind: &KindFacts<'_>, field: &Pointer) -> bool {
         (!self.has_free_form_target() || is_public_field(kind, field)) && !may_hold_a_credential(field)
     }
 
@@ -87,18 +86,25 @@ fn may_hold_a_credential(field: &Pointer) -> bool {
     }
 }
 
-fn is_public_field(kind: &Kind, field: &Pointer) -> bool {
+fn is_public_field(kind: &KindFacts<'_>, field: &Pointer) -> bool {
     let keys: Vec<&str> =
         field.tokens().iter().map(|token| if let Token::Key(key) = token { key.as_str() } else { "" }).collect();
     let is_placement = || {
-        places_in(kind, Json::null()).iter().any(|place| {
-            let key = keys.get(place.root.tokens().len()).filter(|_| place.root.contains(field));
-            key.is_some_and(|key| PLACEMENT_FIELDS.contains(key)) || place.tolerations().contains(field)
+        let roots =
+            (1..field.tokens().len()).map(|length| Pointer::from_iter(field.tokens().iter().take(length).cloned()));
+        let paths = kind.pod_spec_paths();
+        roots.filter(|root| paths.iter().any(|path| path.leads_to(root))).map(|root| kind.place_at(root)).any(|place| {
+            let key = keys.get(place.root.tokens().len());
+            key.is_some_and(|key| PLACEMENT_FIELDS.contains(key))
+                || [PodField::Tolerations, PodField::NodeAffinity]
+                    .into_iter()
+                    .filter_map(|own| place.field(own, Json::null()))
+                    .any(|own| own.contains(field))
         })
     };
     match keys[..] {
         [.., "metadata", "labels"] | [.., "metadata", "labels", _] | [.., "spec", "storageClassName"] => true,
-        ["parameters", ..] => kind.group == Kind::STORAGE_CLASS.group,
+        ["parameters", ..] => kind.kind.group == Kind::STORAGE_CLASS.group,
         _ => is_placement(),
     }
 }

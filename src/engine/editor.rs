@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use super::Error;
-use super::claims::{Access, Claim, StepWriter, ancestors};
+use super::claims::{Access, Claim, StepWriter, ancestors, move_keys};
 use super::entries::counterpart;
+use super::schema_fit::SchemaFit;
 use super::{Finding, FindingKind};
+use crate::catalog::KindFacts;
+use crate::field_path::Segment;
 use crate::json::{Json, Pointer, Token};
-use crate::kind::Kind;
 use crate::message::Message;
-use crate::policy::{OnConflict, Segment};
+use crate::policy::{OnConflict, Target};
 use crate::rego::Session;
 
 /// What a step wants of one field.
@@ -50,10 +52,13 @@ impl Change {
     }
 }
 
+/// A list, and an entry with nothing but its key.
+pub type CreatedEntry = (Pointer, Json);
+
 pub struct Editor<'a> {
     pub object: Json,
     pub received: Json,
-    kind: &'a Kind,
+    facts: KindFacts<'a>,
     frozen: Vec<Pointer>,
     session: &'a Session,
     /// Writes tried so far.
@@ -71,15 +76,30 @@ pub struct Editor<'a> {
     pub added: BTreeMap<(Pointer, String), ((usize, usize), Json)>,
     /// Whether something was replaced or removed, rather than only added.
     has_undone: bool,
+    /// The list entries that paths have created, and those that they may not create.
+    created: Vec<CreatedEntry>,
+    uncreatable: Vec<CreatedEntry>,
+    /// The entries that `remove: .` has taken out, in any pass. Without this, adding one would never settle.
+    removed: Vec<(Pointer, Json, StepWriter<'a>)>,
+    /// For each list, how many entries have been put before the others.
+    leading: BTreeMap<Pointer, usize>,
+    /// Where steps have insisted on an amount that has a bound, such as a request.
+    insisted: Vec<(Pointer, StepWriter<'a>)>,
 }
 
 impl<'a> Editor<'a> {
-    pub fn new(received: &Json, kind: &'a Kind, frozen: Vec<Pointer>, session: &'a Session) -> Self {
+    pub fn new(
+        received: &Json,
+        facts: KindFacts<'a>,
+        frozen: Vec<Pointer>,
+        uncreatable: Vec<CreatedEntry>,
+        session: &'a Session,
+    ) -> Self {
         let (claims, writes) = (BTreeMap::new(), BTreeMap::new());
         Self {
             object: received.clone(),
             received: received.clone(),
-            kind,
+            facts,
             frozen,
             session,
             tries: 0,
@@ -90,6 +110,11 @@ impl<'a> Editor<'a> {
             writes,
             added: BTreeMap::new(),
             has_undone: false,
+            created: Vec::new(),
+            uncreatable,
+            removed: Vec::new(),
+            leading: BTreeMap::new(),
+            insisted: Vec::new(),
         }
     }
 
@@ -119,17 +144,38 @@ impl<'a> Editor<'a> {
         self.notes.push(by.finding(FindingKind::Warning, message));
     }
 
-    /// What the request had at the field, following list entries that have moved since.
+    /// The verbs that are not free to write anywhere always fit a built-in kind, so most reviews need no schema.
+    pub fn fit(&self, by: StepWriter<'_>) -> SchemaFit<'a> {
+        if by.step.target == Target::AnyField || !self.facts.is_built_in() {
+            SchemaFit::new(&self.facts)
+        } else {
+            SchemaFit::unchecked()
+        }
+    }
+
+    /// Where the request had the field, following list entries that have moved since.
+    pub fn in_received(&self, field: &Pointer) -> Option<Pointer> {
+        counterpart(field, &self.object, &self.received, || self.facts.schema())
+    }
+
+    /// What the request had at the field, if that counts as a value.
     pub fn as_received(&self, field: &Pointer) -> Option<&Json> {
-        /// Elsewhere, `{}` is how the API server writes what nobody has set.
-        const MEANINGFUL_WHEN_EMPTY: [&str; 4] = ["emptyDir", "labelSelector", "namespaceSelector", "podSelector"];
-        let value = counterpart(field, &self.object, &self.received)?.get(&self.received)?;
+        let value = self.in_received(field)?.get(&self.received)?;
         let is_meaningful = || match field.tokens().last() {
-            Some(Token::Key(key)) if key == "selector" => self.received.str_at(&["kind"]) == "PodDisruptionBudget",
-            Some(Token::Key(key)) => MEANINGFUL_WHEN_EMPTY.contains(&&**key),
+            Some(Token::Key(key)) => SchemaFit::new(&self.facts).at(field).empty_is_a_value(key),
             _ => false,
         };
         (!value.is_unset() || value.is_object() && is_meaningful()).then_some(value)
+    }
+
+    /// The value without the parts that the API server would drop, of which the client is told. `None` if that is all.
+    pub fn without_dropped(&mut self, by: StepWriter<'a>, field: &Pointer, mut value: Json) -> Option<Json> {
+        let dropped = if value.is_null() { Vec::new() } else { self.fit(by).dropped(field, &value) };
+        for part in &dropped {
+            self.warn(by, Message::new("left out {}: a {} has no such field", &[part, &self.facts.kind.unversioned()]));
+            part.below(field).filter(|rest| !rest.tokens().is_empty())?.remove(&mut value);
+        }
+        Some(value)
     }
 
     /// Claims the field, and gives it the value as far as the step's `onConflict` allows.
@@ -149,6 +195,7 @@ impl<'a> Editor<'a> {
         Assignment { field, value, received, on_conflict }: Assignment,
     ) -> Result<(), Error> {
         self.count_try()?;
+        let Some(value) = self.without_dropped(by, &field, value) else { return Ok(()) };
         if self.is_barred(by, &field, &value, Access::Assign) {
             return Ok(());
         }
@@ -158,13 +205,21 @@ impl<'a> Editor<'a> {
         };
         let is_cleared = ancestors(&self.claims, &field).any(|(_, claim)| claim.clears_for(&by));
         let on_conflict = if is_cleared { OnConflict::Overwrite } else { on_conflict };
-        let target = match (received.as_ref().filter(|received| **received != wanted), on_conflict) {
+        let fit = self.fit(by);
+        let is_wanted = |received: &Json| {
+            *received == wanted
+                || (!wanted.is_null()
+                    && fit.at(&field).is_equivalent(received, &fit.schema.as_stored_in(&self.object, &field, &wanted)))
+        };
+        let target = match (&received, on_conflict) {
+            (Some(received), _) if on_conflict == OnConflict::Keep || is_wanted(received) => received.clone(),
             (Some(other), OnConflict::Deny) => {
                 self.refuse(by, &field, other, &value);
                 other.clone()
             }
-            (Some(other), OnConflict::Keep) => other.clone(),
-            _ => wanted,
+            // The API server would drop such a value, as it does `hostNetwork: false`.
+            _ if field.read(&self.object).is_null() && fit.at(&field).omits(&wanted) => Json::NULL,
+            _ => self.within_bounds(by, &field, wanted, on_conflict),
         };
         let current = field.read(&self.object);
         if *current != target
@@ -173,10 +228,13 @@ impl<'a> Editor<'a> {
                 || self.may_replace(by, &field, &target, received.is_none()))
         {
             let is_restored = received.as_ref() == Some(&target);
+            if !is_restored && !target.is_null() {
+                fit.check(&field, &target)?;
+            }
             let message = if target.is_null() {
                 Message::new("removed {}", &[&field])
             } else {
-                Message::new("set {} to {}", &[&field, &by.quote(self.kind, &field, &target)])
+                Message::new("set {} to {}", &[&field, &by.quote(&self.facts, &field, &target)])
             };
             self.has_undone |= !current.is_null();
             self.put(&field, target.clone())?;
@@ -197,9 +255,47 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
+    /// A default never makes a valid object invalid, so it gives way where a limit would be below a request. What a
+    /// step insists on is checked at the end of the pass, since another step may yet change the other amount.
+    fn within_bounds(&mut self, by: StepWriter<'a>, field: &Pointer, mut value: Json, on_conflict: OnConflict) -> Json {
+        let fit = self.fit(by);
+        let Some((holder, rest)) =
+            fit.bounded_holder(field).and_then(|holder| Some((holder.clone(), field.below(&holder)?)))
+        else {
+            return value;
+        };
+        if on_conflict != OnConflict::Keep {
+            self.insisted.extend((*field.read(&self.object) != value).then_some((holder, by)));
+            return value;
+        }
+        let mut trial = holder.read(&self.object).clone();
+        rest.put(&mut trial, Some(value.clone()));
+        for [amount, bound] in fit.excessive_amounts(&holder, &trial) {
+            for own in [&amount, &bound].into_iter().filter(|own| field.contains(own)) {
+                let present = own.get(&self.object).cloned();
+                match own.below(field).filter(|part| !part.tokens().is_empty()) {
+                    Some(part) => drop(part.put(&mut value, present)),
+                    None => value = present.unwrap_or_default(),
+                }
+                self.warn(by, Message::new("left out {}: {} may not exceed {}", &[own, &amount, &bound]));
+            }
+        }
+        if value.is_unset() { field.read(&self.object).clone() } else { value }
+    }
+
+    /// The steps whose amounts the API server would refuse.
+    pub fn excessive_amounts(&self) -> Vec<(StepWriter<'a>, Error)> {
+        let error = |(holder, by): &(Pointer, StepWriter<'a>)| {
+            let [amount, bound] = self.fit(*by).excessive_amounts(holder, holder.read(&self.object)).pop()?;
+            Some((*by, Error::policy(Message::new("{} would exceed {}", &[&amount, &bound]))))
+        };
+        self.insisted.iter().filter_map(error).collect()
+    }
+
     /// For `onConflict: deny`.
     pub fn refuse(&mut self, by: StepWriter<'a>, field: &Pointer, received: &Json, wanted: &Json) {
-        let (received, wanted) = (by.quote_received(self.kind, field, received), by.quote(self.kind, field, wanted));
+        let (received, wanted) =
+            (by.quote_received(&self.facts, field, received), by.quote(&self.facts, field, wanted));
         let message = Message::new("{} is {}, but must be {}", &[field, &received, &wanted]);
         self.notes.push(by.finding(FindingKind::Violation, message));
     }
@@ -230,7 +326,10 @@ impl<'a> Editor<'a> {
     ) -> Result<bool, Error> {
         self.count_try()?;
         let (is_shorter, value) = (entries.len() < self.entries(list)?.len(), Json::from(entries));
-        if self.entries(list)? == value.items() || self.is_barred(by, list, &value, Access::Amend) {
+        if self.entries(list)? == value.items()
+            || self.without_dropped(by, list, Vec::new().into()).is_none()
+            || self.is_barred(by, list, &value, Access::Amend)
+        {
             return Ok(false);
         }
         self.has_undone |= is_shorter;
@@ -239,16 +338,99 @@ impl<'a> Editor<'a> {
         Ok(true)
     }
 
-    pub fn append(&mut self, by: StepWriter<'a>, list: &Pointer, entry: Json, message: Message) -> Result<bool, Error> {
-        if self
+    /// Adds an entry at this position, unless a step that outranks this one has taken out such entries.
+    pub fn insert(
+        &mut self,
+        by: StepWriter<'a>,
+        list: &Pointer,
+        index: usize,
+        entry: Json,
+        message: Message,
+    ) -> Result<bool, Error> {
+        let banned = self
             .banned
             .get(list)
-            .is_some_and(|banned| banned.iter().any(|(remover, which)| !remover.precedes(&by) && which.selects(&entry)))
-        {
+            .into_iter()
+            .flatten()
+            .filter(|(_, which)| which.selects(&entry))
+            .map(|(remover, _)| remover);
+        let removed = self
+            .removed
+            .iter()
+            .filter(|(own, removed, _)| own == list && *removed == entry)
+            .map(|(.., remover)| remover);
+        if banned.chain(removed).any(|remover| !remover.precedes(&by)) {
             return Ok(false);
         }
-        let entries = self.entries(list)?.iter().cloned().chain([entry]).collect();
-        self.amend(by, list, entries, message)
+        let mut entries = self.entries(list)?.to_vec();
+        let (index, length) = (index.min(entries.len()), entries.len());
+        let Some(entry) = self.without_dropped(by, &list.index(index), entry) else { return Ok(false) };
+        self.fit(by).check(&list.index(index), &entry)?;
+        entries.insert(index, entry);
+        let is_inserted = self.amend(by, list, entries, message)?;
+        if is_inserted && index < length {
+            self.move_entries(list, |old| Some(old + usize::from(old >= index)));
+        }
+        Ok(is_inserted)
+    }
+
+    pub fn append(&mut self, by: StepWriter<'a>, list: &Pointer, entry: Json, message: Message) -> Result<bool, Error> {
+        self.insert(by, list, usize::MAX, entry, message)
+    }
+
+    /// Puts an entry before the object's own, and after those that earlier steps have put there.
+    pub fn prepend(
+        &mut self,
+        by: StepWriter<'a>,
+        list: &Pointer,
+        entry: Json,
+        message: Message,
+    ) -> Result<bool, Error> {
+        let is_inserted = self.insert(by, list, self.leading.get(list).copied().unwrap_or(0), entry, message)?;
+        *self.leading.entry(list.clone()).or_default() += usize::from(is_inserted);
+        Ok(is_inserted)
+    }
+
+    /// Adds an entry that has only its key, for a path that leads through it.
+    pub fn create(&mut self, by: StepWriter<'a>, entry: CreatedEntry, message: Message) -> Result<(), Error> {
+        if !self.uncreatable.contains(&entry) && self.append(by, &entry.0, entry.1.clone(), message)? {
+            self.created.push(entry);
+        }
+        Ok(())
+    }
+
+    /// Those that still lack a field which the API server requires, such as a container's image.
+    pub fn invalid_created_entries(&self) -> Vec<CreatedEntry> {
+        let is_invalid = |(list, keyed): &&CreatedEntry| {
+            let is_it = |entry: &Json| keyed.fields().iter().all(|(key, value)| entry.get(key) == Some(value));
+            let position = list.read(&self.object).items().iter().position(is_it);
+            position.is_some_and(|index| !SchemaFit::new(&self.facts).is_whole(&list.index(index), &self.object))
+        };
+        self.created.iter().filter(is_invalid).cloned().collect()
+    }
+
+    /// Takes an entry out. If `for_good`, lower priorities cannot add an equal one.
+    pub fn remove(
+        &mut self,
+        by: StepWriter<'a>,
+        list: &Pointer,
+        index: usize,
+        for_good: bool,
+        message: Message,
+    ) -> Result<(), Error> {
+        let mut entries = self.entries(list)?.to_vec();
+        let entry = (index < entries.len()).then(|| entries.remove(index));
+        if self.amend(by, list, entries, message)? {
+            self.removed.extend(entry.filter(|_| for_good).map(|entry| (list.clone(), entry, by)));
+            self.move_entries(list, |old| (old != index).then(|| old - usize::from(old > index)));
+        }
+        Ok(())
+    }
+
+    /// Keeps claims and writes with their entries, when those get other positions.
+    fn move_entries(&mut self, list: &Pointer, position: impl Fn(usize) -> Option<usize>) {
+        move_keys(&mut self.claims, list, &position);
+        move_keys(&mut self.writes, list, &position);
     }
 
     pub fn ban(&mut self, by: StepWriter<'a>, list: Pointer, entries: &Segment) {
@@ -279,7 +461,7 @@ impl<'a> Editor<'a> {
         let message = rival.map(|(part, claim)| {
             Message::new(
                 "wants {} for {}, but {} has the same priority, claims {} and comes first",
-                &[&by.quote(self.kind, field, value), field, claim.by.origin(), part],
+                &[&by.quote(&self.facts, field, value), field, claim.by.origin(), part],
             )
         });
         drop(claims);
@@ -325,7 +507,7 @@ impl<'a> Editor<'a> {
         drop(claims);
         let theirs = rest.read(&claim.value);
         if theirs != value && claim.by.policy.priority == by.policy.priority && claim.by.rank.0 != by.rank.0 {
-            let (ours, theirs) = (by.quote(self.kind, field, value), claim.by.quote(self.kind, field, theirs));
+            let (ours, theirs) = (by.quote(&self.facts, field, value), claim.by.quote(&self.facts, field, theirs));
             let message = Message::new(
                 "wants {} for {}, but {} has the same priority, wants {} and comes first",
                 &[&ours, field, claim.by.origin(), &theirs],
@@ -360,7 +542,9 @@ impl<'a> Editor<'a> {
     fn with_protected_parts(&self, field: &Pointer, mut value: Json) -> Option<Json> {
         for part in self.protected_parts(field) {
             let present = part.get(&self.object).cloned();
-            let rest = counterpart(&part.below(field)?, field.read(&self.object), &value);
+            let rest = counterpart(&part.below(field)?, field.read(&self.object), &value, || {
+                SchemaFit::new(&self.facts).at(field)
+            });
             let is_placed = !value.is_null() && rest.is_some_and(|rest| rest.put(&mut value, present.clone()));
             if !is_placed && present.is_some() {
                 return None;

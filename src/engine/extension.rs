@@ -1,8 +1,9 @@
 //! Policies in another system's format, as the engine sees them.
 
 use super::{Context, Event, Finding, Scope, Trace};
+use crate::catalog::{Catalog, Kind};
+use crate::diagnostic::Diagnostic;
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::policy::{Lookup, Origin};
 use crate::rego::Session;
 use crate::review::Review;
@@ -42,6 +43,9 @@ pub trait Extension: Send + Sync {
     /// Applies the mutators to `object`, after usher's own steps, and says whether any selected it. The engine calls
     /// this until nothing changes, and undoes changes to what an update may not change.
     fn mutate(&self, review: &Review, object: &mut Json, report: &mut Report<'_>) -> bool;
+
+    /// Warnings about what the kinds' schemas show cannot work.
+    fn check(&self, catalog: Catalog<'_>) -> Vec<Diagnostic>;
 
     fn validate(&self, review: &Review, report: &mut Report<'_>);
 }

@@ -2,113 +2,25 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use super::entries::is_same_entry;
+use super::run::Run;
+use crate::catalog::{Kind, Schema};
 use crate::json::{FieldFinder, Json, Pointer, View};
-use crate::kind::{DECKHOUSE, Kind};
-use crate::policy::{Path, places};
-use crate::review::Review;
 use crate::scheduling::Toleration;
 use crate::scheduling::affinity::Term;
 
-/// The parts of a kind that the API server, or its CRD, keeps from changing.
-fn immutable_paths(kind: &Kind) -> &'static [&'static str] {
-    match (kind.group.as_str(), kind.name.as_str()) {
-        ("", "Pod") => &["spec"],
-        ("batch", "Job") => &[
-            "spec.template",
-            "spec.selector",
-            "spec.completionMode",
-            "spec.podFailurePolicy",
-            "spec.successPolicy",
-            "spec.backoffLimitPerIndex",
-            "spec.managedBy",
-        ],
-        ("apps", "Deployment" | "DaemonSet" | "ReplicaSet") => &["spec.selector"],
-        ("apps", "StatefulSet") => {
-            &["spec.selector", "spec.serviceName", "spec.podManagementPolicy", "spec.volumeClaimTemplates"]
+impl Run<'_> {
+    /// Where an update gets nothing new. The root stands for the whole object.
+    pub fn frozen_parts(&self, update: &Json) -> Vec<Pointer> {
+        let stored = &self.review.old_object;
+        if self.review.kind.matches(&Kind::POD) || !stored.at(&["metadata", "deletionTimestamp"]).is_null() {
+            return vec![Pointer::default()];
         }
-        ("storage.k8s.io", "StorageClass") => &["parameters", "provisioner", "reclaimPolicy", "volumeBindingMode"],
-        ("storage.k8s.io", "VolumeAttributesClass") => &["parameters", "driverName"],
-        ("", "PersistentVolumeClaim") => &[
-            "spec.accessModes",
-            "spec.storageClassName",
-            "spec.volumeMode",
-            "spec.selector",
-            "spec.dataSource",
-            "spec.dataSourceRef",
-        ],
-        ("", "PersistentVolume") => {
-            &["spec.nodeAffinity", "spec.volumeMode", "spec.csi", "spec.local", "spec.hostPath", "spec.nfs"]
-        }
-        ("", "Secret") => &["type"],
-        ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => &["roleRef"],
-        ("scheduling.k8s.io", "PriorityClass") => &["value", "preemptionPolicy"],
-        ("node.k8s.io", "RuntimeClass") => &["handler"],
-        (DECKHOUSE, "ReplicatedStoragePool") => &["spec.type", "spec.lvmVolumeGroups"],
-        (DECKHOUSE, "LocalStorageClass") => {
-            &["spec.reclaimPolicy", "spec.volumeBindingMode", "spec.lvm.type", "spec.fsType"]
-        }
-        (DECKHOUSE, "ReplicatedStorageClass") => &["spec.topology", "spec.volumeAccess", "spec.zones"],
-        _ => &[],
+        let mut frozen = self.facts.immutable_parts(stored);
+        // A patch to a template that the update leaves alone would start a rollout that nobody asked for.
+        frozen.extend(self.facts.pod_template().filter(|template| template.get(update) == template.get(stored)));
+        frozen.push(Pointer::fixed(&["metadata", "name"]));
+        frozen
     }
-}
-
-pub fn has_immutable_parts(kind: &Kind) -> bool {
-    !immutable_paths(kind).is_empty() || kind.is("", "ConfigMap")
-}
-
-fn locate(paths: &[&str], object: &Json) -> Vec<Pointer> {
-    paths
-        .iter()
-        .filter_map(|path| Path::parse(path).ok())
-        .flat_map(|path| path.locate(object, &Pointer::default()))
-        .collect()
-}
-
-pub fn immutable_parts(kind: &Kind, stored: &Json) -> Vec<Pointer> {
-    let is_sealed =
-        (kind.is("", "Secret") || kind.is("", "ConfigMap")) && stored.field("immutable").as_bool() == Some(true);
-    let sealed: &[&str] = if is_sealed { &["data", "binaryData", "immutable"] } else { &[] };
-    locate(&[immutable_paths(kind), sealed].concat(), stored)
-}
-
-/// The fields within the immutable parts that an update may change after all.
-pub fn changeable_parts(kind: &Kind, stored: &Json, update: &Json) -> Vec<Pointer> {
-    let spec = stored.field("spec");
-    let mut paths = Vec::new();
-    if kind.matches(&Kind::POD) {
-        paths.extend(["spec.containers[*].image", "spec.initContainers[*].image", "spec.schedulingGates"]);
-        paths.extend(update.field("spec").get("activeDeadlineSeconds").map(|_| "spec.activeDeadlineSeconds"));
-        let is_gated = !spec.field("schedulingGates").is_unset();
-        paths.extend(is_gated.then_some("spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution"));
-    } else if kind.is("batch", "Job")
-        && spec.field("suspend").as_bool() == Some(true)
-        && stored.at(&["status", "startTime"]).is_null()
-    {
-        // Job queues move a suspended Job by editing these.
-        paths.extend([
-            "spec.template.spec.tolerations",
-            "spec.template.spec.nodeSelector",
-            "spec.template.spec.affinity.nodeAffinity",
-            "spec.template.spec.schedulingGates",
-            "spec.template.metadata.annotations",
-        ]);
-    }
-    locate(&paths, update)
-}
-
-/// Where an update gets nothing new. The root stands for the whole object.
-pub fn frozen_parts(review: &Review, update: &Json) -> Vec<Pointer> {
-    let (kind, stored) = (&review.kind, &review.old_object);
-    if kind.matches(&Kind::POD) || !stored.at(&["metadata", "deletionTimestamp"]).is_null() {
-        return vec![Pointer::default()];
-    }
-    // A patch to a template that the update leaves alone would start a rollout that nobody asked for.
-    let untouched_template = places::template_of(kind).filter(|template| update.at(template) == stored.at(template));
-    let mut frozen = immutable_parts(kind, stored);
-    frozen.extend(untouched_template.map(Pointer::fixed));
-    frozen.push(Pointer::fixed(&["metadata", "name"]));
-    frozen
 }
 
 /// The update's value for the field under `key`, with what it omits taken from the stored one. What differs stays.
@@ -172,7 +84,8 @@ fn is_narrowing(own: &[Json], stored: &[Json]) -> bool {
 fn with_omitted_entries(key: &str, own: &[Json], stored: &[Json]) -> Option<Json> {
     let mut unpaired = own.iter().peekable();
     let merge = |entry: &Json| {
-        let merged = unpaired.peek().map(|next| (is_same_entry(key, next, entry), with_omitted("", next, entry)));
+        let merged =
+            unpaired.peek().map(|next| (Schema::any().is_same_entry(key, next, entry), with_omitted("", next, entry)));
         match merged {
             Some((is_same, merged)) if is_same || merged == *entry => unpaired.next().map_or(Json::NULL, |_| merged),
             _ => entry.clone(),

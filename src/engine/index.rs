@@ -8,9 +8,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::NAMESPACE_NAME_LABEL;
 use super::matching::{labels, may_be_about};
+use crate::catalog::Kind;
 use crate::glob::Glob;
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::policy::Match;
 use crate::review::Review;
 use crate::scheduling::{Operator, Selector};

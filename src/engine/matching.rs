@@ -4,15 +4,13 @@ use super::Error;
 use super::expression_input::ExpressionInput;
 use super::run::{Requests, Run};
 use super::{Event, NAMESPACE_NAME_LABEL, Phase};
+use crate::catalog::Kind;
+use crate::catalog::requests::POD_SUBRESOURCES_WITH_RULES;
 use crate::glob::Glob;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
 use crate::policy::{Exception, Match, Policy};
 use crate::review::Review;
 use crate::scheduling::Selector;
-
-/// A Pod policy's rules run on these too, since they change what a pod runs.
-pub const POD_SUBRESOURCES_WITH_RULES: [&str; 2] = ["ephemeralcontainers", "resize"];
 
 #[derive(Clone, Copy)]
 enum Condition {
@@ -79,6 +77,16 @@ impl Run<'_> {
         }
         self.trace(&policy.heading.origin, || Event::Reached);
         undecided.map_or(Ok(true), Err)
+    }
+
+    /// Whether the policy's own conditions hold, apart from its `when`.
+    pub fn may_match(&self, policy: &Policy, object: &Json, phase: Phase) -> bool {
+        let view = ExpressionInput { run: self, policy: Some(policy), object, item: None };
+        let fails_only_when = matches!(
+            (Conditions { view, given: &policy.matches, phase: Some(phase) }).first_failed(),
+            Ok(Some(Condition::When))
+        );
+        fails_only_when || self.matches(policy, object, phase).unwrap_or(true)
     }
 
     /// The kind as the client sent it, if this review is of a conversion that only some policies asked for. The others

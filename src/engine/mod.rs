@@ -1,6 +1,7 @@
 //! `(PolicySet, Review, ClusterView) → Decision`. Synchronous, with no I/O. The date is given; only the limits read a clock.
 
 mod admission_plugins;
+mod admit;
 mod claims;
 mod decision;
 mod disclosure;
@@ -11,6 +12,7 @@ mod expression_input;
 mod extension;
 mod immutable;
 mod index;
+mod manifest_result;
 mod matching;
 mod mutation;
 mod owner_selector;
@@ -19,7 +21,9 @@ mod placement_rules;
 mod placement_warnings;
 mod preview;
 mod repair;
+mod request_builder;
 mod run;
+mod schema_fit;
 mod scope;
 mod validation;
 mod verbs;
@@ -32,13 +36,14 @@ use std::time::{Duration, Instant};
 pub use decision::{Decision, Event, Finding, FindingKind, PodPreview, Trace};
 pub use error::Error;
 pub use extension::{Extension, Report};
-pub use preview::WORKLOADS;
+pub use request_builder::RequestBuilder;
 pub use scope::{ResourceScope, Scope};
 pub use view::{ClusterView, GivenObjects, Unavailable, selector_of};
 
 use self::index::{Index, KnownLabels};
+use crate::catalog::workloads::is_workload;
+use crate::catalog::{Catalog, Definitions, Kind};
 use crate::diagnostic::Diagnostic;
-use crate::kind::Kind;
 use crate::policy::{Documents, Exception, Origin, Policy, Target};
 use crate::rego::{Session, WORK_LIMIT};
 use crate::review::Review;
@@ -66,6 +71,8 @@ impl Phase {
 #[derive(Clone)]
 pub struct Context {
     pub cluster: Arc<dyn ClusterView>,
+    /// What the cluster, or the manifests that stand for it, say of kinds.
+    pub definitions: Arc<Definitions>,
     /// For exceptions' expiry.
     pub now: jiff::Timestamp,
     /// The processor time of one phase, for all Rego and all writes together.
@@ -81,9 +88,10 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(cluster: Arc<dyn ClusterView>, now: jiff::Timestamp) -> Self {
+    pub fn new(cluster: Arc<dyn ClusterView>, definitions: Arc<Definitions>, now: jiff::Timestamp) -> Self {
         Self {
             cluster,
+            definitions,
             now,
             work_limit: WORK_LIMIT,
             deadline: None,
@@ -105,6 +113,8 @@ pub struct PolicySet {
     policies: Vec<Policy>,
     positions: HashMap<Arc<str>, usize>,
     exceptions: Vec<Exception>,
+    /// The source's own CRDs and profiles.
+    definitions: Definitions,
     extension: Option<Box<dyn Extension>>,
     mutating: Index,
     validating: Index,
@@ -128,7 +138,10 @@ fn takes_part(policy: &Policy, phase: Phase) -> bool {
 }
 
 impl PolicySet {
-    pub fn new(Documents { mut policies, exceptions }: Documents, extension: Option<Box<dyn Extension>>) -> Self {
+    pub fn new(
+        Documents { mut policies, exceptions, definitions }: Documents,
+        extension: Option<Box<dyn Extension>>,
+    ) -> Self {
         policies
             .sort_by(|left, right| (right.priority, left.heading.name()).cmp(&(left.priority, right.heading.name())));
         let index = |wanted: &dyn Fn(&Policy) -> bool| {
@@ -163,8 +176,18 @@ impl PolicySet {
             validating,
             policies,
             exceptions,
+            definitions,
             extension,
         }
+    }
+
+    /// What is known of kinds from the policy source alone.
+    pub fn source_catalog(&self) -> Catalog<'_> {
+        Catalog::new(&self.definitions)
+    }
+
+    pub fn catalog<'a>(&'a self, context: &'a Context) -> Catalog<'a> {
+        self.source_catalog().with_cluster(&context.definitions)
     }
 
     fn index(&self, phase: Phase) -> &Index {
@@ -184,7 +207,7 @@ impl PolicySet {
             !self.may_write_labels && review.subresource.is_empty() && !review.kind.matches(&Kind::BINDING);
         let known = KnownLabels { object: has_own_labels.then_some(&review.object), namespace: &|| None };
         self.extension.is_some()
-            || (phase == Phase::Validate && preview::is_workload(&review.kind) && self.slow.has(&Kind::POD))
+            || (phase == Phase::Validate && is_workload(&review.kind) && self.slow.has(&Kind::POD))
             || !self.slow.candidates(review, &known).is_empty()
     }
 
@@ -201,7 +224,29 @@ impl PolicySet {
 
     /// The conflicts and risks that the files show.
     pub fn lint(&self, now: jiff::Timestamp) -> Vec<Diagnostic> {
-        crate::policy::lint(&self.policies, &self.exceptions, now)
+        crate::policy::lint(&self.policies, &self.exceptions, self.source_catalog(), now)
+    }
+
+    /// What the kinds' schemas show cannot work.
+    pub fn check(&self, cluster: &Definitions) -> Vec<Diagnostic> {
+        let catalog = self.source_catalog().with_cluster(cluster);
+        let mut problems = crate::policy::check(&self.policies, &self.exceptions, catalog);
+        problems.extend(self.extension.iter().flat_map(|extension| extension.check(catalog)));
+        crate::diagnostic::sort(&mut problems);
+        problems
+    }
+
+    /// Whether any step or expression names a field of its own choice.
+    pub fn names_fields(&self) -> bool {
+        let names_fields = |policy: &Policy| {
+            policy.expressions().next().is_some() || policy.steps.iter().any(|step| step.target == Target::AnyField)
+        };
+        self.extension.is_some() || self.policies.iter().any(names_fields)
+    }
+
+    /// Those in usher's own format, in the order in which they run.
+    pub fn own_policies(&self) -> &[Policy] {
+        &self.policies
     }
 
     /// One origin for each step and rule.

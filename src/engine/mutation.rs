@@ -9,11 +9,11 @@ use super::error::Cause;
 use super::expression_input::ExpressionInput;
 use super::matching::labels;
 use super::run::{Requests, Run};
-use super::verbs::{StepRun, reach_of};
+use super::verbs::StepRun;
 use super::{Event, Finding, FindingKind, Phase, Report};
+use crate::catalog::Kind;
 use crate::json::{Json, Pointer, diff};
-use crate::kind::Kind;
-use crate::message::{Audience, Message};
+use crate::message::Message;
 use crate::policy::{Mode, Origin, Policy, Step};
 use crate::review::string_data;
 
@@ -43,12 +43,14 @@ impl<'a> Run<'a> {
         // A policy that fails changes nothing, so the others start again without it. So they do without a label that
         // has to stay as it is.
         let (mut failed, mut kept_labels) = (BTreeMap::<usize, Finding>::new(), BTreeMap::new());
+        // So they do without a list entry that a path has created, and that has not become valid.
+        let mut invalid_entries = Vec::new();
         loop {
             let closed = frozen.iter().chain(kept_labels.keys()).cloned().collect();
             let mut attempt = Attempt {
                 run: self,
                 mode,
-                editor: Editor::new(received, &self.review.kind, closed, self.session),
+                editor: Editor::new(received, self.facts.clone(), closed, invalid_entries.clone(), self.session),
                 is_update: !frozen.is_empty(),
                 left_out: &failed,
                 by_extension: ByExtension::default(),
@@ -59,6 +61,11 @@ impl<'a> Run<'a> {
                 continue;
             }
             let Attempt { editor, by_extension, .. } = attempt;
+            let newly_invalid = editor.invalid_created_entries();
+            if !newly_invalid.is_empty() {
+                invalid_entries.extend(newly_invalid);
+                continue;
+            }
             let changes: Vec<Change> = editor.changes.into_iter().flatten().collect();
             let kept_before = kept_labels.len();
             // The commonest change can affect neither a pod's owner nor the node that it names.
@@ -81,19 +88,6 @@ impl<'a> Run<'a> {
             };
         }
     }
-
-    /// Whether the DaemonSet controller makes this pod. Anyone can write an owner reference, so the user counts.
-    pub fn is_daemon_set_pod(&self) -> bool {
-        const CONTROLLERS: [&str; 2] =
-            ["system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager"];
-        self.review.kind.matches(&Kind::POD)
-            && CONTROLLERS.contains(&self.review.user())
-            && is_owned_by(self.review.subject(), "apps", "DaemonSet")
-    }
-}
-
-pub fn is_owned_by(object: &Json, group: &str, kind: &str) -> bool {
-    object.at(&["metadata", "ownerReferences"]).items().iter().any(|owner| Kind::from_object(owner).is(group, kind))
 }
 
 struct Attempt<'a, 'r> {
@@ -164,6 +158,8 @@ impl<'a> Attempt<'a, '_> {
             }
         }
         self.run_extension();
+        let excessive = self.editor.excessive_amounts().into_iter();
+        failed.extend(excessive.map(|(by, error)| (by.rank.0, run.error(by.policy, by.origin(), error))));
         (failed, false)
     }
 
@@ -198,7 +194,7 @@ impl<'a> Attempt<'a, '_> {
         let (run, clause) = (self.run, &by.step.clause);
         // Expressions see the object as the step found it. Were it the one being written, each write would copy it.
         let object = self.editor.object.clone();
-        for item in run.items(clause, &object, &["initContainers", "containers"]) {
+        for (base, item) in run.bases(by.step, &object) {
             let view = ExpressionInput { run, policy: Some(by.policy), object: &object, item: item.as_ref() };
             let explained = |error: Error| match view.message(clause) {
                 Some(message) => Error { message: Message::new("{}: {}", &[&message, &error.message]), ..error },
@@ -215,14 +211,8 @@ impl<'a> Attempt<'a, '_> {
                 continue;
             }
             let verb = view.resolve(&by.step.verb).map_err(reworded)?;
-            if let Some(reason) = by.step.misfit(&verb, &run.review.kind) {
-                let reason = Message::value(format!(": {reason}"), Audience::Requester).or_else(&"".into());
-                let message = Message::new("the computed value does not fit the field{}", &[&reason]);
-                return Err(explained(Error::policy(message)));
-            }
             let notes_before = self.editor.notes.len();
-            let outcome =
-                StepRun { run, by, base: item.clone().unwrap_or_default(), editor: &mut self.editor }.apply(&verb);
+            let outcome = StepRun { run, by, base, editor: &mut self.editor }.apply(&verb);
             for note in
                 self.editor.notes.iter_mut().skip(notes_before).filter(|note| note.kind == FindingKind::Violation)
             {
@@ -300,7 +290,7 @@ impl<'a> Attempt<'a, '_> {
         if !self.is_update {
             return false;
         }
-        let (editor, reach) = (&self.editor, reach_of(step, &self.run.review.kind, &self.editor.object));
+        let (editor, reach) = (&self.editor, self.run.reach_of(step, &self.editor.object));
         editor.is_frozen(&Pointer::default())
             || (!reach.is_empty() && reach.iter().all(|field| editor.is_frozen(field)))
     }

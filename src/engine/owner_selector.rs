@@ -4,36 +4,11 @@
 use super::editor::Change;
 use super::run::Run;
 use super::{Finding, Unavailable};
+use crate::catalog::Kind;
+use crate::catalog::workloads::{CONTROLLERS_LABELS, POD_OWNERS, SELECTED, controller_of};
 use crate::json::{Json, Pointer, Text};
-use crate::kind::Kind;
 use crate::message::Message;
-use crate::policy::places::template_of;
-use crate::review::controller_of;
 use crate::scheduling::Selector;
-
-/// The built-in kinds that find their pods by a selector.
-pub const POD_OWNERS: [Kind; 5] = [
-    Kind::fixed("apps", "DaemonSet"),
-    Kind::fixed("apps", "ReplicaSet"),
-    Kind::fixed("apps", "StatefulSet"),
-    Kind::fixed("batch", "Job"),
-    Kind::fixed("", "ReplicationController"),
-];
-
-/// Besides the selector's labels, controllers tell their pods apart by these. A DaemonSet replaces a pod that has lost
-/// its revision's hash.
-const CONTROLLERS_LABELS: [&str; 7] = [
-    "apps.kubernetes.io/pod-index",
-    "batch.kubernetes.io/job-completion-index",
-    "batch.kubernetes.io/job-name",
-    "controller-revision-hash",
-    "controller.kubernetes.io/hash",
-    "pod-template-generation",
-    "statefulset.kubernetes.io/pod-name",
-];
-
-/// The kinds that an owner finds by their own labels.
-pub const SELECTED: [Kind; 2] = [Kind::POD, Kind::fixed("apps", "ControllerRevision")];
 
 impl Run<'_> {
     /// The labels that the changes have to leave as they were received, each with the warning that says so.
@@ -49,20 +24,24 @@ impl Run<'_> {
         let kind = &self.review.kind;
         // Custom workloads copy the built-in ones' fields.
         let is_selected = SELECTED.iter().any(|selected| selected.matches(kind));
-        let template = if is_selected { &[] } else { template_of(kind).unwrap_or(&["spec", "template"]) };
-        let [before, after] = [received, changed].map(|object| object.at(template).at(&["metadata", "labels"]));
+        let template = if is_selected {
+            Pointer::default()
+        } else {
+            self.facts.pod_template().unwrap_or(Pointer::fixed(&["spec", "template"]))
+        };
+        let [before, after] = [received, changed].map(|object| template.read(object).at(&["metadata", "labels"]));
         if before == after {
             return Vec::new();
         }
         let (keys, reason) = match template.split_last() {
-            Some((_, spec)) => {
-                let selector = Selector::from_json(changed.at(spec).field("selector")).unwrap_or_default();
+            Some((spec, _)) => {
+                let selector = Selector::from_json(spec.read(changed).field("selector")).unwrap_or_default();
                 (leaving(&selector, before, after), Message::new("the {} selects its pods by it", &[kind]))
             }
             None => self.pod_labels_to_keep(received, before, after),
         };
         let keep = |key: Text| {
-            let field = Pointer::fixed(template).then(&["metadata", "labels"]).key(key);
+            let field = template.then(&["metadata", "labels"]).key(key);
             let warning = Change::warning_about(changes, &field, Message::new("left {} alone: {}", &[&field, &reason]));
             (field, warning)
         };

@@ -4,16 +4,14 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
-use super::immutable::frozen_parts;
 use super::index::KnownLabels;
-use super::mutation::is_owned_by;
-use super::preview::pods_of;
 use super::run::Run;
-use super::{Context, Decision, Event, Finding, FindingKind, Phase, PodPreview, PolicySet, Report, Trace};
+use super::{Context, Decision, Event, Finding, Phase, PodPreview, PolicySet, Report, Trace};
+use crate::catalog::Kind;
+use crate::catalog::workloads::{is_marked_as_mirror, is_revision_of_a_deployment};
 use crate::json::{Json, Pointer, diff};
-use crate::kind::Kind;
 use crate::policy::{Mode, Policy};
-use crate::review::{Operation, Review, is_marked_as_mirror};
+use crate::review::{Operation, Review};
 
 impl PolicySet {
     /// Decides one phase, as the server does.
@@ -38,29 +36,14 @@ impl PolicySet {
         }
         decision.patch = diff(&review.object, &decision.object);
         if phase == Phase::Validate && self.governs_pods {
-            decision.pod = self.preview(review, context);
-        }
-        decision
-    }
-
-    /// Decides both phases in turn, as the API server would have them decided.
-    pub fn admit(&self, review: &Review, context: &Context) -> Decision {
-        let mut decision = self.decide(review, Phase::Mutate, context);
-        if decision.is_allowed() {
-            let changed = (!decision.patch.is_empty()).then(|| review.with_object(decision.object.clone()));
-            let validated = self.decide(changed.as_ref().unwrap_or(review), Phase::Validate, context);
-            decision.findings.retain(|finding| finding.kind != FindingKind::Forecast || validated.is_allowed());
-            decision.findings = distinct([decision.findings, validated.findings].concat());
-            decision.traces = summarised([decision.traces, validated.traces].concat());
-            decision.pod = validated.pod;
-            decision.is_overloaded |= validated.is_overloaded;
+            decision.pod = self.preview(run.pod_reviews(), context);
         }
         decision
     }
 
     /// A workload's pod; a refused one, if they differ. It only warns, so it never uses up the workload's time.
-    fn preview(&self, workload: &Review, context: &Context) -> Option<Box<PodPreview>> {
-        let previews = pods_of(workload).into_iter().map(|review| {
+    fn preview(&self, pods: Vec<Review>, context: &Context) -> Option<Box<PodPreview>> {
+        let previews = pods.into_iter().map(|review| {
             let halfway = |deadline: Instant| deadline - deadline.saturating_duration_since(Instant::now()) / 2;
             let context = Context { deadline: context.deadline.map(halfway), ..context.clone() };
             Box::new(PodPreview { decision: self.admit(&review, &context), review })
@@ -102,7 +85,7 @@ impl<'a> Run<'a> {
                 self.run_unenforced(|run| run.mutate(&received, &frozen, mode).findings).into_iter().filter(is_own),
             );
         }
-        (with_priority_unresolved(enforced.object, review), findings)
+        (self.without_outdated_plugin_values(enforced.object), findings)
     }
 
     fn validation_phase(&self) -> Vec<Finding> {
@@ -130,16 +113,14 @@ impl<'a> Run<'a> {
         let (review, object) = (self.review, &self.review.object);
         // Anyone can write the annotation; only a node makes a mirror pod.
         let is_mirror_pod = || review.user().starts_with("system:node:") && is_marked_as_mirror(object);
-        // A ReplicaSet that differs from its Deployment's template makes the Deployment create another, for ever.
-        let is_deployments = || review.kind.is("apps", "ReplicaSet") && is_owned_by(object, "apps", "Deployment");
         !matches!(review.operation, Operation::Create | Operation::Update)
             || !object.is_object()
             || (review.kind.matches(&Kind::POD) && is_mirror_pod())
-            || is_deployments()
+            || is_revision_of_a_deployment(&review.kind, object)
     }
 
     fn frozen(&self, update: &Json) -> Vec<Pointer> {
-        if self.review.operation == Operation::Update { frozen_parts(self.review, update) } else { Vec::new() }
+        if self.review.operation == Operation::Update { self.frozen_parts(update) } else { Vec::new() }
     }
 
     /// The modes besides `enforce` that have a policy which may match.
@@ -185,24 +166,7 @@ impl<'a> Run<'a> {
     }
 }
 
-/// The API server has filled in a new pod's priority from its class before it calls webhooks. It does so again after
-/// them, and refuses a pod that still has the old class's values.
-fn with_priority_unresolved(mut object: Json, review: &Review) -> Json {
-    const CLASS: &[&str] = &["spec", "priorityClassName"];
-    if review.kind.matches(&Kind::POD)
-        && review.operation == Operation::Create
-        && object.at(CLASS) != review.object.at(CLASS)
-    {
-        for field in [["spec", "priority"], ["spec", "preemptionPolicy"]] {
-            if object.at(&field) == review.object.at(&field) {
-                object.remove_at(&field);
-            }
-        }
-    }
-    object
-}
-
-fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
+pub(super) fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
     if findings.len() > 1 {
         let mut seen = HashSet::new();
         let is_first: Vec<bool> = findings.iter().map(|finding| seen.insert(finding)).collect();
@@ -213,7 +177,7 @@ fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
 }
 
 /// One trace for each origin: reached if it ever was, or else the last reason why not.
-fn summarised(traces: Vec<Trace>) -> Vec<Trace> {
+pub(super) fn summarised(traces: Vec<Trace>) -> Vec<Trace> {
     let mut positions = HashMap::new();
     let mut summary: Vec<Trace> = Vec::new();
     for trace in traces {

@@ -5,12 +5,11 @@ use std::collections::HashSet;
 use super::Error;
 use super::Phase;
 use super::matching::labels;
-use super::mutation::is_owned_by;
 use super::run::{Requests, Run};
+use crate::catalog::workloads::is_owned_by_a_daemon_set;
+use crate::catalog::{Kind, Place, PodField};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
-use crate::policy::places::{Place, places_in};
 use crate::policy::{Mode, PlacementRule};
 use crate::review::Operation;
 use crate::scheduling::fit::Demands;
@@ -27,7 +26,7 @@ impl PlacementCheck<'_> {
         let review = self.run.review;
         // A stored pod has its node from the scheduler, and cannot be moved.
         let is_placed = review.kind.matches(&Kind::POD) && review.operation != Operation::Create;
-        let places = if self.object.is_null() { Vec::new() } else { places_in(&review.kind, self.object) };
+        let places = if self.object.is_null() { Vec::new() } else { self.run.facts.places(self.object) };
         let mut violations = Vec::new();
         if let (PlacementRule::Nodes { names, selector }, true) = (rule, review.kind.matches(&Kind::BINDING)) {
             violations.extend(self.forbidden_node(
@@ -36,6 +35,7 @@ impl PlacementCheck<'_> {
                 selector.as_ref(),
             )?);
         }
+        let inherited = || places.first().map(|first| first.placement(self.object, Json::null())).unwrap_or_default();
         for place in &places {
             match rule {
                 PlacementRule::Tolerations(allowed) => violations.extend(self.forbidden_tolerations(place, allowed)),
@@ -43,12 +43,14 @@ impl PlacementCheck<'_> {
                 PlacementRule::Nodes { .. } | PlacementRule::Schedulable(_) if is_placed => {}
                 PlacementRule::Nodes { names, selector } => {
                     violations.extend(self.forbidden_node(
-                        place.root.read(self.object).str_at(&["nodeName"]),
+                        place.placement(self.object, Json::null()).str_at(&["nodeName"]),
                         names,
                         selector.as_ref(),
                     )?);
                 }
-                PlacementRule::Schedulable(true) => violations.extend(self.why_unschedulable(place)?),
+                PlacementRule::Schedulable(true) => {
+                    violations.extend(self.why_unschedulable(&place.placement(self.object, &inherited()))?)
+                }
                 PlacementRule::Schedulable(false) => {}
             }
         }
@@ -84,13 +86,14 @@ impl PlacementCheck<'_> {
         old.into_iter().chain(new).collect()
     }
 
-    fn forbidden_tolerations(&self, place: &Place, allowed: &[Json]) -> Vec<String> {
-        let (list, stored) = (place.tolerations(), &self.run.review.old_object);
+    fn forbidden_tolerations(&self, place: &Place<'_>, allowed: &[Json]) -> Vec<String> {
+        let Some(list) = place.field(PodField::Tolerations, self.object) else { return Vec::new() };
+        let stored = &self.run.review.old_object;
         let is_in = |permitted: &[Json], entry: &Json| {
             permitted.iter().any(|each| Toleration::from_json(each).permits(&Toleration::from_json(entry)))
         };
         let is_from_controller = self.run.is_daemon_set_pod();
-        let of_daemon_set: Vec<Json> = if is_from_controller || is_owned_by(stored, "apps", "DaemonSet") {
+        let of_daemon_set: Vec<Json> = if is_from_controller || is_owned_by_a_daemon_set(stored) {
             let of_controller = Toleration::of_daemon_sets(true);
             of_controller.filter(|entry| is_from_controller || is_in(list.read(stored).items(), entry)).collect()
         } else {
@@ -108,7 +111,9 @@ impl PlacementCheck<'_> {
             return Vec::new();
         }
         let mut stripped = self.object.clone();
-        list.put(&mut stripped, Some(kept.into()));
+        // A list that inherits when it is empty gets nothing injected, so a stand-in keeps it from being empty.
+        let stand_in = Toleration::defaults().iter().take(usize::from(place.inherits())).cloned();
+        list.put(&mut stripped, Some(kept.into_iter().chain(stand_in).collect()));
         let stored: HashSet<_> = list.read(stored).items().iter().map(Toleration::from_json).collect();
         let (old, new) = suspects.into_iter().partition(|entry| stored.contains(&Toleration::from_json(entry)));
         let forbidden = self.not_injected(stripped, old, new, |reinjected, suspects| {
@@ -119,8 +124,8 @@ impl PlacementCheck<'_> {
         forbidden.iter().map(|entry| format!("toleration {} is not allowed", entry.brief())).collect()
     }
 
-    fn forbidden_selectors(&self, place: &Place, allowed: &[(Text, Vec<Text>)]) -> Vec<String> {
-        let map = place.node_selector();
+    fn forbidden_selectors(&self, place: &Place<'_>, allowed: &[(Text, Vec<Text>)]) -> Vec<String> {
+        let Some(map) = place.field(PodField::NodeSelector, self.object) else { return Vec::new() };
         let is_allowed = |(key, value): &(Text, Json)| {
             allowed.iter().any(|(allowed_key, values)| {
                 allowed_key == key && value.as_text().is_some_and(|value| values.contains(value))
@@ -135,7 +140,8 @@ impl PlacementCheck<'_> {
             return Vec::new();
         }
         let mut stripped = self.object.clone();
-        map.put(&mut stripped, Some(Json::object(kept)));
+        let stand_in = place.inherits().then(|| (Text::new(), Json::from("")));
+        map.put(&mut stripped, Some(Json::object(kept.into_iter().chain(stand_in))));
         let is_in = |object: &Json, (key, value): &(Text, Json)| map.read(object).get(key) == Some(value);
         let (old, new) = suspects.into_iter().partition(|entry| is_in(&self.run.review.old_object, entry));
         let forbidden = self.not_injected(stripped, old, new, |reinjected, suspects| {
@@ -157,10 +163,8 @@ impl PlacementCheck<'_> {
         })
     }
 
-    fn why_unschedulable(&self, place: &Place) -> Result<Option<String>, Error> {
-        let mut spec = place.root.read(self.object).clone();
-        spec.set_at(&["tolerations"], place.tolerations().read(self.object).clone());
-        let (demands, cluster) = (Demands::from_pod_spec(&spec), &self.run.context.cluster);
+    fn why_unschedulable(&self, spec: &Json) -> Result<Option<String>, Error> {
+        let (demands, cluster) = (Demands::from_pod_spec(spec), &self.run.context.cluster);
         let name = spec.str_at(&["nodeName"]);
         if name.is_empty() {
             return Ok(demands.why_no_node_fits(cluster.list(&Kind::NODE, "")?.iter().map(|node| node.node())));

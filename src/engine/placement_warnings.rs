@@ -3,10 +3,9 @@
 use super::editor::Change;
 use super::run::Run;
 use super::{Finding, FindingKind, Unavailable};
+use crate::catalog::{Kind, Place, PodField};
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::message::{Audience, Message};
-use crate::policy::places::{Place, places_in};
 use crate::scheduling::affinity::REQUIRED_TERMS;
 use crate::scheduling::fit::{Demands, NodeFacts};
 
@@ -15,21 +14,28 @@ const EXCLUDED: &str =
 
 impl Run<'_> {
     pub fn placement_warnings(&self, received: &Json, changed: &Json, changes: &[Change]) -> Vec<Finding> {
-        let places = if changes.is_empty() { Vec::new() } else { places_in(&self.review.kind, changed) };
-        let of_place = |place: &Place| {
-            let [before, after] = [received, changed].map(|object| place.root.read(object));
-            let warning = |keys, message| Change::warning_about(changes, &place.root.then(keys), message);
-            if let Some(reason) = place.why_affinity_is_dropped(&self.review.kind, changed)
+        let mut places = if changes.is_empty() { Vec::new() } else { self.facts.places(changed) };
+        let names_a_node = |place: &Place<'_>| {
+            place.field(PodField::NodeName, changed).is_some_and(|name| name.get(changed).is_some())
+        };
+        places.retain(|place| names_a_node(place) || place.why_affinity_is_dropped(changed).is_some());
+        let of_place = |place: &Place<'_>| {
+            let [before, after] = [received, changed].map(|object| place.placement(object, Json::null()));
+            let warning = |field, message| Change::warning_about(changes, &place.field(field, changed)?, message);
+            if let Some(reason) = place.why_affinity_is_dropped(changed)
                 && before.field("affinity") != after.field("affinity")
             {
                 let message = "{}, so this does not reach them; use `nodeSelector`, or a policy for their pods";
-                return warning(&["affinity"], Message::new(message, &[&reason]));
+                return warning(PodField::NodeAffinity, Message::new(message, &[&Message::public(reason)]));
             }
             let node = after.field("nodeName").as_str().filter(|name| !name.is_empty())?;
-            let keys = [&["nodeSelector"], REQUIRED_TERMS, &["nodeName"]]
-                .into_iter()
-                .find(|keys| before.at(keys) != after.at(keys))?;
-            warning(keys, self.why_the_kubelet_refuses(node, after)?)
+            let fields = [
+                (PodField::NodeSelector, &["nodeSelector"][..]),
+                (PodField::NodeAffinity, REQUIRED_TERMS),
+                (PodField::NodeName, &["nodeName"]),
+            ];
+            let (field, _) = fields.into_iter().find(|(_, keys)| before.at(keys) != after.at(keys))?;
+            warning(field, self.why_the_kubelet_refuses(node, &after)?)
         };
         places.iter().filter_map(of_place).map(|warning| Finding { kind: FindingKind::Forecast, ..warning }).collect()
     }

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 
 use super::claims::Claim;
 use super::entries::counterpart;
-use super::immutable::{changeable_parts, immutable_parts, with_omitted};
+use super::immutable::with_omitted;
 use super::mutation::Mutated;
 use super::run::{Requests, Run};
 use super::{Finding, FindingKind, Phase};
+use crate::catalog::{Kind, KindFacts};
 use crate::json::{Json, Pointer, Token, diff};
-use crate::kind::Kind;
 use crate::message::Message;
 use crate::policy::{Mode, OnConflict, Origin};
 
@@ -18,7 +18,7 @@ impl Run<'_> {
     /// The update with the stored values put back, and warnings that say so.
     pub fn repair(&self) -> (Json, Vec<Finding>) {
         let (kind, update, stored) = (&self.review.kind, &self.review.object, &self.review.old_object);
-        let parts = immutable_parts(kind, stored);
+        let parts = self.facts.immutable_parts(stored);
         let is_storage_class = kind.matches(&Kind::STORAGE_CLASS);
         if !is_storage_class && parts.iter().all(|part| part.get(update) == part.get(stored)) {
             return (update.clone(), Vec::new());
@@ -28,9 +28,9 @@ impl Run<'_> {
             let key = if let Some(Token::Key(key)) = part.tokens().last() { key.as_str() } else { "" };
             copy(&mut repaired, part, Some(&with_omitted(key, part.read(update), part.read(stored))));
         }
-        let changeable = changeable_parts(kind, stored, &repaired);
+        let changeable = self.facts.changeable_parts(stored, &repaired);
         for field in &changeable {
-            if let Some(own) = counterpart(field, &repaired, update) {
+            if let Some(own) = counterpart(field, &repaired, update, || self.facts.schema()) {
                 copy(&mut repaired, field, own.get(update));
             }
         }
@@ -53,8 +53,10 @@ impl Run<'_> {
             parts.iter().any(|part| part.contains(field)) && !is_changeable && !has_changeable
         };
         for field in self.overwritten(&as_new, &repaired).iter().filter(is_fixed) {
-            let in_stored = counterpart(field, &as_new.object, stored);
-            if let Some((in_stored, in_update)) = in_stored.zip(counterpart(field, &as_new.object, &repaired)) {
+            let in_stored = counterpart(field, &as_new.object, stored, || self.facts.schema());
+            if let Some((in_stored, in_update)) =
+                in_stored.zip(counterpart(field, &as_new.object, &repaired, || self.facts.schema()))
+            {
                 copy(&mut repaired, &in_update, in_stored.get(stored));
             }
         }
@@ -62,7 +64,7 @@ impl Run<'_> {
         let mut warnings: Vec<Finding> =
             restoration_warning(origin, update, &repaired, &kind.name).into_iter().collect();
         if is_storage_class {
-            warnings.extend(outdated_parameters(&as_new, &parts, stored));
+            warnings.extend(outdated_parameters(&self.facts, &as_new, &parts, stored));
         }
         (repaired, warnings)
     }
@@ -133,7 +135,7 @@ fn restoration_warning(origin: Origin, update: &Json, repaired: &Json, kind: &st
 }
 
 /// A class outlives policy edits by years, and nothing else tells its owner that it has fallen behind.
-fn outdated_parameters(as_new: &Mutated<'_>, parts: &[Pointer], stored: &Json) -> Vec<Finding> {
+fn outdated_parameters(facts: &KindFacts<'_>, as_new: &Mutated<'_>, parts: &[Pointer], stored: &Json) -> Vec<Finding> {
     let differing = as_new.claims.iter().filter(|(field, claim)| {
         !claim.value.is_null() && parts.iter().any(|part| part.contains(field)) && *field.read(stored) != claim.value
     });
@@ -143,7 +145,7 @@ fn outdated_parameters(as_new: &Mutated<'_>, parts: &[Pointer], stored: &Json) -
         origin: claim.by.step.clause.origin.clone(),
         message: Message::new(
             "gives {} the value {}, which this class lacks and can get only if it is recreated",
-            &[field, &claim.by.quote(&Kind::STORAGE_CLASS, field, &claim.value)],
+            &[field, &claim.by.quote(facts, field, &claim.value)],
         ),
     };
     differing.map(warning).collect()

@@ -3,10 +3,11 @@
 use std::cell::{OnceCell, RefCell};
 
 use super::{Context, Error, Event, Finding, FindingKind, PolicySet, Trace};
+use crate::catalog::workloads::is_from_the_daemon_set_controller;
+use crate::catalog::{Kind, KindFacts, PodField};
 use crate::json::{Json, Pointer};
-use crate::kind::Kind;
 use crate::message::Message;
-use crate::policy::{Clause, ForEach, Mode, Origin, Policy, places};
+use crate::policy::{ForEach, Mode, Origin, Policy};
 use crate::rego::Session;
 use crate::review::Review;
 
@@ -25,6 +26,8 @@ pub struct Run<'a> {
     pub review: &'a Review,
     pub context: &'a Context,
     pub session: &'a Session,
+    /// Of the review's kind.
+    pub facts: KindFacts<'a>,
     pub requests: Requests,
     /// The position of the one policy whose steps run, if not all do.
     pub only_policy: Option<usize>,
@@ -50,6 +53,7 @@ impl<'a> Run<'a> {
             review,
             context,
             session,
+            facts: set.catalog(context).facts(&review.kind),
             requests: Requests::This,
             only_policy: None,
             is_hypothetical: false,
@@ -124,7 +128,8 @@ impl<'a> Run<'a> {
                 return Ok(Some(kind));
             }
             for kind in named().filter(|kind| !kind.is_built_in()) {
-                if self.context.cluster.plural(kind)?.is_some_and(|own| own == plural) {
+                let is_defined = self.set.catalog(self.context).facts(kind).plural() == plural;
+                if is_defined || self.context.cluster.plural(kind)?.is_some_and(|own| own == plural) {
                     return Ok(Some(kind.clone()));
                 }
             }
@@ -145,19 +150,30 @@ impl<'a> Run<'a> {
         self.parent.get_or_init(read).as_ref().map_err(Error::clone)
     }
 
-    /// The entries that a step or rule runs for; the whole object once if it has no `forEach`.
-    pub fn items(&self, clause: &Clause, object: &Json, container_lists: &[&'static str]) -> Vec<Option<Pointer>> {
-        let lists = match &clause.for_each {
-            None => return vec![None],
-            Some(ForEach::List(path)) => path.locate(object, &Pointer::default()),
-            Some(ForEach::Containers) => {
-                let spec = places::pod_spec_of(&self.review.kind);
-                spec.iter().flat_map(|spec| container_lists.iter().map(|list| spec.then(&[list]))).collect()
+    pub fn is_daemon_set_pod(&self) -> bool {
+        self.review.kind.matches(&Kind::POD)
+            && is_from_the_daemon_set_controller(self.review.subject(), self.review.user())
+    }
+
+    /// The entries of a step's or rule's `forEach`, which starts at these places or else at the object's root.
+    pub fn entries(
+        &self,
+        for_each: &ForEach,
+        starts: Option<&[Pointer]>,
+        object: &Json,
+        container_lists: &[&'static str],
+    ) -> Vec<Pointer> {
+        let lists: Vec<Pointer> = match (for_each, starts) {
+            (ForEach::List(path, _), None) => path.locate(object, &Pointer::default()),
+            (ForEach::List(path, _), Some(starts)) => {
+                starts.iter().flat_map(|start| path.locate(object, start)).collect()
+            }
+            (ForEach::Containers, _) => {
+                let places = self.facts.places(object).into_iter().filter(|place| place.has(PodField::Containers));
+                let specs = starts.map_or_else(|| places.map(|place| place.root).collect(), <[_]>::to_vec);
+                specs.iter().flat_map(|spec| container_lists.iter().map(|list| spec.then(&[list]))).collect()
             }
         };
-        lists
-            .iter()
-            .flat_map(|list| (0..list.read(object).items().len()).map(|index| Some(list.index(index))))
-            .collect()
+        lists.iter().flat_map(|list| (0..list.read(object).items().len()).map(|index| list.index(index))).collect()
     }
 }

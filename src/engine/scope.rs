@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::immutable::has_immutable_parts;
-use super::matching::{POD_SUBRESOURCES_WITH_RULES, needs_namespace};
-use super::owner_selector::{POD_OWNERS, SELECTED};
-use super::preview::WORKLOADS;
+use super::matching::needs_namespace;
 use super::{Phase, PolicySet, takes_part};
+use crate::catalog::requests::{POD_SUBRESOURCES_WITH_RULES, carries_the_object, is_pod_request};
+use crate::catalog::workloads::{POD_OWNERS, SELECTED, WORKLOADS};
+use crate::catalog::{Catalog, Kind, plugins};
 use crate::glob::Glob;
-use crate::json::Text;
-use crate::kind::Kind;
-use crate::policy::{Code, FailurePolicy, Lookup, Match, Mode, Policy};
-use crate::review::{Operation, carries_the_object};
+use crate::json::{Pointer, Text, Token};
+use crate::policy::{Code, FailurePolicy, Lookup, Match, Mode, Policy, Target};
+use crate::review::Operation;
 use crate::scheduling::Selector;
 
 /// Where an object lives. A Namespace is cluster-scoped.
@@ -68,7 +67,7 @@ impl Scope {
     }
 
     /// A mutating scope, with the updates that are only ever repaired in an entry of their own that fails open.
-    fn with_repairs(mut self, is_enforced: bool) -> Vec<Scope> {
+    fn with_repairs(mut self, is_enforced: bool, catalog: Catalog<'_>) -> Vec<Scope> {
         if self.phase != Phase::Mutate || !self.subresource.is_empty() {
             return vec![self];
         }
@@ -77,8 +76,9 @@ impl Scope {
         let is_pod = self.kind.matches(&Kind::POD);
         self.operations
             .retain(|operation| *operation == Operation::Create || (*operation == Operation::Update && !is_pod));
-        let needs_repairs =
-            is_enforced && has_immutable_parts(&self.kind) && !self.operations.contains(&Operation::Update);
+        let needs_repairs = is_enforced
+            && catalog.facts(&self.kind).has_immutable_parts()
+            && !self.operations.contains(&Operation::Update);
         [self]
             .into_iter()
             .chain(needs_repairs.then_some(repairs))
@@ -98,7 +98,7 @@ impl PolicySet {
         let mut scopes = BTreeSet::new();
         for (scope, mode) in own.chain(of_extension) {
             scopes.extend(scope.previews().filter(|_| mode != Mode::Shadow));
-            scopes.extend(scope.with_repairs(mode == Mode::Enforce));
+            scopes.extend(scope.with_repairs(mode == Mode::Enforce, self.source_catalog()));
         }
         scopes.into_iter().collect()
     }
@@ -110,6 +110,20 @@ impl PolicySet {
         let of_creations =
             scopes.filter(|scope| scope.subresource.is_empty() && scope.operations.contains(&Operation::Create));
         of_creations.map(|scope| scope.kind).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The kinds that the policies match or look up, whose schemas therefore matter. They have no version.
+    pub fn named_kinds(&self) -> BTreeSet<Kind> {
+        let own = self
+            .policies
+            .iter()
+            .flat_map(|policy| policy.matches.kinds.iter().chain(policy.lookups.iter().map(|lookup| &lookup.kind)));
+        let of_extension = self.extension.iter().flat_map(|extension| extension.scopes()).map(|scope| scope.kind);
+        own.cloned()
+            .chain(of_extension)
+            .filter(|kind| kind.name != "*" && kind.group != "*")
+            .map(|kind| kind.unversioned())
+            .collect()
     }
 
     /// Whether the named policy, or an exception to it, depends on who makes the request.
@@ -198,6 +212,20 @@ impl PolicySet {
         if for_pods().flat_map(|policy| &policy.rules).any(|rule| rule.is_allow_list) {
             kinds.extend([Kind::NAMESPACE, Kind::RUNTIME_CLASS]);
         }
+        let may_write = |kind: &Kind, keys: &[&str]| {
+            let steps =
+                self.policies.iter().filter(|policy| policy.has_steps_for(kind)).flat_map(|policy| &policy.steps);
+            let is_near = |field: &Pointer| {
+                Pointer::fixed(&["spec"]) == *field
+                    || matches!(field.tokens().last(), Some(Token::Key(key)) if keys.ends_with(&[key]))
+            };
+            { steps }.any(|step| {
+                step.target == Target::AnyField && (step.reach.is_empty() || step.reach.iter().any(is_near))
+            })
+        };
+        let classes = plugins::DEFAULT_CLASSES.iter().filter(|rule| may_write(&rule.kind, rule.field));
+        kinds.extend(classes.map(|rule| rule.class.clone()));
+        kinds.extend(may_write(&Kind::POD, plugins::ACCOUNT_NAME).then_some(plugins::SERVICE_ACCOUNT));
         kinds
     }
 }
@@ -211,10 +239,6 @@ fn reads_namespaces<'a>(
         || code.any(|Code { expression, .. }| {
             expression.may_read(&["namespace"]) || expression.cluster_kinds().iter().any(is_namespace)
         })
-}
-
-fn is_pod_request(kind: &Kind) -> bool {
-    kind.matches(&Kind::BINDING) || kind.is("policy", "Eviction")
 }
 
 /// Whether such a request does not carry the object that it is about, so that the API server cannot see its labels.

@@ -51,7 +51,8 @@ impl Run<'_> {
     fn run_rule(&self, policy: &Policy, rule: &Rule, object: &Json, findings: &mut Vec<Finding>) -> Result<(), Error> {
         let clause = &rule.clause;
         let subject = if object.is_null() { &self.review.old_object } else { object };
-        for item in self.items(clause, subject, CONTAINER_LISTS) {
+        let entries = clause.for_each.as_ref().map(|for_each| self.entries(for_each, None, subject, CONTAINER_LISTS));
+        for item in entries.map_or(vec![None], |entries| entries.into_iter().map(Some).collect()) {
             let view = ExpressionInput { run: self, policy: Some(policy), object, item: item.as_ref() };
             if !view.should_run(clause)? {
                 continue;

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::error::{Cause, Error};
 use crate::cached_object::CachedObject;
+use crate::catalog::{Catalog, Kind};
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::message::Message;
 use crate::rego;
+use crate::review::string_data;
 use crate::scheduling::Selector;
 
 /// Why cluster data cannot be had, as a whole sentence for the user. Never a synonym for "absent".
@@ -60,12 +61,9 @@ pub trait ClusterView: Send + Sync {
         Ok(owner.and_then(|owner| selector_of(&owner, reference)))
     }
 
-    /// The name of a custom kind's resource. `None` if the kind is not installed.
-    fn plural(&self, kind: &Kind) -> Result<Option<String>, Unavailable> {
-        let definitions = self.list(&Kind::fixed("apiextensions.k8s.io", "CustomResourceDefinition"), "")?;
-        let mut specs = definitions.iter().map(|definition| definition.json().field("spec"));
-        let spec = specs.find(|spec| kind.is(spec.str_at(&["group"]), spec.str_at(&["names", "kind"])));
-        Ok(spec.map(|spec| spec.str_at(&["names", "plural"]).into()))
+    /// The name of a custom kind's resource, for when the catalog has not heard of it yet. `None` if it is not installed.
+    fn plural(&self, _kind: &Kind) -> Result<Option<String>, Unavailable> {
+        Ok(None)
     }
 
     /// Every object, if the view holds manifests rather than a cluster.
@@ -101,8 +99,16 @@ impl GivenObjects {
         Self { advice, ..Self::default() }
     }
 
-    /// `default_namespace` is for a namespaced object that names none.
-    pub fn insert(&mut self, mut object: Json, default_namespace: &str) {
+    /// Inserts the object that a cluster would have made of this manifest.
+    pub fn insert_manifest(&mut self, manifest: &Json, default_namespace: &str, catalog: Catalog<'_>) {
+        let kind = Kind::from_object(manifest);
+        let object =
+            if kind.matches(&Kind::SECRET) { string_data::merged(manifest, Json::null()) } else { manifest.clone() };
+        self.insert(catalog.facts(&kind).schema().as_stored(&object), default_namespace, catalog);
+    }
+
+    /// Inserts it as it is. `default_namespace` is for a namespaced object that names none.
+    pub fn insert(&mut self, mut object: Json, default_namespace: &str, catalog: Catalog<'_>) {
         let kind = Kind::from_object(&object).unversioned();
         object.remove_at(&["metadata", "managedFields"]);
         if kind == Kind::NAMESPACE {
@@ -118,7 +124,7 @@ impl GivenObjects {
             object
         };
         let names_none = object.str_at(&["metadata", "namespace"]).is_empty();
-        match kind.known().map(|known| known.is_namespaced) {
+        match catalog.facts(&kind).is_namespaced() {
             Some(true) if names_none => object = in_default_namespace(object),
             Some(false) => drop(object.remove_at(&["metadata", "namespace"])),
             None if names_none => store(&mut self.if_namespaced, in_default_namespace(object.clone())),

@@ -7,7 +7,7 @@ use super::template::{Template, Templates};
 use super::{Policy, schema};
 use crate::json::Json;
 use crate::policy::Mode;
-use crate::policy::reader::Reader;
+use crate::reader::Reader;
 use crate::text::closest;
 use crate::yaml::Node;
 

@@ -1,7 +1,7 @@
 //! Reading the fields of Gatekeeper's documents, in which null counts as left out.
 
 use crate::json::Text;
-use crate::policy::reader::Reader;
+use crate::reader::Reader;
 use crate::yaml::{Node, Value};
 
 pub fn group_and_kind(document: &Node) -> (&str, &str) {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::cached_object::CachedObject;
+use crate::catalog::Kind;
 use crate::engine::ClusterView;
 use crate::glob::Glob;
-use crate::kind::Kind;
 use crate::rego::{Cluster, Error};
 
 pub struct Inventory {

@@ -7,13 +7,13 @@ use super::fields::{at, given, group_and_kind, required, texts};
 use super::matcher::{Match, globs, may_exist};
 use super::template::{Template, Templates};
 use super::{Constraint, Gatekeeper, Mutator, Policy, mutator};
+use crate::catalog::Kind;
 use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::engine::Extension;
 use crate::glob::Glob;
 use crate::json::Text;
-use crate::kind::Kind;
-use crate::policy::reader::Reader;
 use crate::policy::{FailurePolicy, Mode, Origin};
+use crate::reader::Reader;
 use crate::yaml::Node;
 
 const FAILURE_POLICY_ANNOTATION: &str = "usher.dev/failure-policy";

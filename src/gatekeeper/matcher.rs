@@ -3,11 +3,11 @@
 use super::Policy;
 use super::fields::{given, texts};
 use super::request::Request;
+use crate::catalog::Kind;
 use crate::engine::{NAMESPACE_NAME_LABEL, Phase, ResourceScope, Scope};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
-use crate::policy::reader::Reader;
+use crate::reader::Reader;
 use crate::rego::Error;
 use crate::review::{Operation, Review};
 use crate::scheduling::{Operator, Requirement, Selector};
@@ -199,7 +199,7 @@ pub fn every_kind(groups: &[Text], versions: &[Text], names: &[Text]) -> Vec<Kin
 
 /// False for `apps/Pod`, which `apiGroups: ["", apps]` lists by the way: Kubernetes owns the groups without a dot.
 pub fn may_exist(kind: &Kind) -> bool {
-    kind.group.contains(['.', '*']) || kind.name == ANY || kind.known().is_some()
+    kind.group.contains(['.', '*']) || kind.name == ANY || kind.is_built_in()
 }
 
 fn subresources(kind: &Kind) -> impl Iterator<Item = &(&str, &str, &[&str])> {

@@ -22,14 +22,16 @@ use mutator::Mutator;
 use request::Request;
 pub use suite::run_suite;
 
+use crate::catalog::{Catalog, Kind, Schema};
+use crate::diagnostic::Diagnostic;
 use crate::engine::{Error, Event, Extension, Finding, FindingKind, Phase, Report, Scope};
 use crate::glob::Glob;
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::message::Message;
 use crate::policy::{FailurePolicy, Lookup, Mode, Origin};
 use crate::rego::Session;
 use crate::review::Review;
+use crate::typecheck::{self, Input, Subject, Usage};
 
 /// Whether a document with this `apiVersion` is for [`load`].
 pub fn owns(api_version: &str) -> bool {
@@ -69,7 +71,13 @@ impl Gatekeeper {
         synced.cloned().chain(reads_namespace.then_some(Kind::NAMESPACE)).collect()
     }
 
-    fn check(&self, constraints: &[&Constraint], request: &Request<'_>, session: &Session, report: &mut Report<'_>) {
+    fn run_constraints(
+        &self,
+        constraints: &[&Constraint],
+        request: &Request<'_>,
+        session: &Session,
+        report: &mut Report<'_>,
+    ) {
         let (review, cluster) = (request.review, &report.context.cluster);
         for Constraint { policy, template, parameters, .. } in constraints {
             if !template.operations.contains(&review.operation) || !policy.matcher.covers_subresource(review) {
@@ -188,12 +196,32 @@ impl Extension for Gatekeeper {
         is_selected
     }
 
+    fn check(&self, catalog: Catalog<'_>) -> Vec<Diagnostic> {
+        let mut usages = Vec::new();
+        for Constraint { policy, template, .. } in &self.constraints {
+            for kind in policy.matcher.kinds.iter().filter(|kind| matcher::may_exist(kind)) {
+                let usage = |schema| Usage {
+                    expression: &template.violation,
+                    query: None,
+                    subject: if Schema::is_known(&schema) {
+                        Subject::new(kind, schema)
+                    } else {
+                        Subject::unnamed(schema)
+                    },
+                    input: Input::Template { parameters: template.parameters_schema() },
+                };
+                usages.extend(catalog.facts(kind).schemas().into_iter().map(usage));
+            }
+        }
+        typecheck::check(&usages, catalog).into_iter().map(Diagnostic::into_warning).collect()
+    }
+
     fn validate(&self, review: &Review, report: &mut Report<'_>) {
         let request = Request::new(review, &*report.context.cluster);
         // The enforcing ones go first, so that their time does not count against the others' share.
         let (enforcing, others): (Vec<_>, Vec<_>) =
             self.constraints.iter().partition(|each| report.context.enforce || each.policy.mode == Mode::Enforce);
-        self.check(&enforcing, &request, report.session, report);
-        self.check(&others, &request, &report.session.for_unenforced(), report);
+        self.run_constraints(&enforcing, &request, report.session, report);
+        self.run_constraints(&others, &request, &report.session.for_unenforced(), report);
     }
 }

@@ -4,11 +4,12 @@ use super::fields::{at, given, required, texts};
 use super::location::{Location, Part};
 use super::matcher::every_kind;
 use super::{Policy, template};
+use crate::catalog::Kind;
 use crate::engine::{Phase, Scope};
+use crate::form::{Form, Shape, one_of};
 use crate::json::{Json, Text};
-use crate::kind::Kind;
 use crate::policy::Mode;
-use crate::policy::reader::Reader;
+use crate::reader::Reader;
 use crate::review::{Operation, Review};
 use crate::yaml::Node;
 
@@ -101,6 +102,15 @@ impl Mutator {
     }
 }
 
+const ASSIGN: Form = Form {
+    what: "`assign`",
+    fields: &[
+        one_of("value", Shape::Any, ""),
+        one_of("fromMetadata", Shape::Any, ""),
+        one_of("externalData", Shape::Any, ""),
+    ],
+};
+
 impl Action {
     fn read(reader: &mut Reader<'_>, kind: &str, parameters: &Node) -> Option<Self> {
         match kind {
@@ -116,10 +126,9 @@ impl Action {
             _ => {
                 let known = ["assign", "pathTests"];
                 reader.fields(parameters, "`parameters`", if kind == "Assign" { &known } else { &known[..1] })?;
-                let sources = ["value", "fromMetadata", "externalData"];
                 let assign = required(reader, parameters, &["assign"])?;
-                let assign = reader.fields(assign, "`assign`", &sources)?;
-                match reader.one_of(&assign, &sources)? {
+                let assign = reader.form(assign, &ASSIGN)?;
+                match reader.one_of(&assign, &ASSIGN)? {
                     (key, value) if key.text == "value" => Some(Self::Set(value.to_json())),
                     (key, source) if key.text == "fromMetadata" => {
                         let field = required(reader, source, &["field"])?;

@@ -2,9 +2,9 @@
 
 use std::cell::OnceCell;
 
+use crate::catalog::Kind;
 use crate::engine::ClusterView;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
 use crate::rego::Error;
 use crate::review::{Operation, Review};
 

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use super::fields::{given, group_and_kind, required};
 use super::template::{Template, Templates};
 use super::{Constraint, Inventory, Request};
+use crate::catalog::Catalog;
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use crate::engine::GivenObjects;
 use crate::json::{Json, Text};
 use crate::message::Audience;
-use crate::policy::reader::Reader;
+use crate::reader::Reader;
 use crate::rego::{Error, Session, TestOutcome, WORK_LIMIT, go_pattern};
 use crate::review::Review;
 use crate::text::counted;
@@ -127,7 +128,7 @@ impl Folder<'_> {
         let mut inventory = GivenObjects::default();
         let files = given(case, "inventory").map(|names| reader.list(names, |reader, name| self.read(reader, name)));
         for document in files.into_iter().flatten().flat_map(|(_, documents)| documents) {
-            inventory.insert(document.to_json(), "");
+            inventory.insert(document.to_json(), "", Catalog::embedded());
         }
         let found = violations(constraint, object, inventory);
         Some(found.and_then(|messages| assertions.iter().try_for_each(|assertion| assertion.check(&messages))))

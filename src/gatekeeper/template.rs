@@ -7,10 +7,10 @@ use super::fields::{at, given, required};
 use super::inventory::Inventory;
 use super::matcher::every_kind;
 use super::request::Request;
+use crate::catalog::{Kind, Schema};
 use crate::diagnostic::Diagnostic;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
-use crate::policy::reader::Reader;
+use crate::reader::Reader;
 use crate::rego::{Code, Error, Expression, Library, Session};
 use crate::review::Operation;
 use crate::yaml::Node;
@@ -79,6 +79,10 @@ impl Template {
             violation,
             warning: Diagnostic::error(reader.file, main.span.clone(), "").into_warning(),
         })
+    }
+
+    pub fn parameters_schema(&self) -> Schema<'_> {
+        Schema::new(&self.schema, self.has_legacy_schema)
     }
 
     /// A warning if it reads from the inventory what nothing puts there.

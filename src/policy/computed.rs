@@ -4,10 +4,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::reader::{EXPRESSION_KEY, Reader};
 use crate::diagnostic::{SourceFile, Span};
+use crate::form::EXPRESSION_KEY;
 use crate::json::{Json, Text, View};
 use crate::message::{Audience, Message, Part};
+use crate::reader::Reader;
 use crate::rego::{Expression, Library};
 use crate::yaml::{Key, Node, Value};
 

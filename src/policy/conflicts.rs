@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::overlap::visibly_overlap;
-use super::places::{Place, Shape, places_in};
-use super::{Entries, ForEach, GroupSource, Mode, Path, Policy, Segment, Step, Verb};
+use super::{At, Entries, GroupSource, Mode, Policy, Step, Verb};
+use crate::catalog::{Catalog, Kind, KindFacts, Place, PodField};
 use crate::diagnostic::Diagnostic;
+use crate::field_path::Path;
 use crate::json::{Json, Pointer};
-use crate::kind::Kind;
 use crate::scheduling::Toleration;
 
 struct WantedValue<'a> {
@@ -24,13 +24,15 @@ impl WantedValue<'_> {
 }
 
 /// Takes the policies in the order in which they run. A step is reported once, against its first rival.
-pub fn conflicts(policies: &[Policy]) -> Vec<Diagnostic> {
+pub fn conflicts(policies: &[Policy], catalog: Catalog<'_>) -> Vec<Diagnostic> {
     let mut by_field: BTreeMap<(Kind, String), Vec<WantedValue<'_>>> = BTreeMap::new();
     for policy in policies {
         for (kind, step) in
             policy.matches.kinds.iter().flat_map(|kind| policy.steps.iter().map(move |step| (kind, step)))
         {
-            for (field, value) in step.verb.fixed().map(|verb| wanted_values(step, verb, kind)).unwrap_or_default() {
+            for (field, value) in
+                step.verb.fixed().map(|verb| wanted_values(step, verb, &catalog.facts(kind))).unwrap_or_default()
+            {
                 by_field.entry((kind.unversioned(), field)).or_default().push(WantedValue { policy, step, value });
             }
         }
@@ -74,27 +76,32 @@ fn report(field: &str, first: &WantedValue<'_>, later: &WantedValue<'_>) -> Diag
 }
 
 /// The fields that a step claims in such an object, spelt alike whichever verb names them.
-fn wanted_values(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
-    let at = step.at.iter().map(|at| Place { root: at.path.fixed_start(), shape: Shape::PodSpec }).collect::<Vec<_>>();
-    let places = if at.is_empty() { places_in(kind, &Json::NULL) } else { at.clone() };
+fn wanted_values(step: &Step, verb: &Verb, kind: &KindFacts<'_>) -> Vec<(String, Json)> {
+    let places = match &step.at {
+        At::Paths(paths) => paths.iter().map(|at| kind.place_at(at.path.fixed_start())).collect(),
+        At::Default | At::Pods => kind.places(&Json::NULL),
+    };
+    let fields = |field| places.iter().filter_map(move |place| place.field(field, &Json::NULL));
+    let full_paths = |path: &Path| Vec::from_iter(step.bases(kind).iter().map(|base| base.join(path).to_string()));
     let keys = |map: Pointer, entries: &Entries| -> Vec<(String, Json)> {
         entries.iter().map(|(key, value)| (map.key(key.clone()).to_string(), value.clone().into())).collect()
     };
     let metadata = |map: &'static str, entries: &Entries| {
-        let roots = at.iter().map(|place| place.root.clone()).chain(at.is_empty().then(Pointer::default));
-        roots.flat_map(|root| keys(root.then(&["metadata", map]), entries)).collect()
+        let own = (step.at == At::Default).then(|| Pointer::fixed(&["metadata"]));
+        let all = fields(PodField::Metadata).filter(|_| step.at != At::Default).chain(own);
+        all.flat_map(|metadata| keys(metadata.then(&[map]), entries)).collect()
     };
     match verb {
-        Verb::NodeSelector(entries) => places.iter().flat_map(|place| keys(place.node_selector(), entries)).collect(),
+        Verb::NodeSelector(entries) => fields(PodField::NodeSelector).flat_map(|map| keys(map, entries)).collect(),
         Verb::NodeName(node) => {
-            places.iter().map(|place| (place.root.then(&["nodeName"]).to_string(), node.clone().into())).collect()
+            fields(PodField::NodeName).map(|field| (field.to_string(), node.clone().into())).collect()
         }
         Verb::PinTo(nodes) => places
             .iter()
             .map(|place| (format!("the node in {}", place.root), nodes.iter().cloned().map(Json::from).collect()))
             .collect(),
         Verb::Tolerations(tolerations) => {
-            let seconds = |place: &Place, Toleration { key, operator, value, effect, seconds }: Toleration<'_>| {
+            let seconds = |place: &Place<'_>, Toleration { key, operator, value, effect, seconds }: Toleration<'_>| {
                 let field =
                     format!("the seconds of toleration `{key} {operator} {value}` ({effect}) in {}", place.root);
                 (field, seconds.map_or(Json::NULL, Json::from))
@@ -122,35 +129,26 @@ fn wanted_values(step: &Step, verb: &Verb, kind: &Kind) -> Vec<(String, Json)> {
                 .clone()
                 .map_or(source.clone(), |pool| Json::object([("groups", source), ("thinPool", pool.into())]));
             vec![(
-                if groups.is_for_common_scheduler { "the scheduler's volume groups" } else { "the volume groups" }
-                    .into(),
+                if groups.format.is_some() { "the scheduler's volume groups" } else { "the volume groups" }.into(),
                 value,
             )]
         }
         Verb::Labels(entries) => metadata("labels", entries),
         Verb::Annotations(entries) => metadata("annotations", entries),
-        Verb::Set { path, value } => vec![(full_path(step, path), value.clone())],
-        Verb::Remove(path) => vec![(full_path(step, path), Json::NULL)],
-        Verb::Add { path, value, key: Some(key) } => {
-            vec![(format!("{}[{key}={}]", full_path(step, path), value.field(key).brief()), value.clone())]
+        Verb::Set { path, value } => full_paths(path).into_iter().map(|path| (path, value.clone())).collect(),
+        Verb::Remove(path) => full_paths(path).into_iter().map(|path| (path, Json::NULL)).collect(),
+        Verb::Add { path, value, key, .. } => {
+            let entry = |base: &Path| {
+                let list = base.join(path);
+                let schema = list.0.iter().try_fold(kind.schema(), |schema, segment| schema.follow(segment))?;
+                let keys = key
+                    .as_deref()
+                    .map_or_else(|| schema.unique_keys(list.keys().last().unwrap_or(&"")), |key| vec![key]);
+                let named: Vec<String> = keys.iter().map(|key| format!("{key}={}", value.field(key).brief())).collect();
+                (!keys.is_empty()).then(|| (format!("{list}[{}]", named.join(",")), value.clone()))
+            };
+            step.bases(kind).iter().filter_map(entry).collect()
         }
-        Verb::Add { key: None, .. } | Verb::NodeAffinity { .. } | Verb::JsonPatch(_) => Vec::new(),
+        Verb::NodeAffinity { .. } | Verb::JsonPatch(_) => Vec::new(),
     }
-}
-
-fn full_path(step: &Step, path: &Path) -> String {
-    let base = match &step.clause.for_each {
-        None => Vec::new(),
-        Some(ForEach::Containers) => {
-            vec![Segment::Key("spec".into()), Segment::Key("containers".into()), Segment::Every]
-        }
-        Some(ForEach::List(list)) => list.0.iter().cloned().chain([Segment::Every]).collect(),
-    };
-    let part = |segment: &Segment| match segment {
-        Segment::Key(key) => format!(".{}", Pointer::default().key(key.clone())),
-        Segment::Every => "[*]".into(),
-        Segment::Index(index) => format!("[{index}]"),
-        Segment::Keyed { key, value } => format!("[{key}={value}]"),
-    };
-    base.iter().chain(&path.0).map(part).collect::<String>().trim_start_matches('.').into()
 }

@@ -6,14 +6,15 @@ use jiff::civil::Date;
 
 use super::computed::Code;
 use super::matcher::Match;
-use super::reader::{Fields, Reader};
 use super::rule::Rule;
 use super::step::{Clause, PolicyContext, Step, is_only_for_rules};
-use super::{FailurePolicy, Lookup, Mode, Origin};
+use super::{FailurePolicy, Lookup, Mode, Origin, format};
+use crate::catalog::{Catalog, Kind};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::form::{DOCUMENT, Form, METADATA};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
+use crate::reader::{Fields, Reader};
 use crate::rego::Library;
 use crate::review::Operation;
 use crate::scheduling::{Selector, syntax};
@@ -101,30 +102,13 @@ impl Policy {
     }
 }
 
-pub const POLICY_FIELDS: &[&str] = &[
-    "match",
-    "exclude",
-    "mutate",
-    "validate",
-    "mode",
-    "onError",
-    "failurePolicy",
-    "priority",
-    "params",
-    "paramsFrom",
-    "lookups",
-    "narrowDaemonSets",
-    "verify",
-];
-pub const EXCEPTION_FIELDS: &[&str] = &["policies", "match", "reason", "expires"];
-
 impl Reader<'_> {
     /// A nameless document gets a stand-in for its name, so that the rest of it is checked too.
-    fn heading<'n>(&mut self, node: &'n Node, spec_fields: &[&str]) -> Option<(Heading, Fields<'n>)> {
-        let fields = self.fields(node, "the document", &["apiVersion", "kind", "metadata", "spec"])?;
-        let metadata = self.required(&fields, "metadata");
-        let metadata = metadata.and_then(|node| self.fields(node, "`metadata`", &["name", "labels", "annotations"]));
-        let name_node = metadata.and_then(|metadata| self.required(&metadata, "name"));
+    fn heading<'n>(&mut self, node: &'n Node, form: &Form) -> Option<(Heading, Fields<'n>)> {
+        let fields = self.form(node, &DOCUMENT)?;
+        let metadata = fields.get("metadata");
+        let metadata = metadata.and_then(|node| self.form(node, &METADATA));
+        let name_node = metadata.and_then(|metadata| metadata.get("name"));
         let name = name_node.and_then(|name| self.checked_text(name, "name", syntax::subdomain)).unwrap_or_default();
         let span = name_node.unwrap_or(node).span.clone();
         let heading = Heading {
@@ -132,17 +116,14 @@ impl Reader<'_> {
             file: self.file.clone(),
             span,
         };
-        let spec = self.required(&fields, "spec")?;
-        Some((heading, self.fields(spec, "`spec`", spec_fields)?))
+        let spec = fields.get("spec")?;
+        Some((heading, self.form(spec, form)?))
     }
 
-    pub fn policy(&mut self, node: &Node, library: &Library) -> Option<Policy> {
-        const FAILURE_POLICIES: &[(&str, FailurePolicy)] =
-            &[("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore)];
-        let (heading, spec) = self.heading(node, POLICY_FIELDS)?;
-        let matches =
-            self.required(&spec, "match").and_then(|node| self.policy_match(node, library)).unwrap_or_default();
-        let context = PolicyContext { name: &heading.origin.policy, kinds: &matches.kinds, library };
+    pub fn policy(&mut self, node: &Node, library: &Library, catalog: Catalog<'_>) -> Option<Policy> {
+        let (heading, spec) = self.heading(node, &format::POLICY)?;
+        let matches = spec.get("match").and_then(|node| self.policy_match(node, library, catalog)).unwrap_or_default();
+        let context = PolicyContext { name: &heading.origin.policy, kinds: &matches.kinds, library, catalog };
         let steps = spec
             .get("mutate")
             .map(|list| self.list(list, |reader, step| reader.step(step, &context)))
@@ -152,12 +133,10 @@ impl Reader<'_> {
             .map(|list| self.list(list, |reader, rule| reader.rule(rule, &context)))
             .unwrap_or_default();
         let exclusion = |reader: &mut Self, node: &Node| Some((reader.exclusion(node, library)?, node.span.clone()));
-        let modes = [Mode::Enforce, Mode::Warn, Mode::Shadow].map(|mode| (mode.name(), mode));
-        let mode = spec.get("mode").and_then(|node| self.choice(node, "mode", &modes)).unwrap_or(Mode::Enforce);
+        let mode = spec.get("mode").and_then(|node| self.choice(node, "mode", format::MODES)).unwrap_or(Mode::Enforce);
         let failure_policy =
-            spec.get("failurePolicy").and_then(|node| self.choice(node, "`failurePolicy`", FAILURE_POLICIES));
-        let on_error =
-            spec.get("onError").and_then(|node| self.choice(node, "`onError`", &[("deny", false), ("allow", true)]));
+            spec.get("failurePolicy").and_then(|node| self.choice(node, "`failurePolicy`", format::FAILURE_POLICIES));
+        let on_error = spec.get("onError").and_then(|node| self.choice(node, "`onError`", format::ON_ERROR));
         let mut lookups = spec.get("lookups").map(|list| self.list(list, Self::lookup)).unwrap_or_default();
         let clauses = steps.iter().map(|step| &step.clause).chain(rules.iter().map(|rule| &rule.clause));
         lookups.extend(clauses.flat_map(|clause| &clause.implied_lookups).cloned().map(Lookup::of_all));
@@ -186,13 +165,13 @@ impl Reader<'_> {
     }
 
     pub fn exception(&mut self, node: &Node, library: &Library) -> Option<Exception> {
-        let (heading, spec) = self.heading(node, EXCEPTION_FIELDS)?;
+        let (heading, spec) = self.heading(node, &format::EXCEPTION)?;
         let policy = |reader: &mut Self, node: &Node| Some((reader.glob(node)?, node.span.clone()));
-        let policies = self.required(&spec, "policies").map(|list| self.filled_list(list, policy));
-        let matches = self.required(&spec, "match").and_then(|node| self.exclusion(node, library));
+        let policies = spec.get("policies").map(|list| self.filled_list(list, policy));
+        let matches = spec.get("match").and_then(|node| self.exclusion(node, library));
         let is_given =
             |text: &str| if text.trim().is_empty() { Err("say why the exception is needed") } else { Ok(()) };
-        let reason = self.required(&spec, "reason").and_then(|node| self.checked_text(node, "reason", is_given));
+        let reason = spec.get("reason").and_then(|node| self.checked_text(node, "reason", is_given));
         let is_date = |text: &str| match text.parse::<Date>() {
             Ok(_) if text.len() == "2030-12-31".len() => Ok(()),
             _ => Err("write year, month and day, as in 2030-12-31"),
@@ -207,9 +186,9 @@ impl Reader<'_> {
         if !matches!(node.value, Value::Map(_)) {
             return self.kind(node).map(Lookup::of_all);
         }
-        let fields = self.fields(node, "a lookup", &["kind", "selector"])?;
+        let fields = self.form(node, &format::LOOKUP)?;
         let selector = fields.get("selector").map_or(Some(Selector::default()), |selector| self.selector(selector));
-        let kind = self.required(&fields, "kind").and_then(|kind| self.kind(kind));
+        let kind = fields.get("kind").and_then(|kind| self.kind(kind));
         Some(Lookup { selector: selector?, ..Lookup::of_all(kind?) })
     }
 

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::API_VERSION;
+use super::check::load_errors;
 use super::document::{Exception, Heading, Policy};
-use super::reader::Reader;
+use crate::catalog::{Catalog, Definitions};
 use crate::diagnostic::{Diagnostic, SourceFile};
+use crate::form::API_VERSION;
 use crate::json::Json;
+use crate::reader::Reader;
 use crate::rego::Library;
 use crate::text::closest;
 use crate::yaml::Node;
@@ -16,21 +18,40 @@ use crate::yaml::Node;
 pub struct Documents {
     pub policies: Vec<Policy>,
     pub exceptions: Vec<Exception>,
+    /// The source's CRDs and profiles. They have to be read before its policies.
+    pub definitions: Definitions,
 }
 
 #[derive(Clone, Copy)]
 enum DocumentKind {
     Policy,
     Exception,
+    KindProfile,
     TestSuite,
 }
 
 impl Documents {
-    /// Reads one document of a policy source.
+    /// Reads the document if it is a CRD or a KindProfile, and says whether it was.
+    pub fn read_definition(&mut self, file: &Arc<SourceFile>, node: &Node, problems: &mut Vec<Diagnostic>) -> bool {
+        let mut reader = Reader::new(file, problems);
+        match (node.str_of("apiVersion"), node.str_of("kind")) {
+            (API_VERSION, "KindProfile") => self.definitions.read_profile(&mut reader, node),
+            (_, "CustomResourceDefinition") => self.definitions.read_crd(&mut reader, node),
+            _ => return false,
+        }
+        true
+    }
+
+    /// Reads any other document of a policy source.
     pub fn read(&mut self, file: &Arc<SourceFile>, node: &Node, library: &Library, problems: &mut Vec<Diagnostic>) {
         let mut reader = Reader::new(file, problems);
         match kind_of(&mut reader, node) {
-            Some(DocumentKind::Policy) => self.policies.extend(reader.policy(node, library)),
+            Some(DocumentKind::Policy) => {
+                let catalog = Catalog::new(&self.definitions);
+                let policy = reader.policy(node, library, catalog);
+                problems.extend(policy.iter().flat_map(|policy| load_errors(policy, catalog)));
+                self.policies.extend(policy);
+            }
             Some(DocumentKind::Exception) => {
                 let exception = reader.exception(node, library);
                 if let Some(code) = exception.as_ref().and_then(|exception| exception.matches.when.as_ref())
@@ -44,7 +65,7 @@ impl Documents {
                 }
                 self.exceptions.extend(exception);
             }
-            Some(DocumentKind::TestSuite) | None => {}
+            Some(DocumentKind::KindProfile | DocumentKind::TestSuite) | None => {}
         }
     }
 
@@ -103,6 +124,7 @@ fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
     const KINDS: &[(&str, DocumentKind)] = &[
         ("Policy", DocumentKind::Policy),
         ("Exception", DocumentKind::Exception),
+        ("KindProfile", DocumentKind::KindProfile),
         ("TestSuite", DocumentKind::TestSuite),
     ];
     let start = format!("a policy starts with `apiVersion: {API_VERSION}` and `kind: Policy`");

@@ -3,16 +3,21 @@
 use super::conflicts::conflicts;
 use super::pitfalls::pitfalls;
 use super::{Exception, FailurePolicy, Match, Mode, Policy};
+use crate::catalog::{Catalog, Kind};
 use crate::diagnostic::Diagnostic;
-use crate::kind::Kind;
 use crate::scheduling::{Operator, Selector};
 
 /// Takes the policies in the order in which they run.
-pub fn lint(policies: &[Policy], exceptions: &[Exception], now: jiff::Timestamp) -> Vec<Diagnostic> {
+pub fn lint(
+    policies: &[Policy],
+    exceptions: &[Exception],
+    catalog: Catalog<'_>,
+    now: jiff::Timestamp,
+) -> Vec<Diagnostic> {
     const TIE_IT_DOWN: &str = "add `namespaces`, `namespaceSelector`, `users` or `groups`";
     let guards_tenants = |policy: &Policy| {
         policy.mode == Mode::Enforce
-            && policy.matches.kinds.iter().any(|kind| kind.known().is_none_or(|known| known.is_namespaced))
+            && policy.matches.kinds.iter().any(|kind| catalog.facts(kind).is_namespaced() != Some(false))
     };
     let mut risks = Vec::new();
     for policy in policies {
@@ -47,7 +52,7 @@ pub fn lint(policies: &[Policy], exceptions: &[Exception], now: jiff::Timestamp)
             risks.push(heading.error(&heading.span, message).with_help(TIE_IT_DOWN));
         }
     }
-    conflicts(policies).into_iter().chain(risks.into_iter().map(Diagnostic::into_warning)).collect()
+    conflicts(policies, catalog).into_iter().chain(risks.into_iter().map(Diagnostic::into_warning)).collect()
 }
 
 fn stops_all_pods(policy: &Policy) -> bool {

@@ -1,10 +1,13 @@
 //! `match` and `exclude`: which requests a policy is about.
 
 use super::computed::Code;
-use super::reader::Reader;
+use super::format;
+use crate::catalog::{Catalog, Kind};
+use crate::diagnostic::Span;
+use crate::form::Form;
 use crate::glob::Glob;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
+use crate::reader::Reader;
 use crate::rego::Library;
 use crate::review::Operation;
 use crate::scheduling::Selector;
@@ -25,6 +28,8 @@ pub struct Match {
     pub users: Vec<Glob>,
     pub groups: Vec<Glob>,
     pub when: Option<Code>,
+    /// Where it stands in its file.
+    pub span: Span,
 }
 
 #[derive(PartialEq)]
@@ -37,14 +42,14 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn has_kind_of(&self, reference: &Json) -> bool {
-        let kind = Kind::from_object(reference);
+    pub fn has_kind(&self, kind: &Kind) -> bool {
         self.group.as_ref().is_none_or(|group| *group == kind.group)
             && self.kind.as_ref().is_none_or(|name| *name == kind.name)
     }
 
     pub fn matches(&self, reference: &Json) -> bool {
-        self.has_kind_of(reference) && self.name.as_ref().is_none_or(|name| name.matches(reference.str_at(&["name"])))
+        self.has_kind(&Kind::from_object(reference))
+            && self.name.as_ref().is_none_or(|name| name.matches(reference.str_at(&["name"])))
     }
 
     pub fn may_overlap(&self, other: &Owner) -> bool {
@@ -55,29 +60,15 @@ impl Owner {
     }
 }
 
-pub const CONDITIONS: &[&str] = &[
-    "kinds",
-    "operations",
-    "subresources",
-    "namespaces",
-    "names",
-    "namespaceSelector",
-    "objectSelector",
-    "owners",
-    "users",
-    "groups",
-    "when",
-];
-
 impl Reader<'_> {
     /// A policy's own `match`: it needs kinds, and has defaults that keep it narrow.
-    pub fn policy_match(&mut self, node: &Node, library: &Library) -> Option<Match> {
-        let mut conditions = self.conditions(node, library, true)?;
+    pub fn policy_match(&mut self, node: &Node, library: &Library, catalog: Catalog<'_>) -> Option<Match> {
+        let mut conditions = self.conditions(node, library, &format::MATCH)?;
         if conditions.operations.is_empty() {
             conditions.operations = vec![Operation::Create, Operation::Update];
         }
         let is_cluster_scoped =
-            |kind: &Kind| kind.known().is_some_and(|known| !known.is_namespaced) && !kind.matches(&Kind::NAMESPACE);
+            |kind: &Kind| catalog.facts(kind).is_namespaced() == Some(false) && !kind.matches(&Kind::NAMESPACE);
         if let Some(kind) = conditions.kinds.iter().find(|kind| is_cluster_scoped(kind))
             && let Some(condition) = node.get("namespaces").or(node.get("namespaceSelector"))
         {
@@ -94,7 +85,7 @@ impl Reader<'_> {
     /// A match that takes requests out of a policy.
     pub fn exclusion(&mut self, node: &Node, library: &Library) -> Option<Match> {
         let (entries, known_problems) = (self.entries(node)?, self.problems.len());
-        let conditions = self.conditions(node, library, false)?;
+        let conditions = self.conditions(node, library, &format::EXCLUSION)?;
         let has_only_selectors = entries.iter().all(|(key, _)| key.text.ends_with("Selector"));
         let selects_all = conditions.object_selector.is_empty() && conditions.namespace_selector.is_empty();
         if has_only_selectors && selects_all && self.problems.len() == known_problems {
@@ -107,13 +98,10 @@ impl Reader<'_> {
         Some(conditions)
     }
 
-    fn conditions(&mut self, node: &Node, library: &Library, needs_kinds: bool) -> Option<Match> {
-        let fields = self.fields(node, "a match", CONDITIONS)?;
-        if needs_kinds {
-            self.required(&fields, "kinds");
-        }
+    fn conditions(&mut self, node: &Node, library: &Library, form: &Form) -> Option<Match> {
+        let fields = self.form(node, form)?;
         let operations = Operation::ALL.map(|operation| (operation.name(), operation));
-        let mut conditions = Match::default();
+        let mut conditions = Match { span: node.span.clone(), ..Match::default() };
         for (key, value) in fields.entries {
             match key.text.as_str() {
                 "kinds" => conditions.kinds = self.filled_list(value, Self::kind),
@@ -162,9 +150,9 @@ impl Reader<'_> {
     }
 
     fn owner(&mut self, node: &Node) -> Option<Owner> {
-        let fields = self.fields(node, "an owner", &["kind", "name"])?;
+        let fields = self.form(node, &format::OWNER)?;
         let name = fields.get("name").and_then(|name| self.glob(name));
-        let kind = self.required(&fields, "kind")?;
+        let kind = fields.get("kind")?;
         let text = self.text(kind)?;
         let (group, kind) = match text.split_once('/') {
             None if text.starts_with(char::is_uppercase) => (None, Some(text.clone())),

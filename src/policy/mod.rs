@@ -1,40 +1,35 @@
 //! The policy format.
 
+mod check;
 mod computed;
 mod conflicts;
 mod document;
+pub mod format;
 mod link;
 mod lint;
 mod matcher;
 mod origin;
 mod overlap;
-mod path;
 mod pitfalls;
-pub mod places;
-pub mod reader;
 mod rule;
-pub mod schema;
-mod shape;
 mod step;
 mod values;
 mod verb;
 
+pub use check::{check, unused_selectors};
 pub use computed::{Code, Computed};
-pub use document::{Exception, Policy};
+pub use document::{Exception, Heading, Policy};
 pub use link::{Documents, resembles_api_version};
 pub use lint::lint;
 pub use matcher::Match;
 pub use origin::Origin;
-pub use path::{Path, Segment};
 pub use rule::{PlacementRule, Rule, Test};
-pub use step::{Clause, ForEach, LVM_VOLUME_GROUP, OnConflict, REPLICATED_STORAGE_POOL, Step};
+pub use step::{At, Clause, ForEach, Step};
 pub use values::Entries;
-pub use verb::{GroupSource, Target, Verb, VolumeGroups};
+pub use verb::{GroupSource, Target, Verb, VolumeGroups, from_pointer};
 
-use crate::kind::Kind;
+use crate::catalog::Kind;
 use crate::scheduling::Selector;
-
-pub const API_VERSION: &str = "usher.dev/v1";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Mode {
@@ -45,11 +40,7 @@ pub enum Mode {
 
 impl Mode {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Enforce => "enforce",
-            Self::Warn => "warn",
-            Self::Shadow => "shadow",
-        }
+        format::MODES.iter().find(|(_, mode)| *mode == self).map_or("", |(name, _)| name)
     }
 }
 
@@ -57,6 +48,13 @@ impl Mode {
 pub enum FailurePolicy {
     Fail,
     Ignore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnConflict {
+    Keep,
+    Overwrite,
+    Deny,
 }
 
 /// Objects that a policy reads from the cluster.

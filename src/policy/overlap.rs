@@ -2,8 +2,8 @@
 
 use super::matcher::Match;
 use super::{Policy, Step};
+use crate::catalog::Kind;
 use crate::glob::Glob;
-use crate::kind::Kind;
 use crate::scheduling::{Operator, Selector};
 
 /// A `when` can keep any two steps apart, so then nothing is shown.

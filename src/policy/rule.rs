@@ -1,13 +1,13 @@
 //! The entries of `validate`.
 
 use super::computed::{Code, Computed, Read};
-use super::places::{Shape, shape_of};
-use super::reader::Reader;
+use super::format;
 use super::step::{Clause, PolicyContext};
 use super::values::LABELS;
+use crate::catalog::{Kind, KindFacts, PodField};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
+use crate::reader::Reader;
 use crate::scheduling::Selector;
 use crate::yaml::Node;
 
@@ -47,18 +47,14 @@ impl Rule {
     }
 }
 
-pub const RULES: &[&str] =
-    &["require", "deny", "warn", "allowedTolerations", "allowedNodeSelector", "allowedNodes", "schedulable"];
-pub const RULE_OPTIONS: &[&str] = &["when", "message", "forEach"];
-
 impl Reader<'_> {
     pub(super) fn rule(&mut self, node: &Node, context: &PolicyContext<'_>) -> Option<Rule> {
-        let fields = self.fields(node, "a rule", &[RULES, RULE_OPTIONS].concat())?;
-        let chosen = self.one_of(&fields, RULES);
+        let fields = self.form(node, &format::RULE)?;
+        let chosen = self.one_of(&fields, &format::RULE);
         let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), context);
         let (key, value) = chosen?;
         let is_allow_list = matches!(key.text.as_str(), "allowedTolerations" | "allowedNodeSelector");
-        let has_places: fn(&Kind) -> bool = |kind| shape_of(kind).is_some();
+        let has_places: fn(&KindFacts<'_>) -> bool = |kind| kind.has_pods();
         let (read, suits, reads_nodes): (Read<PlacementRule>, _, _) = match key.text.as_str() {
             "require" => {
                 return Some(Rule { clause, is_allow_list, test: Test::Require(self.code(value, context.library)?) });
@@ -72,8 +68,8 @@ impl Reader<'_> {
             "allowedTolerations" => (allowed_tolerations, has_places, false),
             "allowedNodeSelector" => (allowed_node_selector, has_places, false),
             "allowedNodes" => {
-                let names_a_node: fn(&Kind) -> bool =
-                    |kind| kind.matches(&Kind::BINDING) || shape_of(kind) == Some(Shape::PodSpec);
+                let names_a_node: fn(&KindFacts<'_>) -> bool =
+                    |kind| kind.kind.matches(&Kind::BINDING) || kind.has_pods_with(PodField::NodeName);
                 let has_names_only = value.get("names").is_some() && value.get("selector").is_none();
                 (allowed_nodes, names_a_node, !has_names_only)
             }
@@ -104,7 +100,7 @@ fn allowed_node_selector(reader: &mut Reader<'_>, node: &Node) -> Option<Placeme
 }
 
 fn allowed_nodes(reader: &mut Reader<'_>, node: &Node) -> Option<PlacementRule> {
-    let fields = reader.fields(node, "`allowedNodes`", &["names", "selector"])?;
+    let fields = reader.form(node, &format::ALLOWED_NODES)?;
     if fields.entries.is_empty() {
         reader.error_with_help(
             &node.span,

@@ -2,33 +2,29 @@
 
 use std::sync::Arc;
 
-use super::Origin;
 use super::computed::{Code, Computed};
-use super::path::{Path, Segment};
-use super::places::{Shape, pod_spec_of, shape_of};
-use super::reader::{Fields, Reader};
-use super::shape::{check_list, check_path, check_types, misfit};
-use super::verb::{GroupSource, Target, VERBS, Verb, VolumeGroups};
+use super::verb::{GroupSource, Target, VERBS, Verb, VolumeGroups, from_pointer};
+use super::{OnConflict, Origin, format};
+use crate::catalog::{Catalog, Kind, KindFacts, LVM_VOLUME_GROUP, PodField, REPLICATED_STORAGE_POOL};
 use crate::diagnostic::Span;
+use crate::field_path::{OptionalPath, Path, Segment};
 use crate::json::{Pointer, Text};
-use crate::kind::{DECKHOUSE, Kind};
+use crate::reader::{Fields, Reader};
 use crate::rego::Library;
 use crate::yaml::{Key, Node, Value};
-
-pub const LVM_VOLUME_GROUP: Kind = Kind::fixed(DECKHOUSE, "LVMVolumeGroup");
-pub const REPLICATED_STORAGE_POOL: Kind = Kind::fixed(DECKHOUSE, "ReplicatedStoragePool");
 
 /// What the steps and rules of one policy are read against.
 pub struct PolicyContext<'a> {
     pub name: &'a Arc<str>,
     pub kinds: &'a [Kind],
     pub library: &'a Library,
+    pub catalog: Catalog<'a>,
 }
 
 impl PolicyContext<'_> {
     /// The first kind that lacks something.
-    pub fn kind_without(&self, has: impl Fn(&Kind) -> bool) -> Option<&Kind> {
-        self.kinds.iter().find(|kind| !has(kind) && !is_only_for_rules(kind, self.kinds))
+    pub fn kind_without(&self, has: impl Fn(&KindFacts<'_>) -> bool) -> Option<&Kind> {
+        self.kinds.iter().find(|kind| !has(&self.catalog.facts(kind)) && !is_only_for_rules(kind, self.kinds))
     }
 }
 
@@ -49,6 +45,18 @@ pub struct Clause {
 }
 
 impl Clause {
+    /// The paths of the entries that it runs for, from these starts or else the object's root.
+    pub fn entry_paths(&self, kind: &KindFacts<'_>, starts: Option<Vec<Path>>) -> Vec<Path> {
+        let (starts, list) = match &self.for_each {
+            None => return starts.unwrap_or(vec![Path::default()]),
+            Some(ForEach::Containers) => {
+                (starts.unwrap_or_else(|| kind.paths_with_containers()), Path::default().key("containers"))
+            }
+            Some(ForEach::List(list, _)) => (starts.unwrap_or(vec![Path::default()]), list.clone()),
+        };
+        starts.iter().map(|start| start.join(&list).entries()).collect()
+    }
+
     pub fn expressions(&self) -> impl Iterator<Item = &Code> {
         self.when.iter().chain(self.message.iter().flat_map(Computed::expressions))
     }
@@ -56,29 +64,32 @@ impl Clause {
 
 pub enum ForEach {
     Containers,
-    List(Path),
+    List(Path, Span),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnConflict {
-    Keep,
-    Overwrite,
-    Deny,
-}
-
-pub struct At {
-    pub path: Path,
-    pub only_if_present: bool,
+/// Where a step writes, or where its paths start.
+#[derive(PartialEq)]
+pub enum At {
+    /// In the kind's pod specs for placement, and else in the object itself.
+    Default,
+    Pods,
+    Paths(Vec<OptionalPath>),
 }
 
 pub struct Step {
     pub clause: Clause,
+    /// Of its verb.
+    pub name: &'static str,
     pub target: Target,
     pub verb: Computed<Verb>,
     pub on_conflict: OnConflict,
-    pub at: Vec<At>,
+    /// Whether a value that equals Kubernetes' own default counts as none.
+    pub overwrites_default: bool,
+    pub at: At,
+    /// The verb's value as it stands in the file, for the verbs that can write any text.
+    pub written: Option<Node>,
     /// For the verbs that take paths: the fields at or under which they write. Empty if a path is computed.
-    reach: Vec<Pointer>,
+    pub reach: Vec<Pointer>,
     /// The keys and scalars that the verb is written with, sorted.
     literals: Vec<Text>,
     pub may_write_labels: bool,
@@ -90,29 +101,30 @@ impl Step {
         self.literals.binary_search_by(|literal| literal.as_str().cmp(text)).is_ok()
     }
 
-    /// Why what the verb has resolved to cannot go into such an object. A fixed one was checked at load.
-    pub fn misfit(&self, resolved: &Verb, kind: &Kind) -> Option<String> {
-        self.verb.fixed().is_none().then(|| misfit(resolved, self.clause.for_each.as_ref(), kind))?
-    }
-
-    /// The fields of such an object at or under which a verb with paths writes; none if that is not known.
-    pub fn reach_in(&self, kind: &Kind) -> Vec<Pointer> {
-        match &self.clause.for_each {
-            None => self.reach.clone(),
-            Some(ForEach::Containers) => pod_spec_of(kind).into_iter().collect(),
-            Some(ForEach::List(path)) => vec![path.fixed_start()],
+    /// The paths from the object's root at which its own paths start, or of the entries that are its `input.item`.
+    pub fn bases(&self, kind: &KindFacts<'_>) -> Vec<Path> {
+        match &self.at {
+            At::Paths(paths) if self.starts_at_places() => {
+                self.clause.entry_paths(kind, Some(paths.iter().map(|at| at.path.clone()).collect()))
+            }
+            At::Pods if self.starts_at_places() => self.clause.entry_paths(kind, Some(kind.pod_spec_paths())),
+            _ => self.clause.entry_paths(kind, None),
         }
     }
-}
 
-pub const STEP_OPTIONS: &[&str] = &["when", "onConflict", "message", "at", "forEach"];
+    /// Whether its paths, and that of its `forEach`, start at the places that `at` names.
+    pub fn starts_at_places(&self) -> bool {
+        self.target == Target::AnyField && self.at != At::Default
+    }
+}
 
 impl Reader<'_> {
     pub(super) fn clause(&mut self, fields: &Fields<'_>, key: Option<&Key>, context: &PolicyContext<'_>) -> Clause {
         let span = key.map_or(&fields.node.span, |key| &key.span).clone();
         let for_each = fields.get("forEach").and_then(|node| match self.text(node)?.as_str() {
             "containers" => {
-                if let Some(kind) = context.kind_without(|kind| pod_spec_of(kind).is_some()) {
+                let has_paths = fields.get("at").is_some_and(|at| at.text().is_none());
+                if let Some(kind) = context.kind_without(|kind| has_paths || kind.has_pods_with(PodField::Containers)) {
                     let help = "give the path to the list, as in `spec.worker.containers`";
                     self.error_with_help(
                         &node.span,
@@ -122,11 +134,7 @@ impl Reader<'_> {
                 }
                 Some(ForEach::Containers)
             }
-            text => {
-                let list = self.path_in(node, text.trim_end_matches("[*]"))?;
-                check_list(self, &node.span, &list, context.kinds);
-                Some(ForEach::List(list))
-            }
+            text => Some(ForEach::List(self.path_in(node, text.trim_end_matches("[*]"))?, node.span.clone())),
         });
         Clause {
             origin: Origin::new(context.name, self.file, span.start),
@@ -141,18 +149,16 @@ impl Reader<'_> {
     }
 
     pub(super) fn step(&mut self, node: &Node, context: &PolicyContext<'_>) -> Option<Step> {
-        const ON_CONFLICT: &[(&str, OnConflict)] =
-            &[("keep", OnConflict::Keep), ("overwrite", OnConflict::Overwrite), ("deny", OnConflict::Deny)];
-        let verbs: Vec<&str> = VERBS.iter().map(|(name, ..)| *name).collect();
-        let fields = self.fields(node, "a step", &[&verbs, STEP_OPTIONS].concat())?;
-        let chosen = self.one_of(&fields, &verbs);
+        let fields = self.form(node, &format::STEP)?;
+        let chosen = self.one_of(&fields, &format::STEP);
         let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), context);
-        let on_conflict = fields.get("onConflict").and_then(|node| self.choice(node, "`onConflict`", ON_CONFLICT));
-        let at = fields.get("at").map(|list| self.filled_list(list, Self::at)).unwrap_or_default();
+        let on_conflict =
+            fields.get("onConflict").and_then(|node| self.choice(node, "`onConflict`", format::ON_CONFLICT));
+        let at = fields.get("at").map_or(At::Default, |at| self.at(at));
 
         let (key, value) = chosen?;
-        let &(_, target, read) = VERBS.iter().find(|(name, ..)| key.text == *name)?;
-        self.check_kinds(key, target, fields.get("at"), context);
+        let &(name, target, read) = VERBS.iter().find(|(name, ..)| key.text == *name)?;
+        self.check_kinds(key, target, &at, &fields.span_of("at"), context);
         let verb = self.computed(value, context.library, read)?;
         match verb.fixed() {
             Some(Verb::PinTo(names) | Verb::VolumeGroups(VolumeGroups { source: GroupSource::Names(names), .. }))
@@ -161,16 +167,17 @@ impl Reader<'_> {
                 // A list whose entries are all invalid has had its errors.
                 self.filled_list(value.get("names").unwrap_or(value), |_, _| Some(()));
             }
-            Some(verb) => check_types(self, &value.span, verb, clause.for_each.as_ref(), context.kinds),
-            None => {
-                let written = value.get("path").filter(|_| target == Target::AnyField);
-                if let Some(path) = written.and_then(|path| Path::parse(path.text()?).ok()) {
-                    check_path(self, &value.span, path, clause.for_each.as_ref(), context.kinds);
-                }
+            Some(Verb::Remove(path)) if path.0.is_empty() && clause.for_each.is_none() => {
+                self.error_with_help(
+                    &value.span,
+                    "`.` is the entry of a `forEach`",
+                    "name the list with `forEach`, and the entries with `when`",
+                );
             }
+            _ => {}
         }
         if target == Target::VolumeGroups {
-            let is_computed = value.get(super::reader::EXPRESSION_KEY).is_some();
+            let is_computed = value.get(crate::form::EXPRESSION_KEY).is_some();
             let sources = [("selector", LVM_VOLUME_GROUP), ("pool", REPLICATED_STORAGE_POOL)].into_iter();
             clause.implied_lookups =
                 sources.filter(|(key, _)| is_computed || value.get(key).is_some()).map(|(_, kind)| kind).collect();
@@ -187,44 +194,60 @@ impl Reader<'_> {
             reach.is_empty() || reach.iter().any(|field| field.contains(&labels) || labels.contains(field));
         let may_write_labels =
             key.text == "labels" || (target == Target::AnyField && clause.for_each.is_none() && reaches_labels);
-        let on_conflict = on_conflict.unwrap_or(default);
-        Some(Step { clause, target, verb, on_conflict, at, reach, literals, may_write_labels })
+        let (on_conflict, overwrites_default) = on_conflict.unwrap_or((default, false));
+        let written = matches!(target, Target::Metadata | Target::AnyField | Target::Parameters).then(|| value.clone());
+        Some(Step {
+            clause,
+            name,
+            target,
+            verb,
+            on_conflict,
+            overwrites_default,
+            at,
+            written,
+            reach,
+            literals,
+            may_write_labels,
+        })
     }
 
-    fn at(&mut self, node: &Node) -> Option<At> {
-        let text = self.text(node)?;
-        let path = self.path_in(node, text.strip_suffix('?').unwrap_or(&text))?;
-        Some(At { path, only_if_present: text.ends_with('?') })
+    fn at(&mut self, node: &Node) -> At {
+        match node.text() {
+            Some(word) if word == format::AT_POD => At::Pods,
+            _ => At::Paths(self.filled_list(node, Self::optional_path)),
+        }
     }
 
     /// A field that a kind lacks would be dropped by the API server without a word.
-    fn check_kinds(&mut self, verb: &Key, target: Target, at: Option<&Node>, context: &PolicyContext<'_>) {
-        if let Some(at) = at.filter(|_| !target.is_placement() && target != Target::Metadata) {
-            let message = format!("`at` does not apply to `{}`", verb.text);
-            self.error_with_help(&at.span, message, "it names places for placement, labels and annotations");
+    fn check_kinds(&mut self, verb: &Key, target: Target, at: &At, at_span: &Span, context: &PolicyContext<'_>) {
+        const PROFILE: &str = "say where its pod fields are, as in `at: [spec.worker]`, or in a KindProfile";
+        const NO_PODS: &str = "it has no pods; give it a policy of its own";
+        if *at != At::Default && matches!(target, Target::Parameters | Target::VolumeGroups) {
+            self.error_with_help(
+                at_span,
+                format!("`at` does not apply to `{}`", verb.text),
+                "it names the places of pods",
+            );
         }
-        let carries = |kind: &Kind| match (target, shape_of(kind)) {
-            (Target::Metadata | Target::AnyField, _) => true,
-            (Target::Parameters, _) => kind.matches(&Kind::STORAGE_CLASS),
-            (Target::VolumeGroups, _) => {
-                kind.matches(&Kind::STORAGE_CLASS)
-                    || (kind.group == DECKHOUSE && kind.known().is_some() && !kind.matches(&LVM_VOLUME_GROUP))
-            }
-            (_, None) => at.is_some() && kind.known().is_none(),
-            (Target::NodeName, Some(shape)) => shape == Shape::PodSpec,
-            (Target::Affinity, Some(shape)) => shape != Shape::LoadZone,
-            (Target::Tolerations | Target::NodeSelector, Some(_)) => true,
+        let carries = |kind: &KindFacts<'_>| match (target.pod_field(), target) {
+            (_, Target::Parameters) => kind.kind.matches(&Kind::STORAGE_CLASS),
+            (_, Target::VolumeGroups) => kind.takes_volume_groups(),
+            (_, Target::Metadata) | (None, _) => *at != At::Pods || kind.has_pods(),
+            (Some(_), _) if matches!(at, At::Paths(_)) && !kind.is_built_in() => true,
+            (Some(field), _) => kind.has_pods_with(field),
         };
         let Some(kind) = context.kind_without(carries) else { return };
-        let help = match (target, shape_of(kind)) {
-            (Target::Parameters, _) => "it is for StorageClass",
-            (Target::VolumeGroups, _) => "it is for StorageClass, and Deckhouse's storage classes and pools",
-            (_, Some(Shape::LoadZone)) => "use `nodeSelector`, or pin the zone's TestRuns or pods",
-            (_, Some(_)) => "use `pinTo`",
-            (_, None) if kind.known().is_none() => "say where its pod fields are, as in `at: [spec.worker]`",
-            (_, None) => "it has no pods; give it a policy of its own",
+        let facts = context.catalog.facts(kind);
+        let help = match target {
+            Target::Parameters => "it is for StorageClass",
+            Target::VolumeGroups => "it is for StorageClass, and Deckhouse's storage classes and pools",
+            _ if facts.has_pods_with(PodField::NodeAffinity) => "use `pinTo`",
+            _ if facts.has_pods() => "use `nodeSelector`, or a policy for the pods that come of it",
+            _ if facts.is_built_in() || facts.takes_volume_groups() => NO_PODS,
+            _ => PROFILE,
         };
-        self.error_with_help(&verb.span, format!("a {kind} cannot carry `{}`", verb.text), help);
+        let what = if target.is_placement() || *at != At::Pods { &*verb.text } else { "at: pod" };
+        self.error_with_help(&verb.span, format!("a {kind} cannot carry `{what}`"), help);
     }
 }
 
@@ -233,7 +256,7 @@ fn reach_of(verb: &str, value: &Node) -> Option<Vec<Pointer>> {
     match (verb, &value.value) {
         ("jsonPatch", Value::List(operations)) => operations
             .iter()
-            .map(|operation| Some(Path::from_rfc6901(operation.get("path")?.text()?).fixed_start()))
+            .map(|operation| Some(from_pointer(operation.get("path")?.text()?).fixed_start()))
             .collect(),
         ("remove", _) => Some(vec![start(value)?]),
         _ => Some(vec![start(value.get("path")?)?]),

@@ -1,8 +1,10 @@
 //! Kubernetes' values in a policy, checked as the API server would check them.
 
-use super::reader::Reader;
+use super::format;
+use crate::catalog::{self, StringMapKind};
+use crate::field_path::ENTRY;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
+use crate::reader::Reader;
 use crate::scheduling::syntax::{self, Check};
 use crate::scheduling::{Operator, Requirement, Selector, Toleration};
 use crate::yaml::Node;
@@ -29,11 +31,6 @@ pub const PARAMETERS: StringMap = StringMap {
 const NAME_FIELD: &str = "metadata.name";
 
 impl Reader<'_> {
-    pub fn kind(&mut self, node: &Node) -> Option<Kind> {
-        let text = self.text(node)?;
-        Kind::parse(&text).map_err(|help| self.error_with_help(&node.span, format!("unknown kind `{text}`"), help)).ok()
-    }
-
     pub fn string_map(&mut self, node: &Node, rules: StringMap) -> Option<Entries> {
         let entries = self.entries(node)?.iter().filter_map(|(key, value)| {
             let is_valid = self.passes(&key.span, &key.text, rules.key.0, rules.key.1);
@@ -51,21 +48,14 @@ impl Reader<'_> {
 
     /// The toleration as written, with its strings as strings.
     pub fn toleration(&mut self, node: &Node) -> Option<Json> {
-        const OPERATORS: &[(&str, &str)] = &[("Equal", "Equal"), ("Exists", "Exists"), ("", "")];
-        const EFFECTS: &[(&str, &str)] = &[
-            ("NoSchedule", "NoSchedule"),
-            ("PreferNoSchedule", "PreferNoSchedule"),
-            ("NoExecute", "NoExecute"),
-            ("", ""),
-        ];
-        let fields = self.fields(node, "a toleration", &["key", "operator", "value", "effect", "tolerationSeconds"])?;
+        let fields = self.form(node, &format::TOLERATION)?;
         let read = fields.entries.iter().map(|(key, value)| {
             let value = match key.text.as_str() {
                 "key" if value.text().is_some_and(|text| text.is_empty()) => "".into(),
                 "key" => self.checked_text(value, "toleration key", syntax::qualified_name)?.into(),
                 "value" => self.checked_text(value, "toleration value", syntax::label_value)?.into(),
-                "operator" => self.choice(value, "operator", OPERATORS)?.into(),
-                "effect" => self.choice(value, "effect", EFFECTS)?.into(),
+                "operator" => self.word(value, "operator", format::TOLERATION_OPERATORS)?.into(),
+                "effect" => self.word(value, "effect", format::EFFECTS)?.into(),
                 "tolerationSeconds" => self.integer(value)?.into(),
                 _ => return None,
             };
@@ -80,6 +70,12 @@ impl Reader<'_> {
                 "value",
                 "a toleration with `operator: Exists` cannot have a value",
                 "remove `value`, or use `operator: Equal`",
+            )
+        } else if matches!(toleration.operator, "Gt" | "Lt") && syntax::decimal_integer(toleration.value).is_none() {
+            (
+                "value",
+                "a toleration with `Gt` or `Lt` needs a whole number as its value",
+                "write it without leading zeros",
             )
         } else if toleration.seconds.is_some() && toleration.effect != "NoExecute" {
             (
@@ -101,7 +97,7 @@ impl Reader<'_> {
             self.error_with_help(&node.span, "this is not a label selector", "put the labels under `matchLabels`");
             return None;
         }
-        let fields = self.fields(node, "a selector", &["matchLabels", "matchExpressions"])?;
+        let fields = self.form(node, &format::SELECTOR)?;
         let labels = fields.get("matchLabels").and_then(|labels| self.string_map(labels, LABELS)).unwrap_or_default();
         let mut requirements: Vec<Requirement> = labels
             .into_iter()
@@ -125,10 +121,10 @@ impl Reader<'_> {
         operators: &[Operator],
         read_value: fn(&mut Self, &Node) -> Option<Text>,
     ) -> Option<Requirement> {
-        let fields = self.fields(node, "a requirement", &["key", "operator", "values"])?;
-        let key = self.required(&fields, "key").and_then(|key| self.checked_text(key, LABELS.key.0, LABELS.key.1));
+        let fields = self.form(node, &format::REQUIREMENT)?;
+        let key = fields.get("key").and_then(|key| self.checked_text(key, LABELS.key.0, LABELS.key.1));
         let choices: Vec<_> = operators.iter().map(|&operator| (operator.name(), operator)).collect();
-        let operator = self.required(&fields, "operator").and_then(|name| self.choice(name, "operator", &choices));
+        let operator = fields.get("operator").and_then(|name| self.choice(name, "operator", &choices));
         let items = fields.get("values").map_or(Some(&[][..]), |values| self.items(values))?;
         let values: Vec<Option<Text>> = items.iter().map(|item| read_value(self, item)).collect();
         let (operator, values) = (operator?, values.into_iter().collect::<Option<Vec<_>>>()?);
@@ -146,13 +142,13 @@ impl Reader<'_> {
 
     /// An entry of `preferredDuringSchedulingIgnoredDuringExecution`.
     pub fn preferred_term(&mut self, node: &Node) -> Option<Json> {
-        let fields = self.fields(node, "a preferred term", &["weight", "preference"])?;
-        let weight = self.required(&fields, "weight").and_then(|weight| self.integer(weight));
+        let fields = self.form(node, &format::PREFERRED_TERM)?;
+        let weight = fields.get("weight").and_then(|weight| self.integer(weight));
         if weight.is_some_and(|weight| !(1..=100).contains(&weight)) {
             self.error(&fields.span_of("weight"), "`weight` must be from 1 to 100");
         }
-        let preference = self.required(&fields, "preference")?;
-        let preference = self.fields(preference, "a preference", &["matchExpressions", "matchFields"])?;
+        let preference = fields.get("preference")?;
+        let preference = self.form(preference, &format::PREFERENCE)?;
         let lists = preference.entries.iter().map(|(key, list)| {
             let requirements = self.list(list, |reader, item| match key.text.as_str() {
                 "matchFields" => reader.field_requirement(item),
@@ -165,7 +161,7 @@ impl Reader<'_> {
     }
 
     fn field_requirement(&mut self, node: &Node) -> Option<Requirement> {
-        let requirement = self.requirement_with(node, &[Operator::In, Operator::NotIn], Self::node_name)?;
+        let requirement = self.requirement_with(node, format::FIELD_OPERATORS, Self::node_name)?;
         if requirement.key != NAME_FIELD || requirement.values.len() != 1 {
             self.error(&node.span, format!("`matchFields` takes the key `{NAME_FIELD}` and exactly one value"));
         }
@@ -200,14 +196,10 @@ impl Reader<'_> {
     }
 }
 
-/// Stands for any entry of a list among the keys of [`Reader::field_value`].
-pub const ENTRY: &str = "[]";
-
-pub(super) fn string_map_at(keys: &[&str]) -> Option<StringMap> {
-    match keys {
-        [.., "metadata", "labels"] | [.., "nodeSelector" | "matchLabels"] => Some(LABELS),
-        [.., "metadata", "annotations"] => Some(ANNOTATIONS),
-        ["parameters" | "data" | "stringData"] => Some(PARAMETERS),
-        _ => None,
-    }
+fn string_map_at(keys: &[&str]) -> Option<StringMap> {
+    catalog::string_map_at(keys).map(|map| match map {
+        StringMapKind::Labels => LABELS,
+        StringMapKind::Annotations => ANNOTATIONS,
+        StringMapKind::Data => PARAMETERS,
+    })
 }

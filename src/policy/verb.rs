@@ -1,10 +1,12 @@
 //! What a step can do.
 
 use super::computed::Read;
-use super::path::{Path, Segment, entry_key_value};
-use super::reader::Reader;
-use super::values::{ANNOTATIONS, ENTRY, Entries, LABELS, PARAMETERS};
+use super::format;
+use super::values::{ANNOTATIONS, Entries, LABELS, PARAMETERS};
+use crate::catalog::{self, PodField};
+use crate::field_path::{ENTRY, Path, Segment, entry_key_value};
 use crate::json::{Json, Text};
+use crate::reader::Reader;
 use crate::scheduling::{Operator, Requirement, Selector};
 use crate::yaml::Node;
 
@@ -21,7 +23,7 @@ pub enum Verb {
     Annotations(Entries),
     Set { path: Path, value: Json },
     Remove(Path),
-    Add { path: Path, value: Json, key: Option<Text> },
+    Add { path: Path, value: Json, key: Option<Text>, goes_first: bool },
     JsonPatch(Vec<json_patch::PatchOperation>),
 }
 
@@ -29,7 +31,7 @@ pub enum Verb {
 pub struct VolumeGroups {
     pub source: GroupSource,
     pub thin_pool: Option<Text>,
-    pub is_for_common_scheduler: bool,
+    pub format: Option<Text>,
 }
 
 #[derive(Clone)]
@@ -55,6 +57,18 @@ pub enum Target {
 impl Target {
     pub fn narrows_the_node(self) -> bool {
         matches!(self, Self::NodeSelector | Self::Affinity | Self::NodeName)
+    }
+
+    /// The field of each place that the verb writes to.
+    pub fn pod_field(self) -> Option<PodField> {
+        match self {
+            Self::Tolerations => Some(PodField::Tolerations),
+            Self::NodeSelector => Some(PodField::NodeSelector),
+            Self::Affinity => Some(PodField::NodeAffinity),
+            Self::NodeName => Some(PodField::NodeName),
+            Self::Metadata => Some(PodField::Metadata),
+            Self::Parameters | Self::VolumeGroups | Self::AnyField => None,
+        }
     }
 
     pub fn is_placement(self) -> bool {
@@ -87,7 +101,7 @@ fn distinct(mut names: Vec<Text>) -> Vec<Text> {
 }
 
 fn node_affinity(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
-    let fields = reader.fields(node, "`nodeAffinity`", &["required", "preferred"])?;
+    let fields = reader.form(node, &format::NODE_AFFINITY)?;
     let requirement = |reader: &mut Reader<'_>, item: &Node| reader.requirement(item, Operator::FOR_NODES);
     Some(Verb::NodeAffinity {
         required: fields.get("required").map(|list| reader.list(list, requirement)).unwrap_or_default(),
@@ -105,10 +119,10 @@ fn volume_groups(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
             Err("LVM allows letters, digits, `+`, `_`, `.` and `-`, and no `-` at the start")
         }
     };
-    let fields = reader.fields(node, "`volumeGroups`", &["names", "selector", "pool", "thinPool", "format"])?;
+    let fields = reader.form(node, &format::VOLUME_GROUPS)?;
     let thin_pool = fields.get("thinPool").and_then(|name| reader.checked_text(name, "thin pool name", lvm_name));
-    let format = fields.get("format").and_then(|name| reader.choice(name, "format", &[("common-scheduler", ())]));
-    let (key, value) = reader.one_of(&fields, &["names", "selector", "pool"])?;
+    let format = fields.get("format").and_then(|name| reader.word(name, "format", format::GROUP_FORMATS));
+    let (key, value) = reader.one_of(&fields, &format::VOLUME_GROUPS)?;
     let source = match key.text.as_str() {
         "selector" => GroupSource::Selector(reader.selector(value)?),
         "pool" => GroupSource::Pool(reader.text(value)?),
@@ -116,11 +130,20 @@ fn volume_groups(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
             reader.list(value, |reader, name| reader.checked_text(name, "volume group name", lvm_name)),
         ),
     };
-    Some(Verb::VolumeGroups(VolumeGroups { source, thin_pool, is_for_common_scheduler: format.is_some() }))
+    Some(Verb::VolumeGroups(VolumeGroups { source, thin_pool, format }))
+}
+
+/// A JSON pointer as a path. A number is a position, except in the maps that are known to hold strings.
+pub fn from_pointer(pointer: &str) -> Path {
+    Path::from_rfc6901(pointer, |keys| catalog::string_map_at(keys).is_some())
 }
 
 fn writable_path(reader: &mut Reader<'_>, node: &Node) -> Option<Path> {
     let path = reader.path(node)?;
+    if path.0.is_empty() {
+        reader.error_with_help(&node.span, "`.` is only for `remove`", "name a field");
+        return None;
+    }
     is_writable(reader, node, &path).then_some(path)
 }
 
@@ -143,9 +166,9 @@ fn is_writable(reader: &mut Reader<'_>, node: &Node, path: &Path) -> bool {
 }
 
 fn set(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
-    let fields = reader.fields(node, "`set`", &["path", "value"])?;
-    let path = reader.required(&fields, "path").and_then(|path| writable_path(reader, path));
-    let written = reader.required(&fields, "value")?;
+    let fields = reader.form(node, &format::SET)?;
+    let path = fields.get("path").and_then(|path| writable_path(reader, path));
+    let written = fields.get("value")?;
     let path = path?;
     let mut value = reader.field_value(written, &path.keys())?;
     if value.is_null() {
@@ -161,7 +184,7 @@ fn set(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
 }
 
 fn remove(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
-    let path = writable_path(reader, node)?;
+    let path = if node.text().is_some_and(|text| text == ".") { Path::default() } else { writable_path(reader, node)? };
     if let Some(Segment::Index(_)) = path.0.last() {
         let help = "name the entry, as in `[name=app]`";
         reader.error_with_help(&node.span, "removing by position would remove another entry on every review", help);
@@ -170,52 +193,40 @@ fn remove(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
 }
 
 fn add(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
-    let fields = reader.fields(node, "`add`", &["path", "value", "key"])?;
+    let fields = reader.form(node, &format::ADD)?;
+    let goes_first =
+        fields.get("position").and_then(|word| reader.choice(word, "position", format::POSITIONS)).unwrap_or(false);
     let key = fields.get("key").and_then(|key| reader.text(key));
-    let path = reader.required(&fields, "path").and_then(|path| writable_path(reader, path));
-    let written = reader.required(&fields, "value")?;
+    let path = fields.get("path").and_then(|path| writable_path(reader, path));
+    let written = fields.get("value")?;
     let path = path?;
     let value = reader.field_value(written, &[&path.keys()[..], &[ENTRY]].concat())?;
     if let Some(key) = key.as_ref().filter(|key| written.get(key).is_none()) {
         reader.error(&written.span, format!("the value has no field `{key}`, which `key` names"));
     }
-    // The API server refuses two entries of these lists that share such a field.
-    let unique_field = match path.keys().last() {
-        Some(&("containers" | "initContainers" | "volumes")) => Some("name"),
-        Some(&"volumeMounts") => Some("mountPath"),
-        _ => None,
-    };
-    let key = key.or(unique_field.filter(|field| value.get(field).is_some()).map(Text::from_static));
-    Some(Verb::Add { path, value, key })
+    Some(Verb::Add { path, value, key, goes_first })
 }
 
 fn patch_operation(reader: &mut Reader<'_>, node: &Node) -> Option<json_patch::PatchOperation> {
-    const OPERATIONS: &[(&str, (&str, Option<&str>))] = &[
-        ("add", ("add", Some("value"))),
-        ("remove", ("remove", None)),
-        ("replace", ("replace", Some("value"))),
-        ("move", ("move", Some("from"))),
-        ("copy", ("copy", Some("from"))),
-        ("test", ("test", Some("value"))),
-    ];
     let pointer = |text: &str| if text.starts_with('/') { Ok(()) } else { Err("it must start with `/`") };
-    let fields = reader.fields(node, "a patch operation", &["op", "path", "value", "from"])?;
-    let operation = reader.required(&fields, "op").and_then(|name| reader.choice(name, "operation", OPERATIONS));
-    let path = reader.required(&fields, "path").and_then(|path| reader.checked_text(path, "JSON pointer", pointer));
-    let ((name, operand), path) = (operation?, path?);
+    let fields = reader.form(node, &format::PATCH_OPERATION)?;
+    let operation =
+        fields.get("op").and_then(|name| reader.choice(name, "operation", format::PATCH_OPERATIONS).zip(name.text()));
+    let path = fields.get("path").and_then(|path| reader.checked_text(path, "JSON pointer", pointer));
+    let ((operand, name), path) = (operation?, path?);
     let written = if name == "move" { &["path", "from"][..] } else { &["path"] };
     for node in written.iter().filter(|_| name != "test").filter_map(|key| fields.get(key)) {
-        let is_refused = node.text().is_some_and(|text| !is_writable(reader, node, &Path::from_rfc6901(text)));
+        let is_refused = node.text().is_some_and(|text| !is_writable(reader, node, &from_pointer(text)));
         if is_refused {
             return None;
         }
     }
-    let mut json = serde_json::json!({"op": name, "path": path.as_str()});
+    let mut json = serde_json::json!({"op": name.as_str(), "path": path.as_str()});
     if let Some(operand) = operand {
         let written = reader.required(&fields, operand)?;
         let value = match operand {
             "from" => reader.checked_text(written, "JSON pointer", pointer)?.into(),
-            _ => reader.field_value(written, &Path::from_rfc6901(&path).keys())?,
+            _ => reader.field_value(written, &from_pointer(&path).keys())?,
         };
         json.as_object_mut()?.insert(operand.into(), serde_json::to_value(value).ok()?);
     }

@@ -50,6 +50,16 @@ impl Code {
         self.scalar.as_deref().unwrap_or(&self.file.text)
     }
 
+    /// An error at this range of its text.
+    pub fn error(&self, span: Span, message: String) -> Diagnostic {
+        self.diagnostic(Problem::new(span, message))
+    }
+
+    /// Tells it from all other code of a policy source.
+    pub fn identity(&self) -> (Arc<str>, usize) {
+        (self.file.path.clone(), self.span.start)
+    }
+
     pub(super) fn diagnostic(&self, problem: Problem) -> Diagnostic {
         let start = self.offset_in_file(problem.span.start);
         let mut diagnostic = Diagnostic::error(&self.file, start..start + problem.span.len().max(1), problem.message);

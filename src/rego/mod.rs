@@ -9,6 +9,7 @@ mod bytes;
 mod code;
 mod deep;
 mod draft;
+pub mod flow;
 mod library;
 mod limits;
 mod lower;
@@ -27,6 +28,7 @@ mod value;
 use std::sync::Arc;
 
 pub use builtins::go_pattern;
+pub use builtins::operators::IN;
 pub use code::Code;
 pub use library::Library;
 use program::Program;
@@ -141,6 +143,21 @@ impl Expression {
     /// The fields that it, or a rule that it uses, names directly under this path under `input`.
     pub fn fields_under(&self, path: &[&str]) -> impl Iterator<Item = &str> + use<'_> {
         self.0.uses.input.fields_under(path)
+    }
+
+    /// Where the values of the query come from.
+    pub fn flow(&self) -> &[flow::Body] {
+        &self.0.flow
+    }
+
+    /// The same for a rule or function that the flow names.
+    pub fn flow_of_rule(&self, id: usize) -> &[flow::Body] {
+        self.0.rules.lowered.get(id).map_or(&[], |rule| &rule.flow)
+    }
+
+    /// The module that a site in the flow names.
+    pub fn module(&self, index: usize) -> Option<&Code> {
+        self.0.rules.codes.get(index)
     }
 
     pub fn reads_all_input(&self) -> bool {

@@ -11,6 +11,7 @@ use regorus::{Engine, PolicyLengthConfig, Value};
 
 use super::builtins::{Builtin, remembered};
 use super::code::Problem;
+use super::flow::Body;
 use super::lower::{self, Lowered, Uses};
 use super::regorus_error::{RegorusCause, RegorusError};
 use super::session::{Allowance, thread_time};
@@ -36,7 +37,8 @@ pub(super) struct Rules {
 pub struct Program {
     /// The rule `solutions`: an array of the query's values.
     query: String,
-    rules: Arc<Rules>,
+    pub flow: Vec<Body>,
+    pub(super) rules: Arc<Rules>,
     /// Of the query and of all rules that it needs.
     pub uses: Uses,
     /// Built when first needed: most policies never see a request that they match.
@@ -54,7 +56,7 @@ struct Deep {
 
 impl Program {
     pub fn new(query: Lowered, rules: &Arc<Rules>) -> Self {
-        let Lowered { text, mut uses } = query;
+        let Lowered { text, mut uses, flow } = query;
         let mut pending: Vec<usize> = uses.rules.iter().copied().collect();
         while let Some(id) = pending.pop() {
             if let Some(rule) = rules.lowered.get(id) {
@@ -65,6 +67,7 @@ impl Program {
         uses.builtins.extend(uses.may_read_secrets.then_some(secret_data::READABLE));
         Self {
             query: text,
+            flow,
             rules: rules.clone(),
             uses,
             tuned: OnceLock::new(),

@@ -1,17 +1,18 @@
 //! AdmissionReviews, in and out.
 
-mod marks;
+mod authorship;
 mod response;
 pub mod string_data;
-mod synthetic;
 
+use std::sync::Arc;
+
+pub use authorship::Authorship;
 use bytes::Bytes;
-pub use marks::{Authorship, controller_of, is_marked_as_mirror};
 pub use response::{Refusal, Response};
-pub use synthetic::{Synthetic, without_defaults};
 
+use crate::catalog::Kind;
+use crate::catalog::requests::carries_the_object;
 use crate::json::{Json, Text};
-use crate::kind::Kind;
 use crate::scheduling::Selector;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -69,13 +70,21 @@ pub struct Review {
     pub authorship: Authorship,
     /// The selector of the object's controller, if the review was made up from that controller.
     pub owner_selector: Option<Selector>,
+    /// `None` for a request that an API server has sent.
+    pub built: Option<Arc<Built>>,
 }
 
-/// The subresources whose requests carry the object itself.
-const SUBRESOURCES_WITH_THE_OBJECT: [&str; 6] = ["", "approval", "ephemeralcontainers", "finalize", "resize", "status"];
-
-pub fn carries_the_object(subresource: &str) -> bool {
-    SUBRESOURCES_WITH_THE_OBJECT.contains(&subresource)
+/// What a request was built from, where usher stands in for the API server.
+#[derive(Debug)]
+pub struct Built {
+    pub manifest: Json,
+    /// With the defaults of its types, and nothing from admission plugins.
+    pub defaulted: Json,
+    pub runs_plugins: bool,
+    /// Whether it also has to be decided in the other versions that policies name.
+    pub needs_conversions: bool,
+    /// Why the API server would not call usher at all, if it would not.
+    pub why_not_sent: Option<String>,
 }
 
 impl Review {
@@ -134,6 +143,7 @@ impl Review {
             dry_run,
             authorship,
             owner_selector,
+            built: None,
         })
     }
 

@@ -3,10 +3,11 @@
 use super::{Operator, Requirement};
 use crate::json::{Json, Text};
 
+/// The two fields of a `nodeAffinity`.
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 /// From a pod's spec to its terms.
-pub const REQUIRED_TERMS: &[&str] =
-    &["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"];
-pub const PREFERRED_TERMS: &[&str] = &["affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution"];
+pub const REQUIRED_TERMS: &[&str] = &["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
 
 const MAX_TERMS: usize = 1_000;
 const NAME_FIELD: &str = "metadata.name";

@@ -49,3 +49,8 @@ pub fn subdomain(text: &str) -> Result<(), &'static str> {
 pub fn anything(_: &str) -> Result<(), &'static str> {
     Ok(())
 }
+
+/// A number as tolerations compare it: without `+`, and without leading zeros.
+pub fn decimal_integer(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
+}

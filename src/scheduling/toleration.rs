@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use super::syntax::decimal_integer;
 use crate::json::Json;
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -104,7 +105,7 @@ impl<'a> Toleration<'a> {
     }
 
     pub fn tolerates(&self, key: &str, value: &str, effect: &str) -> bool {
-        let order = || Some(value.parse::<i64>().ok()?.cmp(&self.value.parse().ok()?));
+        let order = || Some(decimal_integer(value)?.cmp(&decimal_integer(self.value)?));
         self.reaches(key, effect)
             && match self.operator {
                 "Exists" => true,

@@ -58,6 +58,8 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "revision": status.revision.as_deref(),
         "policies": status.policies.iter().map(|name| &**name).collect::<Value>(),
         "lastError": status.last_error,
+        "findings": status.findings,
+        "schemaErrors": status.schema_errors,
         "stateError": status.state_error,
         "certificate": {"expires": certificate.expires.map(|time| time.to_string()), "error": certificate.error},
         "registration": registration,

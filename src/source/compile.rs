@@ -27,14 +27,18 @@ pub fn compile_with_params(snapshot: &Snapshot, overrides: &[(String, Json)]) ->
     let library = Library::compile(&rego, &mut problems);
 
     let (mut documents, mut of_gatekeeper) = (Documents::default(), Vec::new());
+    let mut of_usher = Vec::new();
     for file in &others {
         for node in yaml::parse(file, &mut problems) {
             if gatekeeper::owns(node.str_of("apiVersion")) {
                 of_gatekeeper.push((file.clone(), node));
-            } else {
-                documents.read(file, &node, &library, &mut problems);
+            } else if !documents.read_definition(file, &node, &mut problems) {
+                of_usher.push((file, node));
             }
         }
+    }
+    for (file, node) in of_usher {
+        documents.read(file, &node, &library, &mut problems);
     }
     let extension = gatekeeper::load(&of_gatekeeper, &mut problems);
     let other_policies: Vec<_> = extension.iter().flat_map(|extension| extension.origins()).collect();

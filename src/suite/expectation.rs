@@ -2,17 +2,16 @@
 
 use std::path::Path;
 
+use super::fields::{EXPECTATION, VERDICTS};
 use super::objects::{map, map_or_file};
 use super::{CaseFailure, merged};
-use crate::engine::{Decision, Finding};
+use crate::engine::{Context, Decision, Finding, PolicySet};
 use crate::json::{Json, Text};
 use crate::message::Audience;
 use crate::policy::Mode;
-use crate::policy::reader::Reader;
-use crate::scheduling::Toleration;
+use crate::reader::Reader;
+use crate::review::Review;
 use crate::yaml::{Node, Value};
-
-pub(super) const FIELDS: &[&str] = &["changes", "result", "denied", "warnings", "pod"];
 
 /// By default: allowed, with any changes and no warning.
 #[derive(Default)]
@@ -42,11 +41,14 @@ impl Expectation {
                 None
             }
             _ if node.text().is_some() => {
-                let is_exact = reader.choice(node, "expectation", &[("allowed", false), ("unchanged", true)])?;
+                let is_exact = reader.choice(node, "expectation", VERDICTS)?;
                 Some(Self { object: if is_exact { Expected::Unchanged } else { Expected::Any }, ..Self::default() })
             }
             _ => {
-                let help = format!("write `allowed`, `unchanged`, or a map with any of: {}", FIELDS.join(", "));
+                let help = format!(
+                    "write `allowed`, `unchanged`, or a map with any of: {}",
+                    EXPECTATION.names(|_| true).join(", ")
+                );
                 reader.error_with_help(&node.span, "this case expects nothing", help);
                 None
             }
@@ -54,7 +56,7 @@ impl Expectation {
     }
 
     fn read_fields(reader: &mut Reader<'_>, node: &Node, folder: &Path) -> Option<Self> {
-        let fields = reader.fields(node, "`expect`", FIELDS)?;
+        let fields = reader.form(node, &EXPECTATION)?;
         let mut verdicts = ["changes", "result", "denied"].into_iter().filter(|key| fields.get(key).is_some());
         if let (Some(first), Some(second)) = (verdicts.next(), verdicts.next()) {
             reader.error(&fields.span_of(second), format!("a case cannot expect both `{first}` and `{second}`"));
@@ -77,8 +79,14 @@ impl Expectation {
         })
     }
 
-    /// `before` and `after` are the object as the suite's author sees it.
-    pub fn check(&self, decision: &Decision, before: &Json, after: &Json) -> Vec<CaseFailure> {
+    pub fn check(
+        &self,
+        review: &Review,
+        decision: &Decision,
+        policies: &PolicySet,
+        context: &Context,
+    ) -> Vec<CaseFailure> {
+        let [before, after] = &policies.as_written(review, &decision.object, context);
         let (denials, others): (Vec<_>, Vec<_>) = decision.findings.iter().partition(|finding| finding.is_denial());
         let warnings =
             others.into_iter().filter(|finding| finding.mode != Mode::Shadow && !finding.is_applied_change());
@@ -90,22 +98,23 @@ impl Expectation {
             Expected::Changes(patch) => merged(before, patch),
             Expected::Whole(object) => object.clone(),
         };
-        if decision.is_allowed() && expected != *after {
+        // A default may be written out or left out, since the cluster stores the same either way.
+        let schema = policies.catalog(context).facts(&review.kind).schema();
+        if decision.is_allowed() && expected != *after && schema.as_stored(&expected) != schema.as_stored(after) {
             let message = "the result is not as expected (- expected, + actual)".into();
             failures.push(CaseFailure { message, diff: Some((in_order_of(after, &expected), after.clone())) });
         }
-        failures.extend(self.check_pod(decision));
+        failures.extend(self.check_pod(decision, policies, context));
         failures
     }
 
-    fn check_pod(&self, decision: &Decision) -> Vec<CaseFailure> {
+    fn check_pod(&self, decision: &Decision, policies: &PolicySet, context: &Context) -> Vec<CaseFailure> {
         let Some(pod) = &decision.pod else {
             let message = "`pod` is expected, but no policy looks at a pod made from this object";
             return self.pod.iter().map(|_| String::from(message).into()).collect();
         };
-        let (before, after) =
-            (without_default_tolerations(&pod.review.object), without_default_tolerations(&pod.decision.object));
-        let failures = self.pod.as_deref().unwrap_or(&Self::default()).check(&pod.decision, &before, &after);
+        let failures =
+            self.pod.as_deref().unwrap_or(&Self::default()).check(&pod.review, &pod.decision, policies, context);
         let of_pod = |failure: CaseFailure| CaseFailure {
             message: format!("its pod (`expect.pod`): {}", failure.message),
             ..failure
@@ -135,19 +144,6 @@ fn compare(what: &str, excerpts: &[Text], findings: &[&Finding]) -> Vec<CaseFail
         .chain(unexpected.map(|(finding, _)| format!("unexpected {what}: {}", finding.line(Audience::Requester))))
         .map(CaseFailure::from)
         .collect()
-}
-
-fn without_default_tolerations(pod: &Json) -> Json {
-    const PATH: &[&str] = &["spec", "tolerations"];
-    let rest: Json =
-        pod.at(PATH).items().iter().filter(|each| !Toleration::defaults().contains(each)).cloned().collect();
-    let mut pod = pod.clone();
-    if rest.is_unset() {
-        pod.remove_at(PATH);
-    } else {
-        pod.set_at(PATH, rest);
-    }
-    pod
 }
 
 /// The value with its keys in the model's order, so that a diff shows real differences only.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::{KIND, Suite};
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
-use crate::policy::reader::Reader;
-use crate::policy::{API_VERSION, resembles_api_version};
+use crate::form::API_VERSION;
+use crate::policy::resembles_api_version;
+use crate::reader::Reader;
 use crate::source::{MAX_FILE_BYTES, Wanted, is_rego, walk};
 use crate::yaml::{self, Node};
 

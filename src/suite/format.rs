@@ -7,17 +7,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::expectation::Expectation;
+use super::fields::{CASE, SUITE};
 use super::objects::{files, manifests, map, map_or_file, single};
 use crate::diagnostic::SourceFile;
+use crate::engine::RequestBuilder;
+use crate::form::{API_VERSION, DOCUMENT, METADATA};
 use crate::json::{Json, Text};
-use crate::policy::API_VERSION;
-use crate::policy::reader::{Fields, Reader};
-use crate::review::{Operation, Review, Synthetic};
+use crate::reader::{Fields, Reader};
+use crate::review::Operation;
 use crate::yaml::{Key, Node};
-
-pub(super) const SPEC_FIELDS: &[&str] = &["params", "base", "cluster", "now", "enforce", "cases"];
-pub(super) const CASE_FIELDS: &[&str] =
-    &["name", "object", "oldObject", "operation", "user", "groups", "cluster", "now", "enforce", "expect"];
 
 pub struct Suite {
     pub name: Text,
@@ -32,9 +30,9 @@ pub struct Suite {
 pub(super) struct Case {
     pub name: Text,
     pub line: usize,
-    /// The object as written, or None where the review was given whole or carries no object.
-    pub manifest: Option<Json>,
-    pub review: Review,
+    /// A manifest, or an AdmissionReview.
+    pub object: Json,
+    pub request: RequestBuilder,
     pub cluster: Vec<Json>,
     pub now: Option<Timestamp>,
     pub enforce: bool,
@@ -52,15 +50,15 @@ pub(super) struct Defaults<'a> {
 
 impl Suite {
     pub(super) fn read(reader: &mut Reader<'_>, document: &Node, folder: &Path) -> Option<Self> {
-        let top = reader.fields(document, "a TestSuite", &["apiVersion", "kind", "metadata", "spec"])?;
-        if let Some(version) = reader.required(&top, "apiVersion") {
+        let top = reader.form(document, &DOCUMENT)?;
+        if let Some(version) = top.get("apiVersion") {
             reader.choice(version, "apiVersion", &[(API_VERSION, ())]);
         }
-        let name = reader.required(&top, "metadata").and_then(|metadata| {
-            let metadata = reader.fields(metadata, "`metadata`", &["name", "labels", "annotations"])?;
-            reader.required(&metadata, "name").and_then(|name| reader.text(name))
+        let name = top.get("metadata").and_then(|metadata| {
+            let metadata = reader.form(metadata, &METADATA)?;
+            metadata.get("name").and_then(|name| reader.text(name))
         });
-        let spec = reader.required(&top, "spec").and_then(|spec| reader.fields(spec, "`spec`", SPEC_FIELDS))?;
+        let spec = top.get("spec").and_then(|spec| reader.form(spec, &SUITE))?;
         let defaults = Defaults {
             folder,
             base: spec.get("base").and_then(|base| map_or_file(reader, base, folder, &Json::NULL)),
@@ -71,7 +69,7 @@ impl Suite {
         let params = params.filter_map(|(policy, values)| Some((policy.clone(), map(reader, values)?))).collect();
         let cluster = cluster(reader, &spec, folder);
         let mut names = HashSet::new();
-        let cases = reader.required(&spec, "cases")?;
+        let cases = spec.get("cases")?;
         let cases = reader.filled_list(cases, |reader, case| Case::read(reader, case, &defaults, &mut names));
         Some(Self { name: name?, file: reader.file.clone(), params, cluster, cases })
     }
@@ -79,8 +77,8 @@ impl Suite {
 
 impl Case {
     fn read(reader: &mut Reader<'_>, node: &Node, defaults: &Defaults<'_>, names: &mut HashSet<Text>) -> Option<Self> {
-        let fields = reader.fields(node, "a case", CASE_FIELDS)?;
-        let name = reader.required(&fields, "name").and_then(|name| reader.text(name));
+        let fields = reader.form(node, &CASE)?;
+        let name = fields.get("name").and_then(|name| reader.text(name));
         if let Some(name) = name.as_ref().filter(|name| !names.insert((*name).clone())) {
             reader.error(&fields.span_of("name"), format!("this suite has another case named `{name}`"));
         }
@@ -88,15 +86,15 @@ impl Case {
         let cluster = cluster(reader, &fields, defaults.folder);
         let now = fields.get("now").and_then(|now| time(reader, now)).or(defaults.now);
         let enforce = fields.get("enforce").and_then(|enforce| reader.boolean(enforce)).unwrap_or(defaults.enforce);
-        let expectation = reader.required(&fields, "expect")?;
+        let expectation = fields.get("expect")?;
         let expectation = Expectation::read(reader, expectation, defaults.folder)?;
-        let (manifest, review) = request?;
+        let (object, request) = request?;
         let line = reader.file.position(node.span.start).0;
-        Some(Self { name: name?, line, manifest, review, cluster, now, enforce, expectation })
+        Some(Self { name: name?, line, object, request, cluster, now, enforce, expectation })
     }
 }
 
-fn request(reader: &mut Reader<'_>, fields: &Fields<'_>, defaults: &Defaults<'_>) -> Option<(Option<Json>, Review)> {
+fn request(reader: &mut Reader<'_>, fields: &Fields<'_>, defaults: &Defaults<'_>) -> Option<(Json, RequestBuilder)> {
     let base = defaults.base.clone().unwrap_or_default();
     let mut read = |node: &Node| {
         let object = map_or_file(reader, node, defaults.folder, &base)?;
@@ -104,16 +102,16 @@ fn request(reader: &mut Reader<'_>, fields: &Fields<'_>, defaults: &Defaults<'_>
     };
     let (object, old_object) = (fields.get("object").map(&mut read), fields.get("oldObject").map(&mut read));
     let operations = Operation::ALL.map(|operation| (operation.name(), operation));
-    let synthetic = Synthetic {
+    let builder = RequestBuilder {
         operation: fields.get("operation").and_then(|node| reader.choice(node, "operation", &operations)),
         old_object: old_object.flatten(),
         user: fields.get("user").and_then(|user| reader.text(user)).unwrap_or_default(),
         groups: fields.get("groups").map(|groups| reader.list(groups, Reader::text)).unwrap_or_default(),
-        ..Synthetic::default()
+        ..RequestBuilder::default()
     };
-    let object = match (object, &synthetic.old_object) {
+    let object = match (object, &builder.old_object) {
         (Some(object), _) => object?,
-        (None, Some(old)) if synthetic.operation == Some(Operation::Delete) => old.clone(),
+        (None, Some(old)) if builder.operation == Some(Operation::Delete) => old.clone(),
         (None, _) if defaults.base.is_some() => single(reader, fields.node, &base)?,
         (None, _) => return reader.required(fields, "object").and(None),
     };
@@ -124,13 +122,11 @@ fn request(reader: &mut Reader<'_>, fields: &Fields<'_>, defaults: &Defaults<'_>
                 &fields.span_of(key),
                 format!("an AdmissionReview is the whole request, so `{key}` cannot count"),
             );
-        } else if key == "oldObject" && matches!(synthetic.operation, Some(Operation::Create | Operation::Connect)) {
+        } else if key == "oldObject" && matches!(builder.operation, Some(Operation::Create | Operation::Connect)) {
             reader.error(&fields.span_of(key), "only UPDATE and DELETE have an old object");
         }
     }
-    let review =
-        synthetic.review(&object).map_err(|error| reader.error(&fields.span_of("object"), error.to_string())).ok()?;
-    Some(((!is_review && !review.object.is_null()).then_some(object), review))
+    Some((object, builder))
 }
 
 fn cluster(reader: &mut Reader<'_>, fields: &Fields<'_>, folder: &Path) -> Vec<Json> {

@@ -1,6 +1,7 @@
 //! Test suites: finding them, reading them and running their cases.
 
 mod expectation;
+mod fields;
 mod find;
 mod format;
 mod objects;
@@ -9,6 +10,7 @@ mod run;
 
 use std::sync::Arc;
 
+pub use fields::SUITE;
 pub use find::{Tests, home_of, policies_for};
 pub use format::Suite;
 pub use rego_units::run_rego_tests;
@@ -17,9 +19,6 @@ pub use run::Runner;
 use crate::json::Json;
 
 pub const KIND: &str = "TestSuite";
-
-/// The JSON Schema of a TestSuite document.
-pub const SCHEMA: &str = include_str!("schema.json");
 
 /// The results of one suite or Rego test file.
 pub struct Report {
@@ -96,20 +95,6 @@ mod tests {
             let ours = merged(&target.clone().into(), &patch.clone().into());
             json_patch::merge(&mut target, &patch);
             assert!(ours == Json::from(target.clone()), "{patch} gave {ours}, not {target}");
-        }
-    }
-
-    #[test]
-    fn the_schema_has_the_fields_that_are_read() {
-        let schema: Value = serde_json::from_str(SCHEMA).unwrap();
-        let spec = &schema["properties"]["spec"];
-        let case = &spec["properties"]["cases"]["items"];
-        let expect = &case["properties"]["expect"]["anyOf"][1];
-        for (part, fields) in [(spec, format::SPEC_FIELDS), (case, format::CASE_FIELDS), (expect, expectation::FIELDS)]
-        {
-            let mut fields = fields.to_vec();
-            fields.sort_unstable();
-            assert_eq!(part["properties"].as_object().unwrap().keys().collect::<Vec<_>>(), fields);
         }
     }
 }

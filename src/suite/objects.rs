@@ -6,7 +6,7 @@ use super::merged;
 use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::json::Json;
 use crate::manifest;
-use crate::policy::reader::Reader;
+use crate::reader::Reader;
 use crate::yaml::Node;
 
 pub(super) fn map(reader: &mut Reader<'_>, node: &Node) -> Option<Json> {

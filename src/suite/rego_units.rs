@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostics, SourceFile};
-use crate::policy::API_VERSION;
+use crate::form::API_VERSION;
 use crate::rego::{self, TestOutcome};
 use crate::source::{Snapshot, is_rego};
 

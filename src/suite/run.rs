@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use super::format::{Case, Suite};
 use super::{CaseFailure, CaseResult, Report};
-use crate::diagnostic::Diagnostics;
+use crate::catalog::{Catalog, Definitions, Kind};
+use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::engine::{Context, Decision, Event, GivenObjects, PolicySet};
 use crate::json::Json;
 use crate::message::Audience;
 use crate::policy::Origin;
-use crate::policy::reader::Reader;
-use crate::review::{Review, without_defaults};
+use crate::reader::Reader;
+use crate::review::Review;
 use crate::source::{self, Snapshot};
 
 const DEFAULT_NAMESPACE: &str = "default";
@@ -33,8 +34,13 @@ impl<'a> Runner<'a> {
     pub fn run(&mut self, suite: &Suite, is_wanted: impl Fn(&str) -> bool) -> Result<Report, Diagnostics> {
         let mut report = Report { name: suite.name.to_string(), file: suite.file.path.clone(), cases: Vec::new() };
         let policies = self.policies_for(suite)?;
+        let mut definitions = Definitions::default();
+        if let Some(error) = definitions.add_crds(&suite.cluster).pop() {
+            return Err(Diagnostic::about_path(&suite.file.path, error).into());
+        }
+        let definitions = Arc::new(definitions);
         for case in suite.cases.iter().filter(|case| is_wanted(&case.name)) {
-            let failures = self.run_case(&policies, suite, case);
+            let failures = self.run_case(&policies, suite, &definitions, case);
             report.cases.push(CaseResult { name: case.name.to_string(), line: case.line, is_skipped: false, failures });
         }
         Ok(report)
@@ -73,20 +79,32 @@ impl<'a> Runner<'a> {
         Ok(source::compile_with_params(self.snapshot, &params)?.policies)
     }
 
-    fn run_case(&mut self, policies: &PolicySet, suite: &Suite, case: &Case) -> Vec<CaseFailure> {
-        let context = Context::new(Arc::new(cluster_of(suite, case)), case.now.unwrap_or(self.now));
+    fn run_case(
+        &mut self,
+        policies: &PolicySet,
+        suite: &Suite,
+        definitions: &Arc<Definitions>,
+        case: &Case,
+    ) -> Vec<CaseFailure> {
+        let mut definitions = definitions.clone();
+        if case.cluster.iter().any(|object| Kind::from_object(object).matches(&Kind::CUSTOM_RESOURCE_DEFINITION))
+            && let Some(error) = Arc::make_mut(&mut definitions).add_crds(&case.cluster).pop()
+        {
+            return vec![error.into()];
+        }
+        let cluster = cluster_of(suite, case, policies.source_catalog().with_cluster(&definitions));
+        let context = Context::new(Arc::new(cluster), definitions, case.now.unwrap_or(self.now));
         let context = Context { enforce: case.enforce, explain: true, ..context };
-        let decision = policies.admit(&case.review, &context);
+        let review = match case.request.review(&case.object, policies, &context) {
+            Ok(review) => review,
+            Err(error) => return vec![error.to_string().into()],
+        };
+        let decision = policies.admit(&review, &context);
         let traces = decision.traces.iter().chain(decision.pod.iter().flat_map(|pod| &pod.decision.traces));
         self.reached.extend(traces.filter(|trace| trace.event == Event::Reached).map(|trace| trace.origin.clone()));
 
-        let mut failures = match &case.manifest {
-            Some(manifest) => {
-                case.expectation.check(&decision, manifest, &without_defaults(&decision.object, manifest))
-            }
-            None => case.expectation.check(&decision, &case.review.object, &decision.object),
-        };
-        failures.extend(second_review(policies, &case.review, &decision, &context));
+        let mut failures = case.expectation.check(&review, &decision, policies, &context);
+        failures.extend(second_review(policies, &review, &decision, &context));
         failures.extend(
             decision.pod.iter().filter_map(|pod| second_review(policies, &pod.review, &pod.decision, &context)),
         );
@@ -95,16 +113,25 @@ impl<'a> Runner<'a> {
 }
 
 /// No request can be made in a namespace that does not exist, so the case's is there even if it was not given.
-fn cluster_of(suite: &Suite, case: &Case) -> GivenObjects {
-    let mut cluster = GivenObjects::whole_cluster();
-    if !case.review.namespace.is_empty() {
-        let metadata = Json::object([("name", case.review.namespace.clone().into())]);
+fn cluster_of(suite: &Suite, case: &Case, catalog: Catalog<'_>) -> GivenObjects {
+    let (mut cluster, object) = (GivenObjects::whole_cluster(), &case.object);
+    let request = object.field("request");
+    let holders = [
+        object.field("metadata"),
+        request,
+        request.at(&["object", "metadata"]),
+        request.at(&["oldObject", "metadata"]),
+    ];
+    let name =
+        holders.into_iter().filter_map(|holder| holder.field("namespace").as_str()).find(|name| !name.is_empty());
+    if name.is_some() || catalog.facts(&Kind::from_object(object)).is_namespaced() != Some(false) {
+        let metadata = Json::object([("name", name.unwrap_or(DEFAULT_NAMESPACE).into())]);
         let namespace =
             Json::object([("apiVersion", "v1".into()), ("kind", "Namespace".into()), ("metadata", metadata)]);
-        cluster.insert(namespace, DEFAULT_NAMESPACE);
+        cluster.insert_manifest(&namespace, DEFAULT_NAMESPACE, catalog);
     }
     for object in suite.cluster.iter().chain(&case.cluster) {
-        cluster.insert(object.clone(), DEFAULT_NAMESPACE);
+        cluster.insert_manifest(object, DEFAULT_NAMESPACE, catalog);
     }
     cluster
 }
@@ -114,7 +141,8 @@ fn second_review(policies: &PolicySet, review: &Review, first: &Decision, contex
     if !first.is_allowed() || first.patch.is_empty() {
         return None;
     }
-    let second = policies.admit(&review.with_object(first.object.clone()), context);
+    let again = policies.review_after_change(review, &first.object, context);
+    let second = policies.admit(&again, context);
     if let Some(denial) = second.denials().next() {
         return Some(
             format!("not a fixed point: a second review refuses the result: {}", denial.line(Audience::Requester))
@@ -123,5 +151,5 @@ fn second_review(policies: &PolicySet, review: &Review, first: &Decision, contex
     }
     let message = "not a fixed point: a second review changes the result (- first, + second)";
     (!second.patch.is_empty())
-        .then(|| CaseFailure { message: message.into(), diff: Some((first.object.clone(), second.object)) })
+        .then(|| CaseFailure { message: message.into(), diff: Some((again.object, second.object)) })
 }

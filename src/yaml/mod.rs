@@ -15,7 +15,7 @@ pub use decode::decode;
 pub use write::to_string;
 
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
-use crate::json::{Json, Text};
+use crate::json::{Json, Pointer, Text, Token};
 use crate::parallel::in_runs;
 
 /// A value with its place. Aliases and merge keys are already expanded.
@@ -45,6 +45,23 @@ pub struct Key {
 }
 
 impl Node {
+    /// The part at this field with its key, or else the innermost part on the way there.
+    pub fn closest_to(&self, field: &Pointer) -> (Option<&Key>, &Node) {
+        let mut found = (None, self);
+        for token in field.tokens() {
+            let next = match (token, &found.1.value) {
+                (Token::Index(index), Value::List(items)) => items.get(*index).map(|item| (None, item)),
+                (Token::Key(name), Value::Map(entries)) => {
+                    entries.iter().find(|(key, _)| key.text == *name).map(|(key, value)| (Some(key), value))
+                }
+                _ => None,
+            };
+            let Some(next) = next else { break };
+            found = next;
+        }
+        found
+    }
+
     /// A field of a map.
     pub fn get(&self, key: &str) -> Option<&Node> {
         let Value::Map(fields) = &self.value else { return None };

@@ -67,7 +67,7 @@ fn slips_get_their_cause() {
         (b"a: 1\nb: caf\xe9\n", "a.yaml:2:7: this is not UTF-8"),
         (b"a\0:\0 \x001\0", "UTF-16 without a byte order mark"),
         (b"abc: 1\n\0b: 2\n", "a.yaml:2:1: a NUL byte"),
-        (b"\xff\xfea\0:", "middle of a character"),
+        (b"\xff\xfea\0:", "this is not UTF-16LE: the file is damaged"),
         (b"```yaml\na: 1\n```\n", "code fence"),
         (b"// note\n{\n  \"a\": 1\n}\n", "JSON has none"),
         (b"a:\xc2\xa01\nb: 2\n", "no-break space"),

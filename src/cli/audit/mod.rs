@@ -10,8 +10,8 @@ use survey::{Objects, SurveyArgs};
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
 use super::manifest_reader::ManifestReader;
 use super::{Outcome, output};
-use crate::engine::{Context, Finding, FindingKind};
-use crate::kind::Kind;
+use crate::catalog::Kind;
+use crate::engine::{Finding, FindingKind};
 use crate::message::Audience;
 use crate::source;
 
@@ -39,15 +39,14 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let live = cluster.connect()?;
     let reader = ManifestReader::new(Audience::Anyone);
     let resources = reader.read(&cluster.resources)?;
-    let view = cluster.view(live.clone(), resources.iter(), namespace);
+    let context = cluster.context(live.clone(), &[&policies], &Vec::from_iter(&resources), namespace, args.clock.now());
     let objects = live.map_or(Objects::Given(resources), Objects::Live);
-    let context = Context::new(view, args.clock.now());
     let kinds = policies.judged_kinds();
     let judges_bindings = kinds.iter().any(|kind| kind.matches(&Kind::BINDING));
     let mut report = Report::new(output::stdout(), args.output, &snapshot.revision, context.now);
     let mut unjudged = None;
-    args.survey.for_each(&objects, kinds, |subject, bar| {
-        let review = subject.creation(namespace)?;
+    args.survey.for_each(&objects, kinds, policies.catalog(&context), |subject, bar| {
+        let review = subject.creation(namespace, &policies, &context)?;
         let findings = subject.findings(&policies, &review, judges_bindings, &context)?;
         if let Some(missing) = findings.iter().find(|finding| finding.kind == FindingKind::MissingContext) {
             unjudged.get_or_insert_with(|| format!("{}: {}", review.title(), missing.line(Audience::Anyone)));

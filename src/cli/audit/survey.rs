@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::catalog::requests::{SYSTEM_NAMESPACES, is_pod_request};
+use crate::catalog::{Catalog, Kind};
+use crate::cli::inputs::ExclusionArgs;
 use crate::cli::output;
-use crate::cluster::{Live, SYSTEM_NAMESPACES};
-use crate::engine::ClusterView;
-use crate::kind::Kind;
+use crate::cluster::Live;
 use crate::manifest::Manifest;
 use crate::stored::StoredObject;
 
@@ -20,26 +21,13 @@ pub struct SurveyArgs {
     /// Look at this kind only, such as Pod or k6.io/TestRun; may be repeated [default: those that policies match]
     #[arg(long, value_name = "KIND", env = "USHER_KIND", value_delimiter = ',', value_parser = Kind::parse)]
     pub kind: Vec<Kind>,
-    /// Leave out a namespace that the server leaves out; may be repeated
-    #[arg(long, value_name = "NAME", env = "USHER_EXCLUDE_NAMESPACE", value_delimiter = ',')]
-    pub exclude_namespace: Vec<String>,
+    #[command(flatten)]
+    exclusions: ExclusionArgs,
 }
 
 pub enum Objects {
     Live(Arc<Live>),
     Given(Vec<Manifest>),
-}
-
-impl Objects {
-    /// Where usher itself runs, if its registration says so and may be read.
-    fn own_namespace(&self) -> Option<String> {
-        let Self::Live(live) = self else { return None };
-        ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].into_iter().find_map(|kind| {
-            let configuration = live.get(&Kind::fixed("admissionregistration.k8s.io", kind), "", "usher").ok()??;
-            let webhook = configuration.json().field("webhooks").items().first()?;
-            webhook.at(&["clientConfig", "service", "namespace"]).as_str().map(Into::into)
-        })
-    }
 }
 
 impl SurveyArgs {
@@ -48,11 +36,11 @@ impl SurveyArgs {
         &self,
         objects: &Objects,
         matched: Vec<Kind>,
+        catalog: Catalog<'_>,
         mut visit: impl FnMut(&StoredObject, &ProgressBar) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let own = objects.own_namespace();
-        let excluded: Vec<&str> =
-            self.exclude_namespace.iter().chain(&own).map(String::as_str).chain(SYSTEM_NAMESPACES).collect();
+        let excluded = self.exclusions.namespaces(if let Objects::Live(live) = objects { Some(live) } else { None });
+        let excluded: Vec<&str> = excluded.iter().map(String::as_str).chain(SYSTEM_NAMESPACES).collect();
         let only = self.namespace.as_deref().unwrap_or_default();
         if excluded.contains(&only) {
             output::note(&format!("note: admission leaves out the namespace {only}, so its objects are not judged"));
@@ -62,7 +50,8 @@ impl SurveyArgs {
             let is_elsewhere =
                 !only.is_empty() && namespace != only && (!namespace.is_empty() || matches!(objects, Objects::Live(_)));
             let is_other_kind = !self.kind.is_empty() && !self.kind.iter().any(|kind| kind.matches(&subject.kind));
-            let is_left_out = is_elsewhere || is_other_kind || excluded.contains(&namespace) || subject.is_history();
+            let is_left_out =
+                is_elsewhere || is_other_kind || excluded.contains(&namespace) || subject.is_history(catalog);
             if is_left_out { Ok(()) } else { visit(&subject, bar) }
         };
         match objects {
@@ -76,7 +65,7 @@ impl SurveyArgs {
                 let versions = Vec::from_iter(BTreeSet::from_iter(matched.iter().filter(is_version)));
                 live.for_each(kind, only, |object| {
                     let mut subject = StoredObject::new(object);
-                    subject.convert(&versions, &**live)?;
+                    subject.fetch_versions(&versions, &**live)?;
                     consider(subject, &bar).map(|()| bar.inc(1))
                 })
             }),
@@ -96,7 +85,7 @@ impl SurveyArgs {
         }
         let all = kinds.clone();
         let is_doubled = |kind: &Kind| !kind.version.is_empty() && all.contains(&kind.unversioned());
-        kinds.retain(|kind| !kind.matches(&Kind::BINDING) && !kind.is("policy", "Eviction") && !is_doubled(kind));
+        kinds.retain(|kind| !is_pod_request(kind) && !is_doubled(kind));
         kinds
     }
 }

@@ -1,5 +1,6 @@
 //! `usher check`: whether the policies load, and what is risky about them.
 
+mod cluster;
 mod formats;
 
 use std::io::Write;
@@ -7,17 +8,21 @@ use std::io::Write;
 use anyhow::bail;
 
 use super::Outcome;
-use super::inputs::{ClockArgs, PolicyArgs};
+use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
 use super::output::{self, GREEN, RED};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source;
 use crate::text::counted;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  usher check\n  usher check --policies policies/k6 -o sarif > usher.sarif")]
+#[command(
+    after_help = "Example:\n  usher check\n  usher check --live\n  usher check --policies policies/k6 -o sarif > usher.sarif"
+)]
 pub struct Args {
     #[command(flatten)]
     source: PolicyArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
     /// What to print
     #[arg(
         short,
@@ -62,7 +67,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let (policies, mut problems) = match snapshot.and_then(|snapshot| source::compile(&snapshot)) {
         Ok(compiled) => {
             let risks = compiled.policies.lint(args.clock.now());
-            (compiled.policies.policies().len(), [compiled.warnings, risks].concat())
+            (
+                compiled.policies.policies().len(),
+                [compiled.warnings, risks, cluster::problems(&compiled.policies, &args.cluster)?].concat(),
+            )
         }
         Err(Diagnostics(problems)) => (0, problems),
     };

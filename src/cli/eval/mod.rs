@@ -5,13 +5,14 @@ mod render;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
+use super::inputs::warn_of_unread_kinds;
 use super::manifest_reader::ManifestReader;
 use super::requests::{RequestArgs, outcome_of};
 use super::{Outcome, output};
 use crate::engine::Decision;
 use crate::json::Json;
 use crate::message::Audience;
-use crate::review::{Review, without_defaults};
+use crate::review::Review;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  usher eval deployment.yaml\n  helm template ./chart | usher eval - --live -o json")]
@@ -51,22 +52,16 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let reader = ManifestReader::new(Audience::Requester);
     let manifests = reader.read(&args.files)?;
     let live = args.request.cluster.connect()?;
-    let reviews = args.request.reviews(&manifests, args.request.default_namespace(live.as_deref()))?;
-    let context = args.request.context(live, &manifests)?;
+    let context = args.request.context(&policies, live.clone(), &manifests)?;
+    let reviews = args.request.reviews(&manifests, live.as_deref(), &policies, &context)?;
 
-    let evaluate = |(manifest, review): (Json, Review)| {
+    let evaluate = |review: Review| {
         let decision = policies.admit(&review, &context);
-        let (before, after) = if manifest.get("request") == Some(&review.request) {
-            (review.object.clone(), decision.object.clone())
-        } else if decision.patch.is_empty() {
-            (manifest.clone(), manifest)
-        } else {
-            (manifest.clone(), without_defaults(&decision.object, &manifest))
-        };
+        let [before, after] = policies.as_written(&review, &decision.object, &context);
         Evaluated { review, decision, before, after }
     };
-    let results: Vec<Evaluated> =
-        manifests.into_iter().map(|manifest| manifest.object).zip(reviews).map(evaluate).collect();
+    let results: Vec<Evaluated> = reviews.into_iter().map(evaluate).collect();
+    warn_of_unread_kinds(live.as_deref());
 
     let stream: Box<dyn Write> = match args.output {
         Format::Diff => Box::new(output::stdout()),

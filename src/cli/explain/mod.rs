@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow};
 
+use super::inputs::warn_of_unread_kinds;
 use super::manifest_reader::ManifestReader;
 use super::requests::{RequestArgs, outcome_of};
 use super::{Outcome, output};
+use crate::catalog::Kind;
 use crate::cluster::Live;
 use crate::engine::{Context, Decision};
-use crate::kind::Kind;
 use crate::message::Audience;
 use crate::stored::StoredObject;
 
@@ -36,14 +37,15 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let (references, files): (Vec<_>, Vec<_>) = args.files.iter().cloned().partition(|path| reference(path).is_some());
     let reader = ManifestReader::new(Audience::Requester);
     let manifests = reader.read(&files)?;
-    let context = args.request.context(live.clone(), &manifests)?;
+    let context = args.request.context(&policies, live.clone(), &manifests)?;
 
-    let mut reviews = args.request.reviews(&manifests, namespace)?;
+    let mut reviews = args.request.reviews(&manifests, live.as_deref(), &policies, &context)?;
     for (kind, name) in references.iter().filter_map(|path| reference(path)) {
         let live = live.as_deref().with_context(|| format!("to explain the stored {kind} {name}, add --live"))?;
         // The policies' own changes are taken out again, or all they could say is that nothing is left to do.
-        let stored = fetch(live, &kind, namespace, name)?;
-        reviews.push(stored.without_changes_of(&policies, &stored.creation(namespace)?, &context));
+        let is_namespaced = policies.catalog(&context).facts(&kind).is_namespaced() == Some(true);
+        let stored = fetch(live, &kind, if is_namespaced { namespace } else { "" }, name)?;
+        reviews.push(stored.without_changes_of(&policies, &stored.creation(namespace, &policies, &context)?, &context));
     }
 
     let context = Context { explain: true, ..context };
@@ -57,6 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         }
     }
     out.flush()?;
+    warn_of_unread_kinds(live.as_deref());
     reader.finish(outcome_of(decisions.iter())?)
 }
 
@@ -68,7 +71,6 @@ fn reference(path: &Path) -> Option<(Kind, &str)> {
 }
 
 fn fetch(live: &Live, kind: &Kind, namespace: &str, name: &str) -> anyhow::Result<StoredObject> {
-    let namespace = if kind.known().is_some_and(|known| known.is_namespaced) { namespace } else { "" };
     // Only a list keeps `managedFields`, which tell the author's values from injected ones.
     let mut found = None;
     live.for_each(kind, namespace, |object| {

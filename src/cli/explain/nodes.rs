@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use crate::catalog::Kind;
 use crate::cli::output::{DIM, write_table};
 use crate::engine::ClusterView;
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::message::Audience;
 use crate::scheduling::fit::{Demands, Misfit};
 use crate::text::{counted, printable};

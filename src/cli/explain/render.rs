@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use super::nodes;
+use crate::catalog::Kind;
 use crate::cli::output::{BOLD, DIM, write_finding, write_verdict};
 use crate::engine::{ClusterView, Decision, Event, Finding, Trace};
-use crate::kind::Kind;
 use crate::message::Audience;
 use crate::policy::Origin;
 use crate::review::Review;

@@ -9,10 +9,10 @@ use anyhow::{Context, ensure};
 use super::inputs::{KubeconfigArgs, PolicyArgs};
 use super::values::{BaseUrl, Service, base_url, service};
 use super::{Outcome, output};
+use crate::catalog::Kind;
 use crate::cluster::{self, Endpoint, Live, NAME, Plan, Registration, Resources};
 use crate::engine::Phase;
 use crate::json::Json;
-use crate::kind::Kind;
 use crate::yaml;
 
 #[derive(clap::Args)]
@@ -66,7 +66,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         let live = Live::connect(args.kube.kubeconfig.as_deref(), args.kube.context.as_deref())?;
         live.discover(kinds.collect::<BTreeSet<&Kind>>())
     } else {
-        Resources::default()
+        let kinds = scopes.iter().map(|scope| &scope.kind).chain(lookups.iter().map(|lookup| &lookup.kind));
+        Resources::from_catalog(kinds, policies.source_catalog())
     };
     let rules = cluster::lookup_rules(&lookups, &resources);
     let mut documents = match args.only {
@@ -77,7 +78,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     if args.only.is_none_or(|part| part == Part::Webhooks) {
         let (plan, ca_bundle) = (Plan::new(&scopes, &resources, &args.registration()), args.read_ca_bundle()?);
         if let Some(warning) = plan.warning() {
-            output::note(&format!("{}warning{:#}: {warning}", output::YELLOW, output::YELLOW));
+            output::warn(warning);
         }
         documents.extend([Phase::Mutate, Phase::Validate].map(|phase| plan.configuration(phase, &ca_bundle)));
     }

@@ -6,11 +6,11 @@ use anyhow::bail;
 use serde::Serialize;
 
 use crate::cached_object::CachedObject;
+use crate::catalog::{Kind, KindFacts};
 use crate::engine::{Context, Decision, Finding, FindingKind, PolicySet};
 use crate::json::{self, Json};
-use crate::kind::Kind;
 use crate::message::Audience;
-use crate::policy::{Origin, places};
+use crate::policy::Origin;
 use crate::review::Review;
 use crate::scheduling::fit::Demands;
 use crate::stored::StoredObject;
@@ -78,8 +78,11 @@ impl Plan {
             (true, false) => differing(Effect::LetIn, before, after, Finding::is_denial),
             (true, true) => differing(Effect::Warned, before, after, Finding::is_denial),
             (false, false) => {
-                let fit = self.fit([before, after].map(|decision| pod_spec(&review.kind, decision)), context);
-                changes(before, after).into_iter().chain(fit).collect()
+                let [.., newer] = revisions;
+                let [old, new] =
+                    [before, after].map(|decision| placements(&newer.catalog(context).facts(&review.kind), decision));
+                let fits = old.iter().zip(&new).filter_map(|(old, new)| self.fit(old, new, context));
+                changes(before, after).into_iter().chain(fits).collect()
             }
         };
         if !after.is_refused_with_pod() {
@@ -98,8 +101,7 @@ impl Plan {
         self.workloads.values().filter(|all| all.iter().any(|difference| difference.effect == effect)).count()
     }
 
-    fn fit(&mut self, specs: [Option<&Json>; 2], context: &Context) -> Option<Difference> {
-        let [Some(before), Some(after)] = specs else { return None };
+    fn fit(&mut self, before: &Json, after: &Json, context: &Context) -> Option<Difference> {
         let placement = ["nodeName", "nodeSelector", "affinity", "tolerations"];
         if placement.iter().all(|field| before.field(field) == after.field(field)) {
             return None;
@@ -122,12 +124,14 @@ impl Plan {
     }
 }
 
-/// The spec of the pod that comes out in the end.
-fn pod_spec<'a>(kind: &Kind, decision: &'a Decision) -> Option<&'a Json> {
-    match &decision.pod {
-        Some(pod) => pod.decision.object.get("spec"),
-        None => places::pod_spec_of(kind)?.get(&decision.object),
+/// The placement of each sort of pod that comes out in the end.
+fn placements(facts: &KindFacts<'_>, decision: &Decision) -> Vec<Json> {
+    if let Some(pod) = &decision.pod {
+        return vec![pod.decision.object.field("spec").clone()];
     }
+    let places = facts.places(&decision.object);
+    let inherited = places.first().map(|first| first.placement(&decision.object, Json::null())).unwrap_or_default();
+    places.iter().map(|place| place.placement(&decision.object, &inherited)).collect()
 }
 
 /// None if the results are equal, whatever policies were renamed, split or moved.

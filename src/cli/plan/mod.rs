@@ -11,12 +11,13 @@ use compare::Plan;
 use render::Format;
 
 use super::audit::survey::{Objects, SurveyArgs};
-use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
+use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs, warn_of_unread_kinds};
 use super::manifest_reader::ManifestReader;
 use super::{Outcome, output};
+use crate::catalog::Kind;
+use crate::catalog::workloads::{WORKLOADS, has_distinct_pods, is_revision_of_a_deployment, is_workload};
 use crate::cluster::Live;
-use crate::engine::{Context, PolicySet, WORKLOADS};
-use crate::kind::Kind;
+use crate::engine::{Context, PolicySet};
 use crate::message::Audience;
 use crate::source::{self, Snapshot};
 use crate::stored::StoredObject;
@@ -73,25 +74,27 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let manifests = reader.read(&args.files)?;
     let paths = &args.cluster.resources;
     let resources = if args.files.is_empty() { reader.read(paths)? } else { reader.read_whole(paths)? };
-    let view = args.cluster.view(live.clone(), resources.iter().chain(&manifests), namespace);
+    let all = Vec::from_iter(resources.iter().chain(&manifests));
+    let context = args.cluster.context(live.clone(), &[&before, &after], &all, namespace, args.clock.now());
     let manifests = if args.files.is_empty() { resources } else { manifests };
     let objects = match &live {
         Some(live) if args.files.is_empty() => Objects::Live(live.clone()),
         _ if manifests.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),
         _ => Objects::Given(manifests),
     };
-    let context = Context { enforce: args.enforce, ..Context::new(view, args.clock.now()) };
+    let context = Context { enforce: args.enforce, ..context };
     let uses_templates = matches!(objects, Objects::Live(_)) && args.survey.kind.is_empty();
     let mut plan = Plan::new(from.revision, args.to.as_ref().map(|_| to.revision));
-    args.survey.for_each(&objects, kinds([&before, &after]), |subject, _| {
+    args.survey.for_each(&objects, kinds([&before, &after]), after.catalog(&context), |subject, _| {
         if uses_templates && has_uniform_owner(subject) {
             return Ok(());
         }
         [subject].into_iter().chain(&subject.conversions).try_for_each(|subject| {
-            let review = subject.without_changes_of(&before, &subject.creation(namespace)?, &context);
+            let review = subject.without_changes_of(&before, &subject.creation(namespace, &after, &context)?, &context);
             plan.compare(subject, &review, [&before, &after], &context)
         })
     })?;
+    warn_of_unread_kinds(live.as_deref());
     render::write(&mut output::stdout(), &plan, args.output)?;
     reader.finish(if args.exit_code && !plan.workloads.is_empty() { Outcome::Findings } else { Outcome::Fine })
 }
@@ -118,6 +121,6 @@ fn kinds(revisions: [&PolicySet; 2]) -> Vec<Kind> {
 /// pods differ from each other, so that its template cannot stand for them.
 fn has_uniform_owner(subject: &StoredObject) -> bool {
     let owner = subject.controller().map(Kind::from_object);
-    owner.is_some_and(|owner| owner.name != "StatefulSet" && WORKLOADS.iter().any(|kind| kind.matches(&owner)))
-        && (subject.is_pod() || subject.kind.is("apps", "ReplicaSet"))
+    owner.is_some_and(|owner| is_workload(&owner) && !has_distinct_pods(&owner))
+        && (subject.is_pod() || is_revision_of_a_deployment(&subject.kind, &subject.object))
 }

@@ -14,9 +14,10 @@ pub use args::Args;
 use args::{MembershipArgs, SourceArgs};
 use signals::{Signal, Signals};
 
-use super::inputs::given_objects;
+use super::inputs::{add_crds, given_objects};
 use super::manifest_reader::ManifestReader;
 use super::{Outcome, values};
+use crate::catalog::{Catalog, Definitions};
 use crate::cluster::{self, Endpoint, Registration};
 use crate::driver::{self, ClusterData, Driver};
 use crate::message::Audience;
@@ -136,7 +137,12 @@ fn driver_settings(args: &Args, cluster: Option<&Cluster>) -> anyhow::Result<dri
         None => {
             let paths = &args.cluster.resources;
             let resources = ManifestReader::new(Audience::Anyone).read_whole(paths)?;
-            ClusterData::Given(given_objects(resources.iter(), !paths.is_empty(), "default"))
+            let (mut given, mut definitions) = (given_objects(!paths.is_empty()), Definitions::unconfirmed());
+            add_crds(&mut definitions, &Vec::from_iter(&resources));
+            resources
+                .iter()
+                .for_each(|manifest| given.insert_manifest(&manifest.object, "default", Catalog::new(&definitions)));
+            ClusterData::Given(given, definitions)
         }
     };
     let SourceArgs { policies, git: url, state_dir, .. } = &args.source;

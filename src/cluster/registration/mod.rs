@@ -12,7 +12,7 @@ mod target;
 use std::sync::Arc;
 
 pub use last_good::{LAST_GOOD, read_last_good};
-pub use plan::{Plan, SYSTEM_NAMESPACES};
+pub use plan::Plan;
 pub use registrar::{Published, Registrar};
 
 use crate::scheduling::syntax;

@@ -8,11 +8,11 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-use super::control_plane::Exemption;
 use super::cover::{Cover, Needs, Selection};
 use super::region::{Key, Region};
 use super::target::Target;
 use super::{Endpoint, NAME, Registration, cel};
+use crate::catalog::requests::{Exemption, SYSTEM_NAMESPACES};
 use crate::cluster::api::new_object;
 use crate::cluster::resource::Resources;
 use crate::engine::{NAMESPACE_NAME_LABEL, Phase, Scope};
@@ -21,8 +21,6 @@ use crate::policy::FailurePolicy;
 use crate::scheduling::{Operator, Requirement, syntax};
 
 const TIMEOUT_SECONDS: i32 = 5;
-/// No registration covers these.
-pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-node-lease", "kube-system"];
 
 type Guards = Vec<(&'static str, String)>;
 

@@ -15,12 +15,12 @@ use tokio::sync::watch;
 
 use super::plan::opt_out_of_enforcers;
 use super::{LAST_GOOD, NAME, Plan, Registration, RegistrationState, RegistrationStatus, last_good};
+use crate::catalog::Kind;
 use crate::cluster::api::{Api, ApiError};
 use crate::cluster::lease::Lease;
 use crate::cluster::resource::Resources;
 use crate::engine::{Phase, PolicySet, Scope};
 use crate::json::Json;
-use crate::kind::Kind;
 
 /// How often the Lease is renewed and drift is looked for.
 const INTERVAL: Duration = Duration::from_secs(2);

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 
 use super::region::{Key, NAMESPACE_NAME, Region};
+use crate::catalog::Kind;
+use crate::catalog::requests::carries_the_object;
 use crate::cluster::resource::Resources;
 use crate::engine::{NAMESPACE_NAME_LABEL, ResourceScope, Scope};
 use crate::json::Text;
-use crate::kind::Kind;
-use crate::review::{Operation, carries_the_object};
+use crate::review::Operation;
 use crate::scheduling::syntax;
 
 const ANY: &str = "*";

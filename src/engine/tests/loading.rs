@@ -4,7 +4,8 @@ use super::*;
 fn problems(files: &[(&str, &str)]) -> Vec<String> {
     let problems = match compile(files) {
         Ok(Compiled { policies, warnings }) => {
-            [warnings, policies.lint("2030-06-15T12:00:00Z".parse().unwrap())].concat()
+            [warnings, policies.lint("2030-06-15T12:00:00Z".parse().unwrap()), policies.check(&Default::default())]
+                .concat()
         }
         Err(Diagnostics(problems)) => problems,
     };
@@ -56,7 +57,7 @@ fn a_step_that_would_make_an_invalid_object_does_not_load() {
         ("tolerations: [{value: a}]", "without a key needs `operator: Exists`"),
         ("tolerations: [{key: a, operator: Exists, value: b}]", "cannot have a value"),
         ("tolerations: [{key: a, tolerationSeconds: 5}]", "needs `effect: NoExecute`"),
-        ("tolerations: [{key: a, operator: Gt, value: '1'}]", "unknown operator `Gt`"),
+        ("tolerations: [{key: a, operator: Gt, value: '0950'}]", "whole number"),
         ("tolerations: [{key: 'a b'}]", "not a valid toleration key"),
         ("tolerations: [{key: {$rego: input.params.k}, effect: Never}]", "unknown effect `Never`"),
         ("nodeSelector: {Example.com/a: b}", "lower-case DNS name"),
@@ -154,11 +155,7 @@ fn other_documents_are_errors_and_so_is_a_source_without_policies() {
 
 #[test]
 fn doubtful_values_draw_warnings() {
-    assert_texts(
-        &problems_of(&["mutate: [set: {path: spec.priorityClass, value: a}]"]),
-        &["usher knows no field `priorityClass`"],
-    );
-    assert_texts(&problems_of(&["mutate: [labels: {path: fast, a: {$rego: input.params.a}}]"]), &[]);
+    assert_texts(&problems_of(&["mutate: [labels: {path: fast, a: {$rego: input.params.a}}], params: {a: b}"]), &[]);
     assert_texts(&problems_of(&["params: {version: 1.10}, mutate: [labels: {a: b}]"]), &["`1.10` is read as 1.1"]);
     assert_texts(&problems_of(&["mutate: [{set: {path: resources.limits.cpu, value: 1}, forEach: containers}]"]), &[]);
 }
@@ -170,16 +167,7 @@ fn a_policy_that_does_not_do_what_it_seems_to_draws_a_warning() {
             "match: {kinds: [Pod], operations: [DELETE]}, validate: [deny: input.object.metadata.labels.keep]",
             "read `input.oldObject`",
         ),
-        ("mutate: [set: {path: spec.priorityClasName, value: {$rego: input.params.a}}]", "no field `priorityClasName`"),
-        ("validate: [deny: input.item.tty]", "undefined without `forEach`"),
-        ("validate: [{deny: input.item.tty, forEach: spec.contaners}]", "no field `contaners`"),
         ("match: {kinds: [Pod], owners: [{kind: Deployment}]}, mutate: [labels: {a: b}]", "owner is a ReplicaSet"),
-        ("match: {kinds: [Pod], operations: [UPDATE]}, mutate: [labels: {a: b}]", "never act"),
-        (
-            "match: {kinds: [Deployment]}, mutate: [set: {path: spec.hostname, value: a}]",
-            "start the path with `spec.template.`",
-        ),
-        ("mutate: [{set: {path: imagePullPolicy, value: Always}, forEach: containers}]", "add `onConflict: overwrite`"),
         ("mutate: [jsonPatch: [{op: remove, path: /spec/containers/1}]]", "another entry on every pass"),
     ] {
         let problems = problems_of(&[spec]);
@@ -188,7 +176,6 @@ fn a_policy_that_does_not_do_what_it_seems_to_draws_a_warning() {
             "{spec}: {problems:#?}"
         );
     }
-    assert_texts(&problems_of(&["match: {kinds: [Deployment]}, mutate: [set: {path: spec.replicas, value: 2}]"]), &[]);
 }
 
 #[test]

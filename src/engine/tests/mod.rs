@@ -17,7 +17,6 @@ use super::*;
 use crate::diagnostic::{Diagnostics, SourceFile};
 use crate::json::Json;
 use crate::message::Audience;
-use crate::review::Synthetic;
 use crate::source::{self, Compiled, Snapshot};
 use crate::yaml;
 
@@ -71,7 +70,9 @@ fn class(provisioner: &str, rest: &str) -> Json {
 fn request(object: &Json, rest: &str) -> Review {
     let mut request = y(&format!("{{uid: u, {rest}}}"));
     request.set_at(&["object"], object.clone());
-    if request.get("namespace").is_none() && Kind::from_object(object).known().is_none_or(|known| known.is_namespaced) {
+    if request.get("namespace").is_none()
+        && Catalog::embedded().facts(&Kind::from_object(object)).is_namespaced() != Some(false)
+    {
         request.set_at(&["namespace"], "shop".into());
     }
     Review::from_request(request).unwrap()
@@ -98,13 +99,14 @@ fn steps(steps: &str) -> World {
 impl World {
     #[track_caller]
     fn from_files(files: &[(&str, &str)]) -> Self {
-        let context = Context::new(Arc::new(GivenObjects::default()), "2030-06-15T12:00:00Z".parse().unwrap());
+        let context =
+            Context::new(Arc::new(GivenObjects::default()), Arc::default(), "2030-06-15T12:00:00Z".parse().unwrap());
         Self { policies: compile(files).unwrap().policies, context }
     }
 
     fn with_cluster(mut self, objects: &[&str]) -> Self {
         let mut given = GivenObjects::whole_cluster();
-        objects.iter().for_each(|object| given.insert(y(object), "shop"));
+        objects.iter().for_each(|object| given.insert(y(object), "shop", Catalog::embedded()));
         self.context.cluster = Arc::new(given);
         self
     }
@@ -140,7 +142,7 @@ impl World {
     /// With the default tolerations.
     #[track_caller]
     fn create_as_sent(&self, manifest: &Json) -> Verdict {
-        self.admit(&Synthetic::default().review(manifest).unwrap())
+        self.admit(&RequestBuilder::default().review(manifest, &self.policies, &self.context).unwrap())
     }
 }
 
@@ -161,7 +163,7 @@ impl Verdict {
     /// Takes a policy's path, and YAML.
     #[track_caller]
     fn has(&self, path: &str, expected: &str) -> &Self {
-        let (object, path) = (self.object(), crate::policy::Path::parse(path).unwrap());
+        let (object, path) = (self.object(), crate::field_path::Path::parse(path).unwrap());
         assert_eq!(path.locate(&object, &Default::default())[0].read(&object), &y(expected), "in {object}");
         self
     }

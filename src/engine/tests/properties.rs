@@ -154,7 +154,7 @@ fn nothing_outside_the_governed_fields_changes() {
         for field in [["metadata", "labels"], ["spec", "tolerations"], ["spec", "nodeSelector"], ["spec", "affinity"]] {
             pod.remove_at(&field);
         }
-        for env in crate::policy::Path::parse("spec.containers[*].env").unwrap().locate(&pod, &Default::default()) {
+        for env in crate::field_path::Path::parse("spec.containers[*].env").unwrap().locate(&pod, &Default::default()) {
             env.remove(&mut pod);
         }
         pod.to_string()

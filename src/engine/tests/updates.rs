@@ -74,7 +74,7 @@ fn replaced_default_seconds_survive_a_second_apply() {
             "tolerations: [{{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: {seconds}}}]"
         ))
     };
-    let sent = Synthetic::default().review(&pod("")).unwrap().object;
+    let sent = RequestBuilder::default().review(&pod(""), &world(30).policies, &world(30).context).unwrap().object;
     let stored = world(30).create(&sent).object();
     assert_eq!(world(60).update(&stored, &sent).object(), stored);
 }

@@ -323,7 +323,9 @@ fn computed_values_get_the_same_checks() {
         .denied(&["a (a.yaml:1): no node"]);
     steps(r#"tolerations: {$rego: '{"key": "a"}'}"#).create(&object).denied(&["expected a list, found a map"]);
     steps("tolerations: {$rego: '[]'}").create(&object).unchanged();
-    steps(r#"set: {path: spec.x, value: {$rego: '{"b", "a"}'}}"#).create(&object).has("spec.x", "[a, b]");
+    steps(r#"set: {path: metadata.finalizers, value: {$rego: '{"b", "a"}'}}"#)
+        .create(&object)
+        .has("metadata.finalizers", "[a, b]");
 }
 
 #[test]
@@ -352,7 +354,7 @@ fn a_computed_value_of_the_wrong_type_is_an_error_and_no_patch() {
         "{add: {path: env, value: {name: N, value: {$rego: 1 + 1}}}, forEach: containers}",
         "jsonPatch: [{op: add, path: /spec/hostname, value: {$rego: '[1]'}}]",
     ] {
-        steps(step).create(&pod("")).denied(&["the computed value does not fit the field: invalid type"]);
+        steps(step).create(&pod("")).denied(&["the value does not fit the field: spec."]);
     }
     steps("{set: {path: resources.limits.cpu, value: {$rego: 1 + 1}}, forEach: containers}")
         .create(&pod(""))

@@ -7,9 +7,10 @@ use super::StepRun;
 use crate::engine::Error;
 use crate::engine::claims::Access;
 use crate::engine::editor::Assignment;
+use crate::field_path::Segment;
 use crate::json::{Json, PatchOperation, Pointer, Token, diff};
 use crate::message::{Audience, Message};
-use crate::policy::{OnConflict, Path, Segment};
+use crate::policy::{OnConflict, from_pointer};
 use crate::review::string_data;
 
 impl StepRun<'_, '_> {
@@ -17,7 +18,7 @@ impl StepRun<'_, '_> {
         let before = self.base.read(&self.editor.object).clone();
         let pointers =
             || operations.iter().flat_map(|operation| [Some(operation.path().as_str()), source_of(operation)]);
-        let after = if pointers().flatten().any(|pointer| self.is_string_data(&Path::from_rfc6901(pointer))) {
+        let after = if pointers().flatten().any(|pointer| self.is_string_data(&from_pointer(pointer))) {
             self.patched_secret(&before, operations)?
         } else {
             patched(&before, operations)?
@@ -30,23 +31,23 @@ impl StepRun<'_, '_> {
         for change in changes {
             match (base.join(change.path()), change) {
                 (field, PatchOperation::Remove(_)) => match field.split_last() {
-                    Some((list, Token::Index(index))) => self.remove_entry(&list, *index)?,
+                    Some((list, Token::Index(index))) => self.remove_entry(&list, *index, false)?,
                     _ => self.overwrite(field, Json::NULL)?,
                 },
                 (field, PatchOperation::Add(_, value)) => match field.split_last() {
                     Some((list, Token::Index(index))) => {
-                        let (message, mut entries) = (self.added(&value, &list), self.editor.entries(&list)?.to_vec());
-                        entries.insert(entries.len().min(*index), value);
-                        self.editor.amend(self.by, &list, entries, message)?;
+                        let message = self.added(&value, &list);
+                        self.editor.insert(self.by, &list, *index, value, message)?;
                     }
                     _ => self.overwrite(field, value)?,
                 },
+                (field, PatchOperation::Replace(_, value)) if self.is_stored_as(&field, &value) => {}
                 (field, PatchOperation::Replace(_, value)) => self.overwrite(field, value)?,
             }
         }
         // The step claims the fields that it names, also where they were as it wants them.
         for operation in operations.iter().filter(|operation| !matches!(operation, Operation::Test(_))) {
-            let path = self.as_stored(&Path::from_rfc6901(operation.path().as_str()));
+            let path = self.as_stored(&from_pointer(operation.path().as_str()));
             let is_field = matches!(path.0.last(), Some(Segment::Key(_)));
             for field in path.locate(&self.editor.object, &base).into_iter().filter(|_| is_field) {
                 self.editor.claim_as_it_is(self.by, field);
@@ -62,12 +63,13 @@ impl StepRun<'_, '_> {
             let field = self.base.join(change.path());
             let (received, wanted) = match &change {
                 PatchOperation::Add(..) => (None, Json::null()),
-                PatchOperation::Replace(_, value) => (self.editor.as_received(&field).cloned(), value),
-                PatchOperation::Remove(_) => (self.editor.as_received(&field).cloned(), Json::null()),
+                PatchOperation::Replace(_, value) => (self.authors_value(&field, value).0, value),
+                PatchOperation::Remove(_) => (self.authors_value(&field, Json::null()).0, Json::null()),
             };
             match received {
                 // After an entry that stays, the positions in its list no longer hold.
                 _ if shifted_lists.iter().any(|list: &Pointer| list.contains(&field)) => {}
+                Some(_) if self.is_stored_as(&field, wanted) => {}
                 Some(received) => {
                     if self.by.step.on_conflict == OnConflict::Deny
                         && !self.editor.is_barred(self.by, &field, wanted, Access::Assign)
@@ -84,6 +86,13 @@ impl StepRun<'_, '_> {
         kept
     }
 
+    /// Whether the field has what the API server would make of this value, as `1Gi` is of `1024Mi`.
+    fn is_stored_as(&self, field: &Pointer, value: &Json) -> bool {
+        let (fit, object) = (self.editor.fit(self.by), &self.editor.object);
+        !value.is_null()
+            && fit.at(field).is_equivalent(field.read(object), &fit.schema.as_stored_in(object, field, value))
+    }
+
     /// Writes whatever the request had, as far as claims and frozen fields allow.
     pub(super) fn overwrite(&mut self, field: Pointer, value: Json) -> Result<(), Error> {
         self.editor.write(self.by, Assignment { field, value, received: None, on_conflict: OnConflict::Overwrite })
@@ -96,8 +105,8 @@ impl StepRun<'_, '_> {
         let mut result = string_data::merged(&edited, &shown);
         for operation in operations {
             let path = match operation {
-                Operation::Remove(_) => Path::from_rfc6901(operation.path().as_str()),
-                Operation::Move(relocation) => Path::from_rfc6901(relocation.from.as_str()),
+                Operation::Remove(_) => from_pointer(operation.path().as_str()),
+                Operation::Move(relocation) => from_pointer(relocation.from.as_str()),
                 _ => continue,
             };
             if self.is_string_data(&path) && edited.at(&path.keys()).is_null() {

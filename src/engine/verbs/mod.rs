@@ -1,4 +1,4 @@
-//! What each verb does to the object.
+//! What each verb does to the object, and where.
 
 mod add;
 mod fields;
@@ -10,10 +10,10 @@ use super::Error;
 use super::claims::StepWriter;
 use super::editor::Editor;
 use super::run::Run;
+use crate::catalog::{Place, PodField};
 use crate::json::{Json, Pointer};
-use crate::kind::Kind;
-use crate::policy::places::{Place, Shape, places_in};
-use crate::policy::{Entries, Step, Target, Verb};
+use crate::message::Message;
+use crate::policy::{At, Entries, ForEach, Step, Target, Verb};
 
 /// One step at work on the object, or on one entry of its `forEach`.
 pub struct StepRun<'a, 'w> {
@@ -24,35 +24,64 @@ pub struct StepRun<'a, 'w> {
     pub editor: &'w mut Editor<'a>,
 }
 
-impl StepRun<'_, '_> {
+impl<'a> StepRun<'a, '_> {
     pub fn apply(&mut self, verb: &Verb) -> Result<(), Error> {
         match verb {
-            Verb::Tolerations(tolerations) => self.in_places(|work, place| work.tolerations(place, tolerations)),
-            Verb::NodeSelector(entries) => self.in_places(|work, place| work.add_keys(&place.node_selector(), entries)),
-            Verb::NodeAffinity { required, preferred } => {
-                self.in_places(|work, place| work.node_affinity(place, required, preferred))
+            Verb::Tolerations(tolerations) => {
+                self.in_places(|step, place, list| step.tolerations(place, list, tolerations))
             }
-            Verb::PinTo(nodes) => self.in_places(|work, place| work.pin(place, nodes)),
-            Verb::NodeName(node) => self.in_places(|work, place| work.node_name(place, node)),
+            Verb::NodeSelector(entries) => self.in_places(|step, _, map| step.add_keys(map, entries)),
+            Verb::NodeAffinity { required, preferred } => {
+                self.in_places(|step, place, affinity| step.node_affinity(place, affinity, required, preferred))
+            }
+            Verb::PinTo(nodes) => self.in_places(|step, place, affinity| step.pin(place, affinity, nodes)),
+            Verb::NodeName(node) => self.in_places(|step, place, field| step.node_name(place, field, node)),
             Verb::StorageParameters(entries) => self.add_keys(&Pointer::fixed(&["parameters"]), entries),
             Verb::VolumeGroups(groups) => self.volume_groups(groups),
-            Verb::Labels(entries) => {
-                self.in_places(|work, place| work.add_keys(&place.root.then(&["metadata", "labels"]), entries))
-            }
-            Verb::Annotations(entries) => {
-                self.in_places(|work, place| work.add_keys(&place.root.then(&["metadata", "annotations"]), entries))
-            }
+            Verb::Labels(entries) => self.add_metadata("labels", entries),
+            Verb::Annotations(entries) => self.add_metadata("annotations", entries),
             Verb::Set { path, value } if self.is_string_data(path) => self.set_string_data(path, value),
             Verb::Set { path, value } => self.set(path, value),
             Verb::Remove(path) => self.remove(&self.as_stored(path)),
-            Verb::Add { path, value, key } => self.add(path, value, key.as_deref()),
+            Verb::Add { path, value, key, goes_first } => self.add(path, value, key.as_deref(), *goes_first),
             Verb::JsonPatch(operations) => self.json_patch(operations),
         }
     }
 
-    fn in_places(&mut self, mut act: impl FnMut(&mut Self, &Place) -> Result<(), Error>) -> Result<(), Error> {
-        let places = places_of(self.by.step, &self.run.review.kind, &self.editor.object, &self.base);
-        places.iter().try_for_each(|place| if self.editor.is_frozen(&place.root) { Ok(()) } else { act(self, place) })
+    /// Gives `act` each place, and the field there that the verb is for.
+    fn in_places(
+        &mut self,
+        mut act: impl FnMut(&mut Self, &Place<'a>, &Pointer) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Some(wanted) = self.by.step.target.pod_field() else { return Ok(()) };
+        for place in self.run.places_of(self.by.step, &self.editor.object, &self.base) {
+            if !place.has(wanted) && self.by.step.at != At::Default {
+                let message = Message::new(
+                    "left out {}: a {} cannot carry this there",
+                    &[&place.root, &self.run.review.kind.unversioned()],
+                );
+                self.editor.warn(self.by, message);
+            }
+            let field = place.field(wanted, &self.editor.object);
+            let Some(field) = field.filter(|field| !self.editor.is_frozen(field)) else { continue };
+            let missing = place.missing_maps(&self.editor.object);
+            act(self, &place, &field)?;
+            for (map, start) in
+                missing.iter().filter(|(map, _)| map.get(&self.editor.object).is_some()).collect::<Vec<_>>()
+            {
+                for (key, value) in start.fields() {
+                    map.key(key.clone()).put(&mut self.editor.object, Some(value.clone()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_metadata(&mut self, map: &'static str, entries: &Entries) -> Result<(), Error> {
+        match self.by.step.at {
+            At::Default => self.add_keys(&Pointer::fixed(&["metadata", map]), entries),
+            _ => self.in_places(|step, _, metadata| step.add_keys(&metadata.then(&[map]), entries)),
+        }
     }
 
     fn add_keys(&mut self, map: &Pointer, entries: &Entries) -> Result<(), Error> {
@@ -62,27 +91,47 @@ impl StepRun<'_, '_> {
     }
 }
 
-fn places_of(step: &Step, kind: &Kind, object: &Json, base: &Pointer) -> Vec<Place> {
-    let known = places_in(kind, object);
-    match (step.at.is_empty(), step.target) {
-        (true, Target::Metadata) => return vec![Place { root: Pointer::default(), shape: Shape::PodSpec }],
-        (true, _) => return known,
-        (false, _) => {}
+impl<'a> Run<'a> {
+    fn places_of(&self, step: &Step, object: &Json, base: &Pointer) -> Vec<Place<'a>> {
+        match &step.at {
+            At::Default | At::Pods => self.facts.places(object),
+            At::Paths(paths) => {
+                paths.iter().flat_map(|at| at.locate(object, base)).map(|root| self.facts.place_at(root)).collect()
+            }
+        }
     }
-    let roots = step.at.iter().flat_map(|at| {
-        at.path.locate(object, base).into_iter().filter(|root| !at.only_if_present || !root.read(object).is_null())
-    });
-    let shape_at =
-        |root: &Pointer| known.iter().find(|place| place.root == *root).map_or(Shape::PodSpec, |place| place.shape);
-    roots.map(|root| Place { shape: shape_at(&root), root }).collect()
-}
 
-/// The fields at or under which the step writes; none if that is not known before it runs.
-pub fn reach_of(step: &Step, kind: &Kind, object: &Json) -> Vec<Pointer> {
-    match step.target {
-        Target::AnyField => step.reach_in(kind),
-        Target::Parameters => vec![Pointer::fixed(&["parameters"])],
-        Target::VolumeGroups => vec![volume_groups::list_in(kind)],
-        _ => places_of(step, kind, object, &Pointer::default()).into_iter().map(|place| place.root).collect(),
+    /// Where the step's paths start in each of its runs, with the entry that is then `input.item`.
+    pub fn bases(&self, step: &Step, object: &Json) -> Vec<(Pointer, Option<Pointer>)> {
+        let starts = step.starts_at_places().then(|| self.starts(step, object));
+        let Some(for_each) = &step.clause.for_each else {
+            return starts.unwrap_or(vec![Pointer::default()]).into_iter().map(|start| (start, None)).collect();
+        };
+        let mut entries = self.entries(for_each, starts.as_deref(), object, &["initContainers", "containers"]);
+        if step.verb.fixed().is_some_and(|verb| matches!(verb, Verb::Remove(path) if path.0.is_empty())) {
+            // From the back, so that the positions of the entries still to go hold.
+            entries.reverse();
+        }
+        entries.into_iter().map(|entry| (entry.clone(), Some(entry))).collect()
+    }
+
+    /// A place that only inherits is no pod spec of its own.
+    fn starts(&self, step: &Step, object: &Json) -> Vec<Pointer> {
+        let places = self.places_of(step, object, &Pointer::default()).into_iter();
+        places.filter(|place| step.at != At::Pods || !place.inherits()).map(|place| place.root).collect()
+    }
+
+    /// The fields at or under which the step writes; none if that is not known before it runs.
+    pub fn reach_of(&self, step: &Step, object: &Json) -> Vec<Pointer> {
+        let places = || self.places_of(step, object, &Pointer::default()).into_iter();
+        match (step.target, &step.clause.for_each) {
+            (Target::Parameters, _) => vec![Pointer::fixed(&["parameters"])],
+            (Target::VolumeGroups, _) => self.facts.volume_group_fields(),
+            (Target::Metadata, _) if step.at == At::Default => vec![Pointer::fixed(&["metadata"])],
+            (Target::Metadata, _) => places().filter_map(|place| place.field(PodField::Metadata, object)).collect(),
+            (Target::AnyField, Some(ForEach::List(path, _))) if step.at == At::Default => vec![path.fixed_start()],
+            (Target::AnyField, None) if step.at == At::Default => step.reach.clone(),
+            _ => places().map(|place| place.root).collect(),
+        }
     }
 }

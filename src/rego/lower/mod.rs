@@ -5,6 +5,7 @@
 //! too. Operators become builtins of ours, for which a wrong type is undefined rather than an error. A comment before
 //! each statement says where it came from.
 
+mod flow;
 mod names;
 mod patterns;
 mod statements;
@@ -16,6 +17,7 @@ use regorus::unstable::{Expr, ExprRef, Rule, RuleBody, RuleHead};
 
 use super::code::Problem;
 use super::draft::VARIABLE_MARK;
+use super::flow::{Body, Source, Term};
 use super::reach::Reach;
 use super::symbols::{self, Path, Scope, Symbol, Symbols};
 use super::syntax::{self, Parsed, Step};
@@ -39,6 +41,8 @@ pub enum Dialect {
 pub struct Lowered {
     pub text: String,
     pub uses: Uses,
+    /// One for each definition, and for each `else`.
+    pub flow: Vec<Body>,
 }
 
 #[derive(Clone, Default)]
@@ -102,6 +106,10 @@ pub struct Lowerer<'a> {
     /// Whether any variable is bound otherwise than by `:=`, `in` or a call.
     pub has_free_variables: bool,
     uses: Uses,
+    /// The flow of the rule in hand: its finished bodies, the open ones, and nested ones by their addresses.
+    finished_bodies: Vec<Body>,
+    open_bodies: Vec<flow::OpenBody>,
+    nested: HashMap<usize, Term>,
     locals: Vec<HashMap<String, Local>>,
     free: Vec<Free>,
     variables: usize,
@@ -140,6 +148,9 @@ impl<'a> Lowerer<'a> {
             problems: Vec::new(),
             has_free_variables: false,
             uses: Uses::default(),
+            finished_bodies: Vec::new(),
+            open_bodies: Vec::new(),
+            nested: HashMap::new(),
             locals: Vec::new(),
             free: Vec::new(),
             variables: 0,
@@ -170,30 +181,40 @@ impl<'a> Lowerer<'a> {
             let steps = syntax::reference(name).1;
             let steps = steps.get(length.saturating_sub(self.scope.package.len() + 1)..).unwrap_or_default();
             let text = match (named, &**rule) {
-                (Rule::Spec { head, .. }, Rule::Spec { bodies, .. }) => self.rule(symbol, steps, head, bodies),
+                (Rule::Spec { head, .. }, Rule::Spec { bodies, .. }) => self.rule(symbol, name, steps, head, bodies),
                 (Rule::Default { args, value, .. }, _) => {
                     let arguments =
                         if args.is_empty() { String::new() } else { format!("({})", wildcards(args.len())) };
-                    format!("default {}{}{arguments} := {}", symbol.name(), self.steps(steps), self.term(value))
+                    let text =
+                        format!("default {}{}{arguments} := {}", symbol.name(), self.steps(steps), self.term(value));
+                    self.note_definition(name, steps, Some(value), false);
+                    text
                 }
                 (Rule::Spec { .. }, Rule::Default { .. }) => continue,
             };
             self.report_unbound_variables();
             if let Some(entry) = lowered.get_mut(symbol.id) {
                 entry.text.extend([&mark, &text, "\n", &std::mem::take(&mut self.wrappers)]);
+                entry.flow.append(&mut self.finished_bodies);
                 entry.uses.merge(&std::mem::take(&mut self.uses));
             }
         }
     }
 
-    fn rule(&mut self, symbol: Symbol, steps: &[Step], head: &RuleHead, bodies: &[RuleBody]) -> String {
+    fn rule(&mut self, symbol: Symbol, name: &Expr, steps: &[Step], head: &RuleHead, bodies: &[RuleBody]) -> String {
         self.locals = vec![HashMap::new()];
         let (arguments, value): (&[ExprRef], _) = match head {
             RuleHead::Func { args, assign, .. } => (args, assign.as_ref().map(|assign| &assign.value)),
             RuleHead::Compr { assign, .. } => (&[], assign.as_ref().map(|assign| &assign.value)),
             RuleHead::Set { key, .. } => (&[], key.as_ref()),
         };
-        let arguments: Vec<String> = arguments.iter().map(|argument| self.declare(argument)).collect();
+        self.open_bodies = vec![Default::default()];
+        let declare = |(position, argument): (usize, &ExprRef)| {
+            let declared = self.declare(argument);
+            self.bind(argument, Term::new(Source::Argument(position)), true);
+            declared
+        };
+        let arguments: Vec<String> = arguments.iter().enumerate().map(declare).collect();
         let arguments = if arguments.is_empty() { String::new() } else { format!("({})", arguments.join(", ")) };
         let checks: String = self.follow_ups.drain(..).map(|check| check + ";\n").collect();
         let checked = |body: &str| braced(&format!("{checks}{}", if body.is_empty() { "true" } else { body }));
@@ -207,6 +228,7 @@ impl<'a> Lowerer<'a> {
                 (_, Some(value)) if !keys.is_empty() => format!(":= {}", this.collected(value)),
                 (_, value) => format!(":= {}", this.output(value)),
             };
+            this.note_definition(name, steps, value, matches!(head, RuleHead::Set { .. }));
             let keys: String = keys.iter().map(|key| format!("[{key}]")).collect();
             format!("{}{keys}{arguments} {output}", symbol.name())
         });
@@ -217,7 +239,11 @@ impl<'a> Lowerer<'a> {
         };
         for other in others {
             let value = other.assign.as_ref().map(|assign| &assign.value);
-            let (value, body) = self.body(&other.query.stmts, |this| this.output(value));
+            let (value, body) = self.body(&other.query.stmts, |this| {
+                let output = this.output(value);
+                this.note_definition(name, steps, value, false);
+                output
+            });
             text += &format!(" else := {value} if {}", checked(&body));
         }
         let is_set_of_sets = matches!(head, RuleHead::Set { key: Some(_), .. }) && !steps.is_empty();
@@ -226,6 +252,18 @@ impl<'a> Lowerer<'a> {
             text += &format!("\n{}[key] := 0 if {{ false; key := 0 }}", symbol.name());
         }
         text
+    }
+
+    /// Ends the flow of one body. `steps` are the keys in the rule's head.
+    fn note_definition(&mut self, name: &Expr, steps: &[Step], value: Option<&ExprRef>, is_set: bool) {
+        let mut keys: Vec<Term> = steps.iter().map(|step| self.key_of(*step, name)).collect();
+        let innermost = match value.map(|value| self.term_of(value)) {
+            entry if is_set => Term::new(Source::Set(Vec::from_iter(entry.or_else(|| keys.pop())))),
+            value => value.unwrap_or_else(|| Term::new(Source::Literal(true.into(), self.site_of(name)))),
+        };
+        let value = keys.into_iter().rev().fold(innermost, |inner, key| Term::new(Source::Object(vec![(key, inner)])));
+        let body = self.flow_with(value);
+        self.finished_bodies.push(body);
     }
 
     fn head_key(&mut self, step: Step) -> String {
@@ -247,11 +285,15 @@ impl<'a> Lowerer<'a> {
         });
         let statements = bodies.flat_map(|body| body.query.stmts.get(1..)).next().unwrap_or_default();
         let Some((last, others)) = statements.split_last() else { return Lowered::default() };
-        let (value, body) = self.body(others, |this| this.last_statement(last));
+        let ((value, flow), body) = self.body(others, |this| {
+            let (name, term) = this.last_statement(last);
+            (name, this.flow_with(term))
+        });
         self.report_unbound_variables();
         Lowered {
             text: format!("solutions := [{value} |\n{body}]\n{}", self.wrappers),
             uses: std::mem::take(&mut self.uses),
+            flow: vec![flow],
         }
     }
 
@@ -279,7 +321,8 @@ fn wildcards(count: usize) -> String {
 /// The query for a rule's value.
 pub fn value_of(symbol: Symbol) -> Lowered {
     let text = format!("solutions := [value | value := {}]\n", symbol.name());
-    Lowered { text, uses: Uses { rules: [symbol.id].into(), ..Uses::default() } }
+    let flow = vec![Body { statements: Vec::new(), value: Term::new(Source::Rule(symbol.id, Vec::new())) }];
+    Lowered { text, uses: Uses { rules: [symbol.id].into(), ..Uses::default() }, flow }
 }
 
 /// A definition that only makes a symbol's name known.

@@ -8,6 +8,7 @@ use regorus::unstable::{AssignOp, BoolOp, Expr, Literal, LiteralStmt, WithModifi
 use super::{Lowerer, braced};
 use crate::rego::builtins::operators;
 use crate::rego::draft::SyntaxNode;
+use crate::rego::flow::Term;
 
 impl Lowerer<'_> {
     /// Lowers statements in a scope of their own. `finish` runs in that scope, and may add more.
@@ -16,8 +17,10 @@ impl Lowerer<'_> {
         let follow_ups = take(&mut self.follow_ups);
         let own_names = replace(&mut self.own_names, statements.iter().flat_map(names_outside_closures).collect());
         self.locals.push(HashMap::new());
+        self.open_bodies.push(Default::default());
         statements.iter().for_each(|statement| self.statement(statement));
         let result = finish(self);
+        self.open_bodies.pop();
         self.locals.pop();
         let text = self.body.join(";\n");
         (self.body, self.modifiers, self.is_negated, self.position) = outer;
@@ -86,10 +89,12 @@ impl Lowerer<'_> {
                 self.emit(&format!("some {} in {collection}", patterns.join(", ")));
             }
             Literal::Every { key, value, domain, query, .. } => {
-                let domain = self.iterable(domain);
+                let (written, domain) = (domain, self.iterable(domain));
+                self.open_every(key.as_ref(), value, written);
                 self.locals.push(HashMap::new());
                 let names: Vec<String> = key.iter().chain([value]).map(|name| self.declare_name(name, true)).collect();
-                let ((), body) = self.body(&query.stmts, |_| ());
+                let ((), body) = self.body(&query.stmts, |this| this.note_nested(query, Term::unknown()));
+                self.open_bodies.pop();
                 self.locals.pop();
                 // regorus waits only for the variables of the domain, so that is made to need those of the body.
                 let declared = self.locals.iter().flat_map(HashMap::values).filter(|local| !local.has_value);
@@ -113,6 +118,7 @@ impl Lowerer<'_> {
             }
         }
         self.modifiers.clear();
+        self.note_statement(statement);
     }
 
     fn iterable(&mut self, collection: &Expr) -> String {
@@ -155,7 +161,7 @@ impl Lowerer<'_> {
     }
 
     /// Lowers a query's last statement, and returns its value: for `x := ..`, that of `x`.
-    pub(super) fn last_statement(&mut self, statement: &LiteralStmt) -> String {
+    pub(super) fn last_statement(&mut self, statement: &LiteralStmt) -> (String, Term) {
         let value = match &statement.literal {
             Literal::Expr { expr, .. } => match &**expr {
                 Expr::AssignExpr { op: AssignOp::ColEq, lhs, rhs, .. } if matches!(**lhs, Expr::Var { .. }) => {
@@ -168,12 +174,12 @@ impl Lowerer<'_> {
         };
         let Some(value) = value else {
             self.statement(statement);
-            return self.watched("true");
+            return (self.watched("true"), Term::unknown());
         };
         self.begin(statement);
         let name = self.collected(value);
         self.modifiers.clear();
-        name
+        (name, if statement.with_mods.is_empty() { self.term_of(value) } else { Term::unknown() })
     }
 }
 

@@ -5,8 +5,25 @@ use regorus::unstable::{ArithOp, BinOp, BoolOp, Expr, ExprRef, Query};
 use super::{Dialect, Lowerer};
 use crate::rego::builtins::{self, operators};
 use crate::rego::code::Problem;
+use crate::rego::flow::{Source, Term};
+use crate::rego::symbols::Symbol;
 use crate::rego::syntax::{self, Step};
 use crate::text::{closest, counted};
+
+pub enum Callee {
+    Rule(Symbol),
+    Builtin(&'static str),
+}
+
+pub fn arithmetic_name(operator: &ArithOp) -> &'static str {
+    match operator {
+        ArithOp::Add => "plus",
+        ArithOp::Sub => operators::MINUS,
+        ArithOp::Mul => "mul",
+        ArithOp::Div => "div",
+        ArithOp::Mod => "rem",
+    }
+}
 
 pub fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
@@ -36,9 +53,16 @@ impl Lowerer<'_> {
             Expr::Array { .. } | Expr::Set { .. } | Expr::Object { .. } => {
                 composite(expression, |part, _| self.operand(part)).unwrap_or_default()
             }
-            Expr::ArrayCompr { term, query, .. } => format!("[{}]", self.comprehension(&[term], query)),
-            Expr::SetCompr { term, query, .. } => format!("{{{}}}", self.comprehension(&[term], query)),
-            Expr::ObjectCompr { key, value, query, .. } => format!("{{{}}}", self.comprehension(&[key, value], query)),
+            Expr::ArrayCompr { term, query, .. } => {
+                format!("[{}]", self.comprehension(&[term], query, |entry, _| Source::List(entry)))
+            }
+            Expr::SetCompr { term, query, .. } => {
+                format!("{{{}}}", self.comprehension(&[term], query, |entry, _| Source::Set(vec![entry])))
+            }
+            Expr::ObjectCompr { key, value, query, .. } => format!(
+                "{{{}}}",
+                self.comprehension(&[key, value], query, |key, value| Source::Object(vec![(key, value)]))
+            ),
             Expr::Call { fcn, params, .. } => self.call(fcn, params, false),
             Expr::UnaryExpr { expr, .. } if matches!(**expr, Expr::Number { .. }) => {
                 self.builtin_call(operators::MINUS, &["0".into(), expr.span().text().into()])
@@ -59,16 +83,7 @@ impl Lowerer<'_> {
                     None => format!("({})", self.operands(&[lhs, rhs]).join(&format!(" {symbol} "))),
                 }
             }
-            Expr::ArithExpr { op, lhs, rhs, .. } => {
-                let name = match op {
-                    ArithOp::Add => "plus",
-                    ArithOp::Sub => operators::MINUS,
-                    ArithOp::Mul => "mul",
-                    ArithOp::Div => "div",
-                    ArithOp::Mod => "rem",
-                };
-                self.operator(name, &[lhs, rhs])
-            }
+            Expr::ArithExpr { op, lhs, rhs, .. } => self.operator(arithmetic_name(op), &[lhs, rhs]),
             Expr::BinExpr { op: BinOp::Union, lhs, rhs, .. } => self.operator("or", &[lhs, rhs]),
             Expr::BinExpr { op: BinOp::Intersection, lhs, rhs, .. } => self.operator("and", &[lhs, rhs]),
             Expr::Membership { key: None, value, collection, .. } => self.operator(operators::IN, &[value, collection]),
@@ -116,9 +131,15 @@ impl Lowerer<'_> {
         steps.iter().map(step).collect()
     }
 
-    fn comprehension(&mut self, outputs: &[&ExprRef], query: &Query) -> String {
-        let (outputs, body) =
-            self.body(&query.stmts, |this| outputs.iter().map(|output| this.collected(output)).collect::<Vec<_>>());
+    /// `collection` makes the whole from the terms of the outputs.
+    fn comprehension(&mut self, outputs: &[&ExprRef], query: &Query, collection: fn(Term, Term) -> Source) -> String {
+        let (outputs, body) = self.body(&query.stmts, |this| {
+            let lowered: Vec<String> = outputs.iter().map(|output| this.collected(output)).collect();
+            let mut terms = outputs.iter().map(|output| this.term_of(output));
+            let [first, second] = [terms.next(), terms.next()].map(|term| term.unwrap_or_else(Term::unknown));
+            this.note_nested(query, Term::new(collection(first, second)));
+            lowered
+        });
         format!("{} |\n{body}", outputs.join(": "))
     }
 
@@ -177,20 +198,31 @@ impl Lowerer<'_> {
         Some(if self.is_negated { self.bound(&text) } else { text })
     }
 
-    /// The lowered name and the arity of a function or a builtin.
-    pub(super) fn function(&mut self, function: &Expr) -> Option<(String, usize)> {
+    /// What a name calls, and its number of arguments.
+    pub(super) fn callee(&self, function: &Expr) -> Option<(Callee, usize)> {
         let written = syntax::static_path(function);
         let path = self.data_path(&written).unwrap_or_default();
         let own = self.symbols.containing(&path).filter(|(_, length)| *length == path.len()).map(|(symbol, _)| symbol);
         let builtin = builtins::find(&written.join("."))
             .filter(|(name, _)| self.dialect != Dialect::Template || !name.starts_with("cluster."));
-        if let Some(symbol) = own.filter(|symbol| symbol.arity.is_some() || builtin.is_none()) {
-            self.uses.rules.insert(symbol.id);
-            return Some((symbol.name(), symbol.arity.unwrap_or(0)));
+        match own.filter(|symbol| symbol.arity.is_some() || builtin.is_none()) {
+            Some(symbol) => Some((Callee::Rule(symbol), symbol.arity.unwrap_or(0))),
+            None => builtin.map(|(name, arity)| (Callee::Builtin(name), arity)),
         }
-        let (name, arity) = builtin?;
-        self.uses.builtins.insert(name);
-        Some((name.into(), arity))
+    }
+
+    /// The lowered name and the arity of a function or a builtin, which counts as used.
+    pub(super) fn function(&mut self, function: &Expr) -> Option<(String, usize)> {
+        match self.callee(function)? {
+            (Callee::Rule(symbol), arity) => {
+                self.uses.rules.insert(symbol.id);
+                Some((symbol.name(), arity))
+            }
+            (Callee::Builtin(name), arity) => {
+                self.uses.builtins.insert(name);
+                Some((name.into(), arity))
+            }
+        }
     }
 
     fn report_unknown_function(&mut self, function: &Expr, written: &str) {

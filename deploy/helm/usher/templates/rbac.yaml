@@ -18,11 +18,14 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
-  # What usher reads of its own accord: a pod's owner, its node and its RuntimeClass.
-  - {apiGroups: [""], resources: [nodes, replicationcontrollers], verbs: [get]}
+  # What usher reads of its own accord: a pod's owner and node, and what admission plugins take defaults from.
+  - {apiGroups: [""], resources: [nodes, replicationcontrollers, serviceaccounts], verbs: [get]}
   - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [get]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
   {{- with .Values.rbac.lookups }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

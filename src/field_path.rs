@@ -1,15 +1,19 @@
 //! Paths to fields: `spec.a.b`, `metadata.labels."a.b/c"`, `spec.containers[name=app].x`, `spec.containers[*].x`.
 
-use super::reader::Reader;
-use super::values::{ENTRY, string_map_at};
+use std::fmt;
+
 use crate::json::{Json, MAX_DEPTH, Pointer, Text, Token, View};
-use crate::yaml::Node;
+
+/// Stands for any entry of a list among a path's keys.
+pub const ENTRY: &str = "[]";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Segment {
     Key(Text),
     /// `[*]`
     Every,
+    /// `*`, for every key of a map.
+    EveryKey,
     /// `[0]`
     Index(usize),
     /// `[name=app]`
@@ -37,11 +41,19 @@ impl Path {
         if text.starts_with('/') {
             return Err("separate fields with dots, as in `spec.priorityClassName`; slashes are for `jsonPatch`");
         }
+        if text == "." {
+            return Ok(Self::default());
+        }
         let mut segments = Vec::new();
         let mut rest = text;
         loop {
-            let (key, after) = word(rest, &['.', '[', ']', '/', '*', '=', ' '])?;
-            segments.push(Segment::Key(key));
+            let (segment, after) = match rest.strip_prefix('*') {
+                Some(after) => (Segment::EveryKey, after),
+                None => {
+                    word(rest, &['.', '[', ']', '/', '*', '=', ' ']).map(|(key, after)| (Segment::Key(key), after))?
+                }
+            };
+            segments.push(segment);
             rest = after;
             while let Some(inside) = rest.strip_prefix('[') {
                 let (segment, after) = list_entry(inside)?;
@@ -58,10 +70,10 @@ impl Path {
     }
 
     /// An RFC 6901 pointer as a path, as far as that is possible without an object.
-    pub fn from_rfc6901(pointer: &str) -> Self {
+    pub fn from_rfc6901(pointer: &str, is_map: fn(&[&str]) -> bool) -> Self {
         let mut path = Self::default();
         for token in pointer.split('/').skip(1) {
-            let may_be_list = || path.0.len() > usize::from(MAX_DEPTH) || string_map_at(&path.keys()).is_none();
+            let may_be_list = || path.0.len() > usize::from(MAX_DEPTH) || !is_map(&path.keys());
             let segment = match token.parse() {
                 Ok(index) if may_be_list() => Segment::Index(index),
                 Err(_) if token == "-" && may_be_list() => Segment::Every,
@@ -72,9 +84,34 @@ impl Path {
         path
     }
 
-    /// The keys for [`Reader::field_value`].
+    /// With [`ENTRY`] for each list entry.
     pub fn keys(&self) -> Vec<&str> {
         self.0.iter().map(|segment| if let Segment::Key(key) = segment { key } else { ENTRY }).collect()
+    }
+
+    pub fn join(&self, rest: &Path) -> Self {
+        Self([&self.0[..], &rest.0].concat())
+    }
+
+    /// The path with one more key.
+    pub fn key(&self, key: &str) -> Self {
+        self.join(&Self(vec![Segment::Key(key.into())]))
+    }
+
+    /// The path of every entry of this list.
+    pub fn entries(&self) -> Self {
+        self.join(&Self(vec![Segment::Every]))
+    }
+
+    /// Whether the field is one that this path can stand for.
+    pub fn leads_to(&self, field: &Pointer) -> bool {
+        let fits = |(segment, token): (&Segment, &Token)| match (segment, token) {
+            (Segment::Key(own), Token::Key(key)) => own == key,
+            (Segment::Index(own), Token::Index(index)) => own == index,
+            (Segment::EveryKey, Token::Key(_)) | (Segment::Every | Segment::Keyed { .. }, Token::Index(_)) => true,
+            _ => false,
+        };
+        self.0.len() == field.tokens().len() && self.0.iter().zip(field.tokens()).all(fits)
     }
 
     /// The part before the first list.
@@ -92,7 +129,10 @@ impl Path {
     /// The first `[key=value]` entries that are missing on the way, as their list and the entry to add to it.
     pub fn missing_entries(&self, object: &Json, base: &Pointer) -> Vec<(Pointer, Json)> {
         // Nothing is created on the way to a list whose entries are never created.
-        let creatable_from = self.0.iter().rposition(|segment| matches!(segment, Segment::Every | Segment::Index(_)));
+        let creatable_from = self
+            .0
+            .iter()
+            .rposition(|segment| matches!(segment, Segment::Every | Segment::EveryKey | Segment::Index(_)));
         let keyed = self.0.iter().enumerate().skip(creatable_from.map_or(0, |position| position + 1));
         let mut missing = keyed.map(|(position, segment)| {
             let Segment::Keyed { key, value } = segment else { return Vec::new() };
@@ -101,6 +141,37 @@ impl Path {
             lacking.map(|list| (list, Json::object([(key.clone(), entry_key_value(key, value))]))).collect()
         });
         missing.find(|entries| !entries.is_empty()).unwrap_or_default()
+    }
+}
+
+/// The form that [`Path::parse`] reads.
+impl fmt::Display for Path {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(position, segment)| {
+            let dot = if position == 0 { "" } else { "." };
+            match segment {
+                Segment::Key(key) => write!(formatter, "{dot}{}", Pointer::default().key(key.clone())),
+                Segment::EveryKey => write!(formatter, "{dot}*"),
+                Segment::Every => formatter.write_str("[*]"),
+                Segment::Index(index) => write!(formatter, "[{index}]"),
+                Segment::Keyed { key, value } => write!(formatter, "[{key}={value}]"),
+            }
+        })
+    }
+}
+
+/// A path that may end in `?`, for "only where it exists".
+#[derive(Clone, Debug, PartialEq)]
+pub struct OptionalPath {
+    pub path: Path,
+    pub only_if_present: bool,
+}
+
+impl OptionalPath {
+    pub fn locate(&self, object: &Json, base: &Pointer) -> Vec<Pointer> {
+        let mut found = self.path.locate(object, base);
+        found.retain(|field| !self.only_if_present || !field.read(object).is_null());
+        found
     }
 }
 
@@ -127,6 +198,10 @@ fn locate(segments: &[Segment], object: &Json, base: &Pointer) -> Vec<Pointer> {
         for parent in parents {
             if let Segment::Key(key) = segment {
                 found.push(parent.key(key.clone()));
+                continue;
+            }
+            if *segment == Segment::EveryKey {
+                found.extend(parent.read(object).fields().iter().map(|(key, _)| parent.key(key.clone())));
                 continue;
             }
             let entries = parent
@@ -164,19 +239,6 @@ fn word<'a>(text: &'a str, ends: &[char]) -> Result<(Text, &'a str), &'static st
     if word.is_empty() { Err("a field's name is missing") } else { Ok((word.into(), rest)) }
 }
 
-impl Reader<'_> {
-    pub fn path(&mut self, node: &Node) -> Option<Path> {
-        let text = self.text(node)?;
-        self.path_in(node, &text)
-    }
-
-    pub(super) fn path_in(&mut self, node: &Node, text: &str) -> Option<Path> {
-        Path::parse(text)
-            .map_err(|help| self.error_with_help(&node.span, format!("`{text}` is not a valid path"), help))
-            .ok()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -191,6 +253,8 @@ mod tests {
         assert_eq!(located("a[*].v"), ["/a/0/v", "/a/1/v"]);
         assert_eq!(located("a[name=x.y]"), ["/a/0"]);
         assert_eq!(located("a[port=80].v"), ["/a/0/v"]);
+        assert_eq!(located("a[1].*"), ["/a/1/name"]);
+        assert_eq!(located("."), [""]);
         assert_eq!(located("a[1]"), ["/a/1"]);
         assert_eq!(located("b[*].v"), [""; 0]);
     }

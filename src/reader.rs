@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::field_path::{OptionalPath, Path};
+use crate::form::{EXPRESSION_KEY, Form, Presence};
 use crate::json::Text;
 use crate::scheduling::syntax::Check;
 use crate::text::closest;
 use crate::yaml::{Key, Node, Value};
 
-/// The key of a map that stands for a computed value.
-pub const EXPRESSION_KEY: &str = "$rego";
-
 pub struct Reader<'a> {
     pub file: &'a Arc<SourceFile>,
     pub problems: &'a mut Vec<Diagnostic>,
     /// Whether a `{$rego: …}` passes for any value. It reads as `None`, without an error.
-    pub(super) passes_expressions: bool,
+    pub passes_expressions: bool,
 }
 
 /// The fields of a map whose keys have been checked.
@@ -64,7 +63,7 @@ impl<'a> Reader<'a> {
         self.error_with_help(span, message, help);
     }
 
-    pub(super) fn is_expression(&self, node: &Node) -> bool {
+    pub fn is_expression(&self, node: &Node) -> bool {
         self.passes_expressions && node.get(EXPRESSION_KEY).is_some()
     }
 
@@ -112,6 +111,15 @@ impl<'a> Reader<'a> {
         Some(Fields { node, entries, what, has_unknown })
     }
 
+    /// A map with the fields of this form, and all that it requires.
+    pub fn form<'n>(&mut self, node: &'n Node, form: &Form) -> Option<Fields<'n>> {
+        let fields = self.fields(node, form.what, &form.names(|_| true))?;
+        for name in form.names(|presence| presence == Presence::Required) {
+            self.required(&fields, name);
+        }
+        Some(fields)
+    }
+
     pub fn required<'n>(&mut self, fields: &Fields<'n>, key: &str) -> Option<&'n Node> {
         let is_misspelt = || fields.entries.iter().any(|(name, _)| closest(&name.text, [key]).is_some());
         if fields.get(key).is_none() && !(fields.has_unknown && is_misspelt()) {
@@ -120,8 +128,9 @@ impl<'a> Reader<'a> {
         fields.get(key)
     }
 
-    /// The one field of these that the map has.
-    pub fn one_of<'n>(&mut self, fields: &Fields<'n>, choices: &[&str]) -> Option<&'n (Key, Node)> {
+    /// The one field that the map has of those among which its form has it choose.
+    pub fn one_of<'n>(&mut self, fields: &Fields<'n>, form: &Form) -> Option<&'n (Key, Node)> {
+        let choices = form.names(|presence| presence == Presence::OneOf);
         let mut given = fields.entries.iter().filter(|(key, _)| choices.contains(&key.text.as_str()));
         match (given.next(), given.next()) {
             (Some((first, _)), Some((second, _))) => self.error_with_help(
@@ -178,6 +187,28 @@ impl<'a> Reader<'a> {
 
     pub fn integer(&mut self, node: &Node) -> Option<i64> {
         node.to_json().as_i64().or_else(|| self.mismatch(node, "a whole number"))
+    }
+
+    /// One of the words of this table.
+    pub fn word<T: Copy>(&mut self, node: &Node, what: &str, choices: &[(&str, T)]) -> Option<Text> {
+        self.choice(node, what, choices).and(node.text().cloned())
+    }
+
+    pub fn path(&mut self, node: &Node) -> Option<Path> {
+        let text = self.text(node)?;
+        self.path_in(node, &text)
+    }
+
+    pub fn optional_path(&mut self, node: &Node) -> Option<OptionalPath> {
+        let text = self.text(node)?;
+        let path = self.path_in(node, text.strip_suffix('?').unwrap_or(&text))?;
+        Some(OptionalPath { path, only_if_present: text.ends_with('?') })
+    }
+
+    pub fn path_in(&mut self, node: &Node, text: &str) -> Option<Path> {
+        Path::parse(text)
+            .map_err(|help| self.error_with_help(&node.span, format!("`{text}` is not a valid path"), help))
+            .ok()
     }
 
     /// The value that goes with one of these words. `what` names it in messages: "mode".

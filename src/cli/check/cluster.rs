@@ -1,0 +1,36 @@
+//! What the kinds' schemas show of the policies, and with `--live` what the cluster's objects show.
+
+use anyhow::{Context as _, anyhow};
+
+use crate::catalog::Kind;
+use crate::cli::inputs::ClusterArgs;
+use crate::cli::manifest_reader::ManifestReader;
+use crate::diagnostic::Diagnostic;
+use crate::engine::{ClusterView, PolicySet, Unavailable};
+use crate::message::Audience;
+use crate::policy::unused_selectors;
+
+pub fn problems(policies: &PolicySet, args: &ClusterArgs) -> anyhow::Result<Vec<Diagnostic>> {
+    let (live, resources) = (args.connect()?, ManifestReader::new(Audience::Anyone).read_whole(&args.resources)?);
+    let context =
+        args.context(live.clone(), &[policies], &Vec::from_iter(&resources), "default", jiff::Timestamp::now());
+    let mut problems = policies.check(&context.definitions);
+    let Some(live) = live else { return Ok(problems) };
+    let [namespaces, nodes] = [Kind::NAMESPACE, Kind::NODE].map(|kind| {
+        live.list(&kind, "").map_err(|Unavailable(why)| anyhow!(why.shown_to(Audience::Anyone).into_owned()))
+    });
+    let (namespaces, nodes) = (namespaces?, nodes?);
+    for policy in policies.own_policies() {
+        let (heading, span) = (&policy.heading, &policy.matches.span);
+        for kind in policy.matches.kinds.iter().chain(policy.lookups.iter().map(|lookup| &lookup.kind)) {
+            let is_served =
+                *kind == Kind::EVICTION || live.is_installed(kind).with_context(|| format!("cannot ask for {kind}"))?;
+            if !is_served {
+                let problem = heading.error(span, format!("{kind} is not installed in the cluster"));
+                problems.push(problem.with_help("`kubectl api-resources` lists the kinds that are"));
+            }
+        }
+        problems.extend(unused_selectors(policy, &namespaces, &nodes));
+    }
+    Ok(problems)
+}

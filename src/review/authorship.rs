@@ -1,0 +1,54 @@
+//! Who wrote which field. Anyone can write `managedFields`, so this suits defaults and not guards.
+
+use crate::json::{Json, Pointer, Token};
+
+/// What tells the fields that an object's author wrote from those that admission has added.
+#[derive(Clone, Debug)]
+pub enum Authorship {
+    /// The API server works these out before admission, so what admission adds has no manager.
+    ManagedFields(Json),
+    Manifest(Json),
+}
+
+impl Authorship {
+    pub fn from_managed_fields(object: &Json) -> Self {
+        Self::ManagedFields(object.at(&["metadata", "managedFields"]).clone())
+    }
+
+    /// Whether a client wrote anything at this field of the object. `None` if that is not on record.
+    /// Lists are followed by their entries' names.
+    pub fn has_written(&self, object: &Json, field: &Pointer) -> Option<bool> {
+        fn follow<'a>(
+            root: &'a Json,
+            object: &Json,
+            field: &Pointer,
+            step: impl Fn(&'a Json, &Token, &Json) -> Option<&'a Json>,
+        ) -> Option<&'a Json> {
+            let (mut record, mut part) = (root, object);
+            for token in field.tokens() {
+                part = Pointer::from_iter([token.clone()]).read(part);
+                record = step(record, token, part.field("name"))?;
+            }
+            Some(record)
+        }
+        match self {
+            Self::Manifest(manifest) => {
+                let written = follow(manifest, object, field, |record, token, name| match token {
+                    Token::Key(key) => record.get(key),
+                    Token::Index(_) => record.items().iter().find(|entry| entry.field("name") == name),
+                });
+                Some(written.is_some_and(|value| !value.is_unset()))
+            }
+            Self::ManagedFields(managers) => {
+                let has_field = |manager: &Json| {
+                    let written = follow(manager.field("fieldsV1"), object, field, |record, token, name| match token {
+                        Token::Key(key) => record.get(&format!("f:{key}")),
+                        Token::Index(_) => record.get(&format!("k:{{\"name\":{name}}}")),
+                    });
+                    written.is_some()
+                };
+                (!managers.is_unset()).then(|| managers.items().iter().any(has_field))
+            }
+        }
+    }
+}
