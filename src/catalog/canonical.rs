@@ -1,6 +1,6 @@
 //! What the API server makes of a value before a webhook sees it: respelt, pruned, and with its defaults.
 
-use super::quantity::Quantity;
+use super::quantity::{Quantity, total_request};
 use super::schema::{Schema, ValueType};
 use super::types::{DefaultRule, DefaultValue};
 use crate::field_path::{Path, Segment};
@@ -109,6 +109,7 @@ impl Schema<'_> {
                             field,
                         )
                         .map_or_else(|| field.clone(), |amount| amount.rounded_up_to_thousandths().canonical().into()),
+                        Some(_) if field.is_unset() && self.always_sends(key) => field.clone(),
                         Some(schema) => Some(schema.canonical(field)).filter(|field| !schema.omits(field))?,
                     };
                     Some((key.clone(), field))
@@ -119,6 +120,13 @@ impl Schema<'_> {
             }
             _ => value.clone(),
         }
+    }
+
+    /// Whether the API server sends the field even if it is null or an empty list.
+    fn always_sends(&self, name: &str) -> bool {
+        let field = self.body.at(&["properties", name]);
+        let is_required_list = || field.str_at(&["type"]) == "array" && self.required_fields().any(|own| own == name);
+        self.is_built_in && (field.get("zero") == Some(Json::null()) || is_required_list())
     }
 
     /// Whether a field with this value is dropped.
@@ -158,6 +166,11 @@ impl Schema<'_> {
                 object.set_at(&[name], default.clone());
             }
         }
+        for name in self.required_fields() {
+            if object.get(name).is_none() && self.always_sends(name) {
+                object.set_at(&[name], Json::NULL);
+            }
+        }
     }
 }
 
@@ -174,6 +187,10 @@ impl DefaultRule {
                     DefaultValue::Fixed(value) => vec![(field, value.clone())],
                     DefaultValue::Copy(path) => {
                         Vec::from_iter(Some((field, source(path))).filter(|(_, value)| !value.is_null()))
+                    }
+                    DefaultValue::TotalRequest(name) => {
+                        let total = total_request(base.read(object).field("spec"), name);
+                        Vec::from_iter(total.map(|total| (field, total.canonical().into())))
                     }
                     DefaultValue::CopyKeys(path) => source(path)
                         .fields()

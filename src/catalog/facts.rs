@@ -157,6 +157,11 @@ impl<'a> KindFacts<'a> {
         self.profile.pods.iter().any(|layout| layout.has(field))
     }
 
+    /// Whether the policy source has its profile. An embedded one also covers versions that the cluster does not run.
+    pub fn has_own_profile(&self) -> bool {
+        self.catalog.source.profiles.contains_key(&self.kind.unversioned())
+    }
+
     pub fn has_pods(&self) -> bool {
         !self.profile.pods.is_empty()
     }

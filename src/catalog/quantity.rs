@@ -13,6 +13,7 @@ enum Notation {
     Exponent,
 }
 
+#[derive(Clone)]
 pub struct Quantity {
     /// Rounded up.
     pub nanos: i128,
@@ -95,4 +96,30 @@ impl Quantity {
             _ => format!("{size}e{}", steps as i32 * 3 - 9),
         })
     }
+}
+
+/// What a pod spec's containers ask for, as the scheduler adds it up: sidecars run beside the others, and each other
+/// init container beside the sidecars before it. `None` if none asks.
+pub fn total_request(spec: &Json, resource: &str) -> Option<Quantity> {
+    let request = |container: &Json| Quantity::from_json(container.at(&["resources", "requests", resource]));
+    let sum = |left: Option<Quantity>, right: Option<Quantity>| {
+        left.into_iter().chain(right).reduce(|left, right| Quantity {
+            nanos: left.nanos.saturating_add(right.nanos),
+            notation: if left.nanos == 0 { right.notation } else { left.notation },
+            kept: None,
+        })
+    };
+    let larger = |left: Option<Quantity>, right: Option<Quantity>| {
+        left.into_iter().chain(right).reduce(|left, right| if right.nanos > left.nanos { right } else { left })
+    };
+    let mut total = spec.field("containers").items().iter().map(request).fold(None, sum);
+    let (mut sidecars, mut peak) = (None, None);
+    for container in spec.field("initContainers").items() {
+        if container.str_at(&["restartPolicy"]) == "Always" {
+            (total, sidecars) = (sum(total, request(container)), sum(sidecars, request(container)));
+        } else {
+            peak = larger(peak, sum(request(container), sidecars.clone()));
+        }
+    }
+    larger(total, peak)
 }

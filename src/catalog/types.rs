@@ -41,6 +41,8 @@ pub enum DefaultValue {
     Fixed(Json),
     Copy(Path),
     CopyKeys(Path),
+    /// What a pod's containers ask for of this resource.
+    TotalRequest(Text),
 }
 
 pub fn named(name: &str) -> Option<&'static Type> {
@@ -72,8 +74,18 @@ fn read(problems: &mut Vec<Diagnostic>) -> HashMap<&'static str, Type> {
 
 /// What a schema can say is written into `schema`.
 fn overlay(reader: &mut Reader<'_>, node: &Node, schema: &mut Json) -> Option<Overlay> {
-    let known =
-        ["defaults", "onCreate", "omitempty", "required", "keys", "exclusive", "atMost", "emptyIsAValue", "alsoAllows"];
+    let known = [
+        "defaults",
+        "onCreate",
+        "omitempty",
+        "nullIfUnset",
+        "required",
+        "keys",
+        "exclusive",
+        "atMost",
+        "emptyIsAValue",
+        "alsoAllows",
+    ];
     let fields = reader.fields(node, "a type", &known)?;
     let mut names = |key| fields.get(key).map(|list| reader.list(list, Reader::text)).unwrap_or_default();
     let mut extend =
@@ -86,6 +98,9 @@ fn overlay(reader: &mut Reader<'_>, node: &Node, schema: &mut Json) -> Option<Ov
     for name in names("omitempty") {
         schema.remove_at(&["properties", &name, "zero"]);
         schema.set_at(&["properties", &name, "omitempty"], true.into());
+    }
+    for name in names("nullIfUnset") {
+        schema.set_at(&["properties", &name, "zero"], Json::NULL);
     }
     let at_most = facts.field("atMost").fields().first();
     Some(Overlay {
@@ -102,12 +117,13 @@ fn default_rule(reader: &mut Reader<'_>, node: &Node) -> Option<DefaultRule> {
     let fields = reader.fields(
         node,
         "a default",
-        &["set", "copy", "copyKeys", "each", "when", "replaces", "otherwiseInvalid"],
+        &["set", "copy", "copyKeys", "totalRequest", "each", "when", "replaces", "otherwiseInvalid"],
     )?;
     let writes = fields.entries.iter().flat_map(|(key, map)| match key.text.as_str() {
         "set" => reader.by_path(map, |_, value| Some(DefaultValue::Fixed(value.to_json()))),
         "copy" => reader.by_path(map, |reader, source| reader.path(source).map(DefaultValue::Copy)),
         "copyKeys" => reader.by_path(map, |reader, source| reader.path(source).map(DefaultValue::CopyKeys)),
+        "totalRequest" => reader.by_path(map, |reader, name| reader.text(name).map(DefaultValue::TotalRequest)),
         _ => Vec::new(),
     });
     Some(DefaultRule {

@@ -159,7 +159,13 @@ impl PolicySet {
         }
         object.set_at(&["metadata", "uid"], UID.into());
         object.set_at(&["metadata", "creationTimestamp"], format!("{:.0}", context.now).into());
-        self.catalog(context).facts(&review.kind).schema().prepare_for_create(&mut object);
+        let facts = self.catalog(context).facts(&review.kind);
+        // Only a node may bring its own status.
+        if facts.subresources().any(|name| name == "status") && !review.kind.matches(&Kind::NODE) {
+            let empty = facts.schema().field("status").map(|status| status.as_stored(&Json::empty_object()));
+            object.set_at(&["status"], empty.unwrap_or_default());
+        }
+        facts.schema().prepare_for_create(&mut object);
         if review.kind.matches(&Kind::POD) {
             object.set_at(&["status", "qosClass"], plugins::quality_of_service(&review.object).into());
         }

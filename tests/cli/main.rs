@@ -1,5 +1,5 @@
 //! Tests of the binary that need no cluster.
-#![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::string_slice, clippy::unwrap_used)]
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -12,8 +12,10 @@ mod files;
 mod formats;
 mod gatekeeper;
 mod git;
+mod kinds;
 mod manifests;
 mod reload;
 mod server;
 mod steps;
 mod suites;
+mod type_check;

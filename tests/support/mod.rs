@@ -14,7 +14,7 @@ mod tools;
 mod wait;
 
 pub use command::{Cmd, Output, tool, usher};
-pub use documents::{block_policy, policy};
+pub use documents::{OPEN_SCHEMA, block_policy, crd_for, policy, yaml, yaml_documents};
 pub use http::{Http, Reply};
 pub use process::{Process, reserve_port};
 pub use proxy::Proxy;

@@ -8,7 +8,7 @@ spec:
       apiVersion: v1
       kind: PersistentVolumeClaim
       metadata: {name: data}
-      spec: &small {storageClassName: local, resources: {requests: {storage: 15Gi}}}
+      spec: &small {storageClassName: local, accessModes: [ReadWriteOnce], resources: {requests: {storage: 15Gi}}}
   base:
     apiVersion: v1
     kind: Pod

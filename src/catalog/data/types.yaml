@@ -3,12 +3,14 @@
 # defaults      Rules that run in order, on a type before its parts. Each writes only where there is no value.
 #   set         Values, by path.
 #   copy        Paths whose values come from another path. `copyKeys` does that for each key of a map.
+#   totalRequest  Paths that get what the pod's containers together request of a resource.
 #   each        The list entries at which those paths start.
 #   when        A condition on the whole type, as in a KindProfile.
 #   replaces    The rule also writes over a value.
 #   otherwiseInvalid  Where `when` does not hold, the field is not allowed.
 # onCreate      Such rules for what is set between mutating and validating webhooks. Generated values are stand-ins.
 # omitempty     Fields in which 0 and "" mean no value, besides those that built-in.json marks.
+# nullIfUnset   Fields that are sent even without a value, besides required lists.
 # required      Fields that validation requires, besides those in the schema.
 # keys          The fields that tell entries of this type apart, in a list for which the schema names none.
 # exclusive     Fields of which only one may be set.
@@ -22,6 +24,8 @@ core.v1.Taint: {keys: [key, effect]}
 core.v1.Sysctl: {keys: [name]}
 core.v1.Toleration:
   alsoAllows: {operator: [Gt, Lt]}
+core.v1.TypedObjectReference: {nullIfUnset: [apiGroup]}
+core.v1.TypedLocalObjectReference: {nullIfUnset: [apiGroup]}
 core.v1.EnvVar: {exclusive: [value, valueFrom]}
 core.v1.ResourceRequirements: {atMost: {requests: limits}}
 
@@ -32,9 +36,22 @@ core.v1.Pod:
     - set: {spec.enableServiceLinks: true}
     - {each: "spec.containers[*]", copyKeys: {resources.requests: resources.limits}}
     - {each: "spec.initContainers[*]", copyKeys: {resources.requests: resources.limits}}
+    - when: {spec.resources.limits: "*"}
+      totalRequest: {spec.resources.requests.cpu: cpu, spec.resources.requests.memory: memory}
+      copy: {spec.resources.requests.cpu: spec.resources.limits.cpu, spec.resources.requests.memory: spec.resources.limits.memory}
     - {each: "spec.containers[*].ports[*]", when: {spec.hostNetwork: true}, copy: {hostPort: containerPort}}
     - {each: "spec.initContainers[*].ports[*]", when: {spec.hostNetwork: true}, copy: {hostPort: containerPort}}
-  onCreate: [{set: {metadata.generation: 1, status: {phase: Pending}}, replaces: true}]
+  onCreate:
+    - {set: {metadata.generation: 1, status.phase: Pending}, replaces: true}
+    - when: {spec.schedulingGates: "*"}
+      set:
+        status.conditions:
+          - type: PodScheduled
+            status: "False"
+            reason: SchedulingGated
+            message: Scheduling is blocked due to non-empty scheduling gates
+            lastProbeTime: null
+            lastTransitionTime: "2000-01-01T00:00:00Z"
 core.v1.PodSpec:
   defaults:
     - set:
@@ -78,10 +95,17 @@ core.v1.ScaleIOVolumeSource: {defaults: &scaleio [set: {fsType: xfs, storageMode
 core.v1.ScaleIOPersistentVolumeSource: {defaults: *scaleio}
 core.v1.PersistentVolumeClaim:
   defaults: [set: {status.phase: Pending}]
-  onCreate: [copy: {spec.dataSourceRef: spec.dataSource}]
+  onCreate:
+    - when: {spec.dataSource.kind: PersistentVolumeClaim, spec.dataSource.apiGroup: null}
+      copy: {spec.dataSourceRef: spec.dataSource}
+    - when: {spec.dataSource.kind: VolumeSnapshot, spec.dataSource.apiGroup: snapshot.storage.k8s.io}
+      copy: {spec.dataSourceRef: spec.dataSource}
+    - {when: {spec.dataSourceRef: null}, set: {spec.dataSource: null}, replaces: true}
+    - copy: {spec.dataSource: spec.dataSourceRef}
 core.v1.PersistentVolumeClaimSpec: {defaults: [set: {volumeMode: Filesystem}]}
 core.v1.PersistentVolume:
   defaults: [set: {spec.persistentVolumeReclaimPolicy: Retain, spec.volumeMode: Filesystem, status.phase: Pending}]
+  onCreate: [set: {status.phase: Pending, status.lastPhaseTransitionTime: "2000-01-01T00:00:00Z"}]
 storage.v1.StorageClass: {defaults: [set: {reclaimPolicy: Delete, volumeBindingMode: Immediate}]}
 storage.v1.CSIDriverSpec:
   defaults:
@@ -106,6 +130,7 @@ apps.v1.DeploymentSpec:
     - when: {strategy.type: RollingUpdate}
       otherwiseInvalid: true
       set: {strategy.rollingUpdate.maxSurge: 25%, strategy.rollingUpdate.maxUnavailable: 25%}
+    - {when: {strategy.type: Recreate}, each: strategy.rollingUpdate, set: {maxSurge: 0, maxUnavailable: 0}}
 apps.v1.ReplicaSetSpec: {defaults: [set: {replicas: 1}]}
 apps.v1.DaemonSet:
   defaults: [set: {'metadata.annotations."deprecated.daemonset.template.generation"': "0"}]
@@ -118,6 +143,7 @@ apps.v1.DaemonSetSpec:
     - when: {updateStrategy.type: RollingUpdate}
       otherwiseInvalid: true
       set: {updateStrategy.rollingUpdate.maxSurge: 0, updateStrategy.rollingUpdate.maxUnavailable: 1}
+    - {when: {updateStrategy.type: OnDelete}, each: updateStrategy.rollingUpdate, set: {maxSurge: 0, maxUnavailable: 0}}
 apps.v1.StatefulSetSpec:
   defaults:
     - when: {updateStrategy.type: null}
@@ -129,10 +155,8 @@ apps.v1.StatefulSetSpec:
         replicas: 1
         revisionHistoryLimit: 10
         updateStrategy.type: RollingUpdate
-    - when: {updateStrategy.type: RollingUpdate}
-      each: updateStrategy.rollingUpdate
-      set: {partition: 0}
     - {each: "volumeClaimTemplates[*]", set: {apiVersion: v1, kind: PersistentVolumeClaim}, replaces: true}
+apps.v1.RollingUpdateStatefulSetStrategy: {defaults: [set: {partition: 0}]}
 core.v1.ReplicationController:
   defaults:
     - set: {spec.replicas: 1}
@@ -234,7 +258,7 @@ networking.v1.IngressClassParametersReference: {defaults: [set: {scope: Cluster}
 
 core.v1.Secret: {defaults: [set: {type: Opaque}]}
 core.v1.Namespace:
-  onCreate: [set: {spec.finalizers: [kubernetes]}]
+  onCreate: [set: {spec.finalizers: [kubernetes], status.phase: Active}]
   defaults:
     - set: {status.phase: Active}
     - {copy: {'metadata.labels."kubernetes.io/metadata.name"': metadata.name}, replaces: true}

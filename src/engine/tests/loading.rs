@@ -74,7 +74,7 @@ fn a_step_that_would_make_an_invalid_object_does_not_load() {
         ("add: {path: spec.tolerations, value: {key: a, effect: x}}", "unknown effect `x`"),
         (
             "{add: {path: env, value: {name: PORT, value: 80}}, forEach: containers}",
-            "expected a string (put it in quotes)",
+            "a string, not a number (put it in quotes)",
         ),
         ("set: {path: spec.hostNetwork, value: maybe}", "does not fit the field"),
         ("set: {path: metadata.labels.example.com, value: a}", "quote a key that has dots"),

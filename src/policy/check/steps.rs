@@ -215,7 +215,7 @@ impl StepCheck<'_> {
             };
             let place = self.facts.place_at(path.0.iter().map(token).collect());
             if let Err(missing) = resolve(&self.facts, self.schema, path, span) {
-                return Some(missing);
+                return (self.facts.has_own_profile() || matches!(self.step.at, At::Paths(_))).then_some(missing);
             }
             let is_dropped = place.field(wanted, Json::null()).is_some_and(|field| self.schema.at(&field).is_none());
             let is_lacking = !place.has(wanted) && matches!(self.step.at, At::Paths(_));

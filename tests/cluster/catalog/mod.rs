@@ -1,3 +1,12 @@
 //! What usher knows of kinds, against the API server.
 
+mod custom_kinds;
+mod defaults;
 mod generate;
+mod immutability;
+mod pack_cases;
+mod profiles;
+mod random_objects;
+mod samples;
+mod steps;
+mod views;

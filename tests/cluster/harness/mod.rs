@@ -12,5 +12,5 @@ pub use api::Api;
 pub use control_plane::{Builder, Cluster};
 pub use credentials::Pair;
 pub use objects::{deployment, pod};
-pub use observer::Observer;
+pub use observer::{Observed, Observer};
 pub use webhook::WEBHOOK_CONFIGURATIONS;

@@ -98,7 +98,19 @@ impl Cluster {
         for name in names {
             apply = apply.arg("-f").arg(crd_file(name));
         }
-        for installed in apply.ok().stdout.lines() {
+        self.wait_for_crds(&apply.ok());
+    }
+
+    /// Installs or updates a CRD, and waits until its kind is served.
+    #[track_caller]
+    pub fn install_crd(&self, crd: &Value) {
+        let apply = self.kubectl(&["apply", "--server-side", "--force-conflicts", "-o", "name", "-f", "-"]);
+        self.wait_for_crds(&apply.stdin(crd.to_string()).ok());
+    }
+
+    #[track_caller]
+    fn wait_for_crds(&self, applied: &Output) {
+        for installed in applied.stdout.lines() {
             let name = installed.rsplit('/').next().unwrap();
             let crd = self.api.get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}")).ok();
             let (plural, group) = name.split_once('.').unwrap();
