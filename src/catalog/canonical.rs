@@ -124,9 +124,7 @@ impl Schema<'_> {
 
     /// Whether the API server sends the field even if it is null or an empty list.
     fn always_sends(&self, name: &str) -> bool {
-        let field = self.body.at(&["properties", name]);
-        let is_required_list = || field.str_at(&["type"]) == "array" && self.required_fields().any(|own| own == name);
-        self.is_built_in && (field.get("zero") == Some(Json::null()) || is_required_list())
+        self.is_built_in && self.body.at(&["properties", name]).get("zero") == Some(Json::null())
     }
 
     /// Whether a field with this value is dropped.
@@ -164,11 +162,6 @@ impl Schema<'_> {
         for (name, property) in self.properties() {
             if let Some(default) = property.get(marker).filter(|_| object.get(name).is_none()) {
                 object.set_at(&[name], default.clone());
-            }
-        }
-        for name in self.required_fields() {
-            if object.get(name).is_none() && self.always_sends(name) {
-                object.set_at(&[name], Json::NULL);
             }
         }
     }

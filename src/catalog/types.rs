@@ -74,18 +74,8 @@ fn read(problems: &mut Vec<Diagnostic>) -> HashMap<&'static str, Type> {
 
 /// What a schema can say is written into `schema`.
 fn overlay(reader: &mut Reader<'_>, node: &Node, schema: &mut Json) -> Option<Overlay> {
-    let known = [
-        "defaults",
-        "onCreate",
-        "omitempty",
-        "nullIfUnset",
-        "required",
-        "keys",
-        "exclusive",
-        "atMost",
-        "emptyIsAValue",
-        "alsoAllows",
-    ];
+    let known =
+        ["defaults", "onCreate", "omitempty", "required", "keys", "exclusive", "atMost", "emptyIsAValue", "alsoAllows"];
     let fields = reader.fields(node, "a type", &known)?;
     let mut names = |key| fields.get(key).map(|list| reader.list(list, Reader::text)).unwrap_or_default();
     let mut extend =
@@ -98,9 +88,6 @@ fn overlay(reader: &mut Reader<'_>, node: &Node, schema: &mut Json) -> Option<Ov
     for name in names("omitempty") {
         schema.remove_at(&["properties", &name, "zero"]);
         schema.set_at(&["properties", &name, "omitempty"], true.into());
-    }
-    for name in names("nullIfUnset") {
-        schema.set_at(&["properties", &name, "zero"], Json::NULL);
     }
     let at_most = facts.field("atMost").fields().first();
     Some(Overlay {

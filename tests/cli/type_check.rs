@@ -184,7 +184,8 @@ fn field_name_ends(text: &str, known: &BTreeSet<String>) -> Vec<usize> {
         .filter_map(|found| ["keys", "path", "fields"].into_iter().find_map(|group| found.name(group)));
     let names = parts.flat_map(|part| {
         // What follows these is a key that the author chose.
-        let is_map = |name: &str| ["labels", "annotations", "parameters", "nodeSelector", "params", "requests"].contains(&name);
+        let is_map =
+            |name: &str| ["labels", "annotations", "parameters", "nodeSelector", "params", "requests"].contains(&name);
         let all = Vec::from_iter(name.find_iter(part.as_str()));
         let length = all.iter().position(|name| is_map(name.as_str())).map_or(all.len(), |position| position + 1);
         all.into_iter()

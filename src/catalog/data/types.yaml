@@ -10,7 +10,6 @@
 #   otherwiseInvalid  Where `when` does not hold, the field is not allowed.
 # onCreate      Such rules for what is set between mutating and validating webhooks. Generated values are stand-ins.
 # omitempty     Fields in which 0 and "" mean no value, besides those that built-in.json marks.
-# nullIfUnset   Fields that are sent even without a value, besides required lists.
 # required      Fields that validation requires, besides those in the schema.
 # keys          The fields that tell entries of this type apart, in a list for which the schema names none.
 # exclusive     Fields of which only one may be set.
@@ -24,8 +23,6 @@ core.v1.Taint: {keys: [key, effect]}
 core.v1.Sysctl: {keys: [name]}
 core.v1.Toleration:
   alsoAllows: {operator: [Gt, Lt]}
-core.v1.TypedObjectReference: {nullIfUnset: [apiGroup]}
-core.v1.TypedLocalObjectReference: {nullIfUnset: [apiGroup]}
 core.v1.EnvVar: {exclusive: [value, valueFrom]}
 core.v1.ResourceRequirements: {atMost: {requests: limits}}
 
@@ -124,6 +121,8 @@ apps.v1.Deployment: {onCreate: &generation [set: {metadata.generation: 1}]}
 apps.v1.ReplicaSet: {onCreate: *generation}
 apps.v1.StatefulSet: {onCreate: *generation}
 batch.v1.CronJob: {onCreate: *generation}
+core.v1.PodTemplate: {onCreate: *generation}
+policy.v1.PodDisruptionBudget: {onCreate: *generation}
 apps.v1.DeploymentSpec:
   defaults:
     - set: {replicas: 1, revisionHistoryLimit: 10, progressDeadlineSeconds: 600, strategy.type: RollingUpdate}
@@ -190,7 +189,7 @@ batch.v1.Job:
 batch.v1.PodFailurePolicyOnPodConditionsPattern: {defaults: [set: {status: "True"}]}
 batch.v1.CronJobSpec:
   defaults: [set: {concurrencyPolicy: Allow, suspend: false, successfulJobsHistoryLimit: 3, failedJobsHistoryLimit: 1}]
-autoscaling.v1.HorizontalPodAutoscalerSpec: {defaults: [set: {minReplicas: 1}]}
+autoscaling.v1.HorizontalPodAutoscalerSpec: {defaults: [set: {minReplicas: 1, targetCPUUtilizationPercentage: 80}]}
 autoscaling.v2.HorizontalPodAutoscalerSpec:
   defaults:
     - set:
@@ -243,9 +242,12 @@ core.v1.ServiceSpec:
       set: {allocateLoadBalancerNodePorts: true}
 core.v1.ServicePort:
   omitempty: [targetPort]
-  defaults: [set: {protocol: TCP}, copy: {targetPort: port}]
+  defaults: [set: {protocol: TCP}, copy: {targetPort: port}, set: {targetPort: 0}]
 core.v1.EndpointPort: {defaults: [set: {protocol: TCP}]}
 discovery.v1.EndpointPort: {defaults: [set: {name: "", protocol: TCP}]}
+discovery.v1.EndpointSlice: {onCreate: *generation}
+networking.v1.Ingress: {onCreate: *generation}
+networking.v1.NetworkPolicy: {onCreate: *generation}
 networking.v1.NetworkPolicyPort: {defaults: [set: {protocol: TCP}]}
 networking.v1.NetworkPolicySpec:
   defaults:
@@ -268,7 +270,7 @@ core.v1.LimitRangeItem:
     - {when: {type: Container}, copyKeys: {default: max}}
     - {when: {type: Container}, copyKeys: {defaultRequest: default}}
     - {when: {type: Container}, copyKeys: {defaultRequest: min}}
-scheduling.v1.PriorityClass: {defaults: [set: {preemptionPolicy: PreemptLowerPriority}]}
+scheduling.v1.PriorityClass: {defaults: [set: {preemptionPolicy: PreemptLowerPriority}], onCreate: *generation}
 rbac.v1.RoleRef:
   omitempty: [apiGroup]
   defaults: [set: {apiGroup: rbac.authorization.k8s.io}]

@@ -166,10 +166,6 @@ fn the_api_server_refuses_what_the_overlay_says_it_does() {
         for fact in ["required", "exclusive", "atMost", "keys"].into_iter().filter(|fact| !facts[fact].is_null()) {
             assert!(cases.iter().any(|(proved, ..)| *proved == format!("{name} {fact}")), "{name} {fact} has no case");
         }
-        for field in facts["nullIfUnset"].as_array().into_iter().flatten().map(|field| field.as_str().unwrap()) {
-            let (object, root) = holding(&name);
-            assert_eq!(views.send(&object).mutating.pointer(&format!("{root}/{field}")), Some(&Value::Null));
-        }
         for field in facts["omitempty"].as_array().into_iter().flatten().map(|field| field.as_str().unwrap()) {
             let (mut object, root) = holding(&name);
             let zero = if schema_of(&name)["properties"][field]["type"] == "string" { json!("") } else { json!(0) };

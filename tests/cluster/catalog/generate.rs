@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use super::samples::{collection, holding_in};
 use crate::harness::{Api, Cluster, Observer};
 use crate::support::repo;
 
@@ -19,7 +20,9 @@ fn the_embedded_data_is_what_the_api_server_says() {
         .apiserver_flag("--disable-admission-plugins=Priority,RuntimeClass,DefaultTolerationSeconds")
         .start();
     let (kinds, mut types) = kinds_and_types(&cluster.api);
-    mark_omitted_zeros(&cluster.observer(), &kinds, &mut types);
+    let observer = cluster.observer();
+    mark_omitted_zeros(&observer, &kinds, &mut types);
+    mark_unmarked_zeros(&observer, &kinds, &mut types);
 
     let version = &cluster.api.get("/version").ok();
     let version = json!(format!("{}.{}", version["major"].as_str().unwrap(), version["minor"].as_str().unwrap()));
@@ -154,6 +157,21 @@ fn mark_omitted_zeros(observer: &Observer, kinds: &[Value], types: &mut Types) {
                 );
             }
             compare(&root, &object, &observed.mutating, types);
+        }
+    }
+}
+
+/// Nor does it say which fields are sent as null when nobody has set them, or that a required port is then 0.
+fn mark_unmarked_zeros(observer: &Observer, kinds: &[Value], types: &mut Types) {
+    let data = json!({"kinds": kinds, "types": types});
+    for (name, schema) in types.iter_mut().filter(|(_, schema)| schema["properties"].is_object()) {
+        let Some((object, pointer)) = holding_in(&data, name) else { continue };
+        let seen = observer.create(&collection(&object), &object).mutating;
+        for (key, value) in seen.pointer(&pointer).and_then(Value::as_object).into_iter().flatten() {
+            let is_required = schema["required"].as_array().is_some_and(|names| names.contains(&json!(key)));
+            if value.is_null() || (*value == 0 && is_required && schema["properties"][key].get("$ref").is_some()) {
+                schema["properties"][key]["zero"] = value.clone();
+            }
         }
     }
 }

@@ -83,6 +83,9 @@ fn completed(cluster: &Cluster, parts: &[&Value]) -> Value {
         json_patch::merge(&mut whole, &object);
         object = whole;
     }
+    for owner in object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut).into_iter().flatten() {
+        owner["uid"] = owner.get("uid").cloned().unwrap_or(json!("any"));
+    }
     if let Some(name) = object["metadata"]["namespace"].as_str() {
         cluster.api.post("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
     }

@@ -83,6 +83,8 @@ pub fn valid(kind: &str) -> Value {
         }
         "StorageClass" => "provisioner: example.com/a".into(),
         "RoleBinding" | "ClusterRoleBinding" => role.into(),
+        "Ingress" => "spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}".into(),
+        "EndpointSlice" => "addressType: IPv4".into(),
         "PriorityClass" => "value: 1".into(),
         "RuntimeClass" => "handler: a".into(),
         "VolumeAttributesClass" => "driverName: example.com, parameters: {a: a}".into(),
@@ -101,23 +103,27 @@ fn empty(row: &Value, version: &str) -> Value {
 
 /// An otherwise empty object that has `{}` of this type, and the pointer to that.
 pub fn holding(type_name: &str) -> (Value, String) {
-    let rows = DATA["kinds"].as_array().unwrap().iter();
+    holding_in(&DATA, type_name).unwrap_or_else(|| panic!("no kind has {type_name}"))
+}
+
+pub fn holding_in(data: &Value, type_name: &str) -> Option<(Value, String)> {
+    let rows = data["kinds"].as_array().unwrap().iter();
     let roots = rows.flat_map(|row| {
         let versions = row["versions"].as_object().unwrap().iter();
         versions.map(|(version, name)| (empty(row, version), String::new(), json!({"$ref": name})))
     });
     let (mut pending, mut seen) = (VecDeque::from_iter(roots), BTreeSet::new());
     loop {
-        let (mut object, pointer, schema) = pending.pop_front().unwrap_or_else(|| panic!("no kind has {type_name}"));
+        let (mut object, pointer, schema) = pending.pop_front()?;
         match schema["$ref"].as_str() {
             Some(name) if name == type_name => {
                 if !pointer.is_empty() {
                     put(&mut object, &pointer, json!({}));
                 }
-                return (object, pointer);
+                return Some((object, pointer));
             }
             Some(name) if seen.insert(name.to_owned()) => {
-                let fields = schema_of(name)["properties"].as_object().into_iter().flatten();
+                let fields = data["types"][name]["properties"].as_object().into_iter().flatten();
                 pending.extend(fields.map(|(key, field)| (object.clone(), format!("{pointer}/{key}"), field.clone())));
             }
             _ => pending.extend(schema.get("items").map(|entry| (object, format!("{pointer}/0"), entry.clone()))),

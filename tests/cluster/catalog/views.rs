@@ -116,7 +116,11 @@ fn first_difference(own: &Value, theirs: &Value) -> Option<String> {
 pub fn comparable(object: &Value) -> Value {
     let mut object = without_generated(object);
     for list in ["/spec/taints", "/spec/tolerations"] {
-        object.pointer_mut(list).and_then(Value::as_array_mut).into_iter().for_each(|all| all.sort_by_key(Value::to_string));
+        object
+            .pointer_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .for_each(|all| all.sort_by_key(Value::to_string));
     }
     object.pointer_mut("/metadata/annotations/kubernetes.io~1limit-ranger").map(Value::take);
     object
