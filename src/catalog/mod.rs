@@ -50,6 +50,3 @@ pub fn string_map_at(keys: &[&str]) -> Option<StringMapKind> {
         _ => None,
     }
 }
-
-#[cfg(test)]
-mod tests;

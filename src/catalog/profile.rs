@@ -208,6 +208,16 @@ impl Reader<'_> {
         let when = fields.get("when").map(|when| self.condition(when)).unwrap_or_default();
         let format = fields.get("format").and_then(|format| self.text(format));
         let (key, value) = self.one_of(&fields, &GROUP_RULE)?;
+        for (other, _) in fields.entries {
+            let needed = match other.text.as_str() {
+                "encoding" | "typeField" | "thick" | "thin" | "also" => "list",
+                "pattern" => "name",
+                _ => continue,
+            };
+            if key.text != needed {
+                self.error(&other.span, format!("unknown field `{}` without `{needed}`", other.text));
+            }
+        }
         let form = match key.text.as_str() {
             "list" => GroupForm::List(self.group_list(&fields, value)?),
             "name" => {

@@ -249,3 +249,41 @@ fn nearly_every_misspelt_field_in_the_packs_is_found() {
     println!("{} of {tried} were missed:\n{}", missed.len(), missed.join("\n"));
     assert!(tried > 200 && missed.len() * 20 <= tried);
 }
+
+/// OPA's own declarations judge: for each builtin, an argument of each type that it declares is never reported.
+#[test]
+fn no_argument_that_opa_takes_is_reported() {
+    fn values(declared: &Value) -> Vec<&'static str> {
+        match declared["type"].as_str().unwrap() {
+            "any" if declared["of"].is_array() => declared["of"].as_array().unwrap().iter().flat_map(values).collect(),
+            "any" => vec![r#""a""#, "1", "true", "null", "[]", "{}", "set()"],
+            "string" => vec![r#""a""#],
+            "number" => vec!["1"],
+            "boolean" => vec!["true"],
+            "null" => vec!["null"],
+            "array" => vec!["[]"],
+            "set" => vec!["set()"],
+            _ => vec!["{}"],
+        }
+    }
+    let source_code = std::fs::read_to_string(repo("src/typecheck/builtins.rs")).unwrap();
+    let signatures = source_code.split_once("const TYPE_TESTS").unwrap().0;
+    let typed = BTreeSet::from_iter(signatures.split('"').skip(1).step_by(2).flat_map(str::split_whitespace));
+    let mut calls = Vec::new();
+    for builtin in tool("opa", &["capabilities", "--current"]).ok().json()["builtins"].as_array().unwrap() {
+        let name = builtin["name"].as_str().unwrap();
+        if !typed.contains(name) || builtin["infix"].is_string() || builtin["deprecated"] == true || name == "re_match"
+        {
+            continue;
+        }
+        let arguments = Vec::from_iter(builtin["decl"]["args"].as_array().unwrap().iter().map(values));
+        for (position, value) in
+            arguments.iter().enumerate().flat_map(|(position, all)| all.iter().map(move |value| (position, value)))
+        {
+            let call = arguments.iter().enumerate().map(|(own, all)| if own == position { *value } else { all[0] });
+            calls.push(json!({"deny": format!("{name}({})", Vec::from_iter(call).join(", "))}));
+        }
+    }
+    assert!(calls.len() > 100, "{calls:?}");
+    source("[Pod]", &format!("validate: {}", json!(calls)), "").usher(&["check"]).ok();
+}

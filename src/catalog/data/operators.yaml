@@ -1,4 +1,4 @@
-# Operators' kinds. tests/cluster/catalog installs their CRDs, and shows that each place is there.
+# Operators' kinds. Given their CRDs (see tests/data/crds), tests/cluster/catalog shows that each place is there.
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile

@@ -1,6 +1,7 @@
 //! The engine's behaviour, from policy text to decision.
 
 mod between_policies;
+mod forms;
 mod loading;
 mod matching;
 mod properties;

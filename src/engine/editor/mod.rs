@@ -1,11 +1,14 @@
 //! The one way in which steps write to the object. It decides who wins a field: the object as received
 //! (`onConflict`), a higher priority (claims), or the API server (fields that an update may not change).
 
+mod amounts;
+mod lists;
+mod protection;
+
 use std::collections::BTreeMap;
-use std::ops::Bound;
 
 use super::Error;
-use super::claims::{Access, Claim, StepWriter, ancestors, move_keys};
+use super::claims::{Access, Claim, StepWriter, ancestors};
 use super::entries::counterpart;
 use super::schema_fit::SchemaFit;
 use super::{Finding, FindingKind};
@@ -136,10 +139,6 @@ impl<'a> Editor<'a> {
         is_needed
     }
 
-    pub fn is_frozen(&self, field: &Pointer) -> bool {
-        self.frozen.iter().any(|frozen| frozen.contains(field))
-    }
-
     pub fn warn(&mut self, by: StepWriter<'a>, message: Message) {
         self.notes.push(by.finding(FindingKind::Warning, message));
     }
@@ -255,43 +254,6 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
-    /// A default never makes a valid object invalid, so it gives way where a limit would be below a request. What a
-    /// step insists on is checked at the end of the pass, since another step may yet change the other amount.
-    fn within_bounds(&mut self, by: StepWriter<'a>, field: &Pointer, mut value: Json, on_conflict: OnConflict) -> Json {
-        let fit = self.fit(by);
-        let Some((holder, rest)) =
-            fit.bounded_holder(field).and_then(|holder| Some((holder.clone(), field.below(&holder)?)))
-        else {
-            return value;
-        };
-        if on_conflict != OnConflict::Keep {
-            self.insisted.extend((*field.read(&self.object) != value).then_some((holder, by)));
-            return value;
-        }
-        let mut trial = holder.read(&self.object).clone();
-        rest.put(&mut trial, Some(value.clone()));
-        for [amount, bound] in fit.excessive_amounts(&holder, &trial) {
-            for own in [&amount, &bound].into_iter().filter(|own| field.contains(own)) {
-                let present = own.get(&self.object).cloned();
-                match own.below(field).filter(|part| !part.tokens().is_empty()) {
-                    Some(part) => drop(part.put(&mut value, present)),
-                    None => value = present.unwrap_or_default(),
-                }
-                self.warn(by, Message::new("left out {}: {} may not exceed {}", &[own, &amount, &bound]));
-            }
-        }
-        if value.is_unset() { field.read(&self.object).clone() } else { value }
-    }
-
-    /// The steps whose amounts the API server would refuse.
-    pub fn excessive_amounts(&self) -> Vec<(StepWriter<'a>, Error)> {
-        let error = |(holder, by): &(Pointer, StepWriter<'a>)| {
-            let [amount, bound] = self.fit(*by).excessive_amounts(holder, holder.read(&self.object)).pop()?;
-            Some((*by, Error::policy(Message::new("{} would exceed {}", &[&amount, &bound]))))
-        };
-        self.insisted.iter().filter_map(error).collect()
-    }
-
     /// For `onConflict: deny`.
     pub fn refuse(&mut self, by: StepWriter<'a>, field: &Pointer, received: &Json, wanted: &Json) {
         let (received, wanted) =
@@ -314,158 +276,6 @@ impl<'a> Editor<'a> {
             on_conflict: by.step.on_conflict,
             is_presence_only: false,
         });
-    }
-
-    /// Changes a list that many steps may add to. It claims nothing, and says whether it was let through.
-    pub fn amend(
-        &mut self,
-        by: StepWriter<'a>,
-        list: &Pointer,
-        entries: Vec<Json>,
-        message: Message,
-    ) -> Result<bool, Error> {
-        self.count_try()?;
-        let (is_shorter, value) = (entries.len() < self.entries(list)?.len(), Json::from(entries));
-        if self.entries(list)? == value.items()
-            || self.without_dropped(by, list, Vec::new().into()).is_none()
-            || self.is_barred(by, list, &value, Access::Amend)
-        {
-            return Ok(false);
-        }
-        self.has_undone |= is_shorter;
-        self.put(list, value)?;
-        self.record(by, list, Some(message));
-        Ok(true)
-    }
-
-    /// Adds an entry at this position, unless a step that outranks this one has taken out such entries.
-    pub fn insert(
-        &mut self,
-        by: StepWriter<'a>,
-        list: &Pointer,
-        index: usize,
-        entry: Json,
-        message: Message,
-    ) -> Result<bool, Error> {
-        let banned = self
-            .banned
-            .get(list)
-            .into_iter()
-            .flatten()
-            .filter(|(_, which)| which.selects(&entry))
-            .map(|(remover, _)| remover);
-        let removed = self
-            .removed
-            .iter()
-            .filter(|(own, removed, _)| own == list && *removed == entry)
-            .map(|(.., remover)| remover);
-        if banned.chain(removed).any(|remover| !remover.precedes(&by)) {
-            return Ok(false);
-        }
-        let mut entries = self.entries(list)?.to_vec();
-        let (index, length) = (index.min(entries.len()), entries.len());
-        let Some(entry) = self.without_dropped(by, &list.index(index), entry) else { return Ok(false) };
-        self.fit(by).check(&list.index(index), &entry)?;
-        entries.insert(index, entry);
-        let is_inserted = self.amend(by, list, entries, message)?;
-        if is_inserted && index < length {
-            self.move_entries(list, |old| Some(old + usize::from(old >= index)));
-        }
-        Ok(is_inserted)
-    }
-
-    pub fn append(&mut self, by: StepWriter<'a>, list: &Pointer, entry: Json, message: Message) -> Result<bool, Error> {
-        self.insert(by, list, usize::MAX, entry, message)
-    }
-
-    /// Puts an entry before the object's own, and after those that earlier steps have put there.
-    pub fn prepend(
-        &mut self,
-        by: StepWriter<'a>,
-        list: &Pointer,
-        entry: Json,
-        message: Message,
-    ) -> Result<bool, Error> {
-        let is_inserted = self.insert(by, list, self.leading.get(list).copied().unwrap_or(0), entry, message)?;
-        *self.leading.entry(list.clone()).or_default() += usize::from(is_inserted);
-        Ok(is_inserted)
-    }
-
-    /// Adds an entry that has only its key, for a path that leads through it.
-    pub fn create(&mut self, by: StepWriter<'a>, entry: CreatedEntry, message: Message) -> Result<(), Error> {
-        if !self.uncreatable.contains(&entry) && self.append(by, &entry.0, entry.1.clone(), message)? {
-            self.created.push(entry);
-        }
-        Ok(())
-    }
-
-    /// Those that still lack a field which the API server requires, such as a container's image.
-    pub fn invalid_created_entries(&self) -> Vec<CreatedEntry> {
-        let is_invalid = |(list, keyed): &&CreatedEntry| {
-            let is_it = |entry: &Json| keyed.fields().iter().all(|(key, value)| entry.get(key) == Some(value));
-            let position = list.read(&self.object).items().iter().position(is_it);
-            position.is_some_and(|index| !SchemaFit::new(&self.facts).is_whole(&list.index(index), &self.object))
-        };
-        self.created.iter().filter(is_invalid).cloned().collect()
-    }
-
-    /// Takes an entry out. If `for_good`, lower priorities cannot add an equal one.
-    pub fn remove(
-        &mut self,
-        by: StepWriter<'a>,
-        list: &Pointer,
-        index: usize,
-        for_good: bool,
-        message: Message,
-    ) -> Result<(), Error> {
-        let mut entries = self.entries(list)?.to_vec();
-        let entry = (index < entries.len()).then(|| entries.remove(index));
-        if self.amend(by, list, entries, message)? {
-            self.removed.extend(entry.filter(|_| for_good).map(|entry| (list.clone(), entry, by)));
-            self.move_entries(list, |old| (old != index).then(|| old - usize::from(old > index)));
-        }
-        Ok(())
-    }
-
-    /// Keeps claims and writes with their entries, when those get other positions.
-    fn move_entries(&mut self, list: &Pointer, position: impl Fn(usize) -> Option<usize>) {
-        move_keys(&mut self.claims, list, &position);
-        move_keys(&mut self.writes, list, &position);
-    }
-
-    pub fn ban(&mut self, by: StepWriter<'a>, list: Pointer, entries: &Segment) {
-        self.banned.entry(list).or_default().push((by, entries.clone()));
-    }
-
-    /// The entries of a list, which may be missing but nothing else.
-    pub fn entries(&self, list: &Pointer) -> Result<&[Json], Error> {
-        let value = list.read(&self.object);
-        if value.is_array() || value.is_null() {
-            Ok(value.items())
-        } else {
-            Err(Error::policy(Message::new("{} is {}, not a list", &[list, &value.type_name()])))
-        }
-    }
-
-    /// Whether a higher priority or the API server has a say in a list entry, or in some part of it.
-    pub fn is_protected(&self, entry: &Pointer) -> bool {
-        self.claims.contains_key(entry) || self.protected_parts(entry).next().is_some()
-    }
-
-    /// For a step that has to give way to a claim on some part of its field. Between equals, the client is told.
-    pub fn warn_of_claimed_parts(&mut self, by: StepWriter<'a>, field: &Pointer, value: &Json) {
-        let mut claims =
-            [field].into_iter().chain(self.protected_parts(field)).filter_map(|part| self.claims.get_key_value(part));
-        let rival =
-            claims.find(|(_, claim)| claim.by.policy.priority == by.policy.priority && claim.by.rank != by.rank);
-        let message = rival.map(|(part, claim)| {
-            Message::new(
-                "wants {} for {}, but {} has the same priority, claims {} and comes first",
-                &[&by.quote(&self.facts, field, value), field, claim.by.origin(), part],
-            )
-        });
-        drop(claims);
-        self.notes.extend(message.map(|message| by.finding(FindingKind::Warning, message)));
     }
 
     /// Replaces the whole object, but for its frozen parts.
@@ -493,63 +303,5 @@ impl<'a> Editor<'a> {
             return Ok(());
         }
         Err(Error::policy(Message::new("cannot write {}: something on the way to it is not a map", &[field])))
-    }
-
-    /// Whether the field is frozen, or an earlier step has a say in it. Where only their names put that step first,
-    /// the client is told.
-    pub fn is_barred(&mut self, by: StepWriter<'a>, field: &Pointer, value: &Json, access: Access) -> bool {
-        if self.is_frozen(field) {
-            return true;
-        }
-        let mut claims =
-            ancestors(&self.claims, field).filter_map(|(parent, claim)| Some((field.below(parent)?, claim)));
-        let Some((rest, claim)) = claims.find(|(rest, claim)| claim.bars(&by, rest, access)) else { return false };
-        drop(claims);
-        let theirs = rest.read(&claim.value);
-        if theirs != value && claim.by.policy.priority == by.policy.priority && claim.by.rank.0 != by.rank.0 {
-            let (ours, theirs) = (by.quote(&self.facts, field, value), claim.by.quote(&self.facts, field, theirs));
-            let message = Message::new(
-                "wants {} for {}, but {} has the same priority, wants {} and comes first",
-                &[&ours, field, claim.by.origin(), &theirs],
-            );
-            self.warn(by, message);
-        }
-        true
-    }
-
-    /// Under `keep`, whether the value that the field has now may be replaced. A value that came with the request
-    /// or from a higher priority stays. So does this step's own, which later steps may have added to.
-    fn may_replace(&self, by: StepWriter<'a>, field: &Pointer, target: &Json, was_unset: bool) -> bool {
-        match ancestors(&self.writes, field).max_by_key(|(_, write)| write.change) {
-            None => was_unset,
-            Some((parent, write)) if parent == field => write.rank >= by.rank && write.value != *target,
-            Some((parent, write)) => {
-                write.rank >= by.rank || field.below(parent).is_none_or(|rest| rest.get(&write.value).is_none())
-            }
-        }
-    }
-
-    fn protected_parts<'b>(&'b self, field: &'b Pointer) -> impl Iterator<Item = &'b Pointer> {
-        let after =
-            self.claims.range::<Pointer, _>((Bound::Excluded(field), Bound::Unbounded)).map(|(claimed, _)| claimed);
-        after
-            .take_while(|claimed| field.contains(claimed))
-            .chain(self.frozen.iter().filter(|frozen| field.contains(frozen)))
-    }
-
-    /// The value, with those parts of the field that are claimed or frozen as they are now. `None` if they have no
-    /// place in it.
-    fn with_protected_parts(&self, field: &Pointer, mut value: Json) -> Option<Json> {
-        for part in self.protected_parts(field) {
-            let present = part.get(&self.object).cloned();
-            let rest = counterpart(&part.below(field)?, field.read(&self.object), &value, || {
-                SchemaFit::new(&self.facts).at(field)
-            });
-            let is_placed = !value.is_null() && rest.is_some_and(|rest| rest.put(&mut value, present.clone()));
-            if !is_placed && present.is_some() {
-                return None;
-            }
-        }
-        Some(value)
     }
 }
