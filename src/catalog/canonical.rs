@@ -6,6 +6,12 @@ use super::types::{DefaultRule, DefaultValue};
 use crate::field_path::{Path, Segment};
 use crate::json::{FieldFinder, Json, Pointer, Text, View};
 
+pub struct AlwaysDefaulted {
+    /// How many of the path's segments lead to a value in which another change can make room for the field, as a
+    /// handler does in a probe, or a type in a Service.
+    pub depends_on: Option<usize>,
+}
+
 impl Schema<'_> {
     /// The value as a webhook sees it.
     pub fn as_stored(&self, value: &Json) -> Json {
@@ -69,27 +75,32 @@ impl Schema<'_> {
         self.field.get("zero") == Some(value)
     }
 
-    /// Whether the API server fills in this path in every valid object, so that a webhook never finds it unset.
-    pub fn always_defaults(&self, path: &[Segment]) -> bool {
-        let Some((first, rest)) = path.split_first() else { return false };
+    /// `Some` if the API server fills in this path in every valid object, so that a webhook never finds it unset.
+    pub fn always_defaults(&self, path: &[Segment]) -> Option<AlwaysDefaulted> {
+        let (first, rest) = path.split_first()?;
         let is_unconditional = |rule: &&DefaultRule| rule.when.is_empty() || rule.is_otherwise_invalid;
-        let rules = self.overlay.iter().flat_map(|overlay| &overlay.defaults).filter(is_unconditional);
-        let is_filled = |rule: &DefaultRule| {
+        let is_filled = |rule: &&DefaultRule| {
             let is_fixed = |value: &DefaultValue| matches!(value, DefaultValue::Fixed(value) if !value.is_unset());
             rule.writes.iter().any(|(own, value)| is_fixed(value) && rule.each.join(own).0.starts_with(path))
         };
-        let Some(next) = self.follow(first) else { return false };
+        if let Some(rule) =
+            self.overlay.iter().flat_map(|overlay| &overlay.defaults).filter(is_unconditional).find(is_filled)
+        {
+            return Some(AlwaysDefaulted { depends_on: (!rule.when.is_empty()).then_some(0) });
+        }
+        let next = self.follow(first)?;
         let default = next.field.get("default").filter(|_| !self.is_built_in);
-        // A custom kind's defaults apply only within parents that exist.
-        let is_always_there = match first {
-            Segment::Key(name) => {
-                self.is_built_in || default.is_some() || self.required_fields().any(|own| name == own)
-            }
-            _ => true,
-        };
-        { rules }.any(is_filled)
-            || (rest.is_empty() && default.is_some_and(|default| !default.is_unset()))
-            || (is_always_there && next.always_defaults(rest))
+        if rest.is_empty() {
+            return default.filter(|default| !default.is_unset()).map(|_| AlwaysDefaulted { depends_on: None });
+        }
+        let below = next.always_defaults(rest)?.depends_on.map(|length| length + 1);
+        let Segment::Key(name) = first else { return Some(AlwaysDefaulted { depends_on: below }) };
+        if default.is_some() || next.field.get("zero").is_some() || self.required_fields().any(|own| name == own) {
+            return Some(AlwaysDefaulted { depends_on: below });
+        }
+        // A step can create a parent that is missing, unless the parent needs more than this field.
+        let needs_more = self.is_built_in && (next.required_fields().next().is_some() || next.refuses_combinations());
+        needs_more.then_some(AlwaysDefaulted { depends_on: Some(1) })
     }
 
     fn canonical(&self, value: &Json) -> Json {

@@ -14,7 +14,8 @@ impl Condition {
     pub fn holds(&self, object: &Json) -> bool {
         self.0.iter().all(|(path, wanted)| {
             let fields = path.locate(object, &Pointer::default());
-            is_as_wanted(fields.first().map_or(Json::null(), |field| field.read(object)), wanted)
+            let mut values = fields.iter().map(|field| field.read(object)).chain(fields.is_empty().then(Json::null));
+            values.any(|value| is_as_wanted(value, wanted))
         })
     }
 
@@ -33,8 +34,14 @@ fn is_as_wanted(value: &Json, wanted: &Json) -> bool {
             let pattern = pattern.as_str().and_then(go_pattern);
             pattern.zip(value.as_str()).is_some_and(|(pattern, text)| pattern.is_match(text))
         }
-        View::Object([(test, names)]) if test == "onlyFields" => {
-            value.fields().iter().all(|(key, _)| names.items().contains(&key.clone().into()))
+        View::Object([(test, names)]) if ["onlyFields", "severalBesides", "noneOf", "severalOf"].contains(&&**test) => {
+            let named = value.fields().iter().filter(|(key, _)| names.items().contains(&key.clone().into())).count();
+            match &**test {
+                "onlyFields" => named == value.fields().len(),
+                "severalBesides" => value.fields().len() - named > 1,
+                "noneOf" => value.is_object() && named == 0,
+                _ => named > 1,
+            }
         }
         _ => value == wanted,
     }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::kind::Kind;
+use super::schema::Schema;
 use super::types::short_name;
 use crate::field_path::Path;
 use crate::json::{Json, Text, View};
@@ -124,7 +125,11 @@ impl Compactor {
                 "its schema has over {MOST_SCHEMA_NODES} fields, or nests them over {DEEPEST_SCHEMA} deep"
             ));
         }
-        let View::Object(fields) = schema.view() else { return Ok(schema.clone()) };
+        let fields = match schema.view() {
+            View::Object(fields) => fields,
+            View::Bool(_) => return Ok(schema.clone()),
+            _ => return Err(format!("its schema has {} in place of a field's schema", schema.type_name())),
+        };
         let reference =
             schema.get("$ref").or(schema.field("allOf").items().first().and_then(|first| first.get("$ref")));
         if let Some(reference) = reference {
@@ -133,6 +138,9 @@ impl Compactor {
                 .may_refer
                 .then(|| Json::object([("$ref", name.into())]))
                 .ok_or_else(|| "its schema has a `$ref`, which Kubernetes refuses".into());
+        }
+        if !self.may_refer {
+            check_keywords(schema)?;
         }
         let mut kept = Vec::new();
         for (key, value) in fields {
@@ -150,6 +158,24 @@ impl Compactor {
             kept.push((key.clone(), value));
         }
         Ok(Json::object(kept))
+    }
+}
+
+/// A slip in a file would pass for a kind without fields. A cluster has checked its own schemas.
+fn check_keywords(schema: &Json) -> Result<(), String> {
+    let known = Schema::any().named("apiextensions.v1.JSONSchemaProps");
+    let is_type = |name: &Json| {
+        ["array", "boolean", "integer", "number", "object", "string"].contains(&name.as_str().unwrap_or_default())
+    };
+    match schema.fields().iter().find(|(key, _)| !key.starts_with("x-") && known.field(key).is_none()) {
+        Some((key, _)) => Err(format!("its schema has the unknown keyword {}", Json::from(key.clone()).brief())),
+        None if schema.get("type").is_some_and(|name| !is_type(name)) => {
+            Err(format!("its schema has the unknown type {}", schema.field("type").brief()))
+        }
+        None if schema.get("properties").is_some_and(|fields| !fields.is_object() && !fields.is_null()) => {
+            Err("its schema has `properties` that are no map".into())
+        }
+        None => Ok(()),
     }
 }
 

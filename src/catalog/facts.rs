@@ -50,14 +50,24 @@ impl<'a> Catalog<'a> {
         self.root(Json::null()).named(name)
     }
 
-    /// The known kind of the same name in a group that this one's may be a slip for.
-    pub fn kind_like(self, kind: &Kind) -> Option<Kind> {
+    fn known_kinds(self) -> impl Iterator<Item = Kind> {
         let defined = [self.cluster, self.source]
             .into_iter()
             .flat_map(|layer| layer.custom_kinds.keys().chain(layer.profiles.keys()));
         let built_in = built_in::kinds().iter().map(|known| Kind::fixed(known.group, known.name));
-        let known = defined.cloned().chain(embedded::operators_kinds().cloned()).chain(built_in);
-        let namesakes: Vec<Kind> = known.filter(|known| known.name == kind.name).collect();
+        defined.cloned().chain(embedded::operators_kinds().cloned()).chain(built_in)
+    }
+
+    /// The known kind of the same group whose name is one slip away from this one's.
+    pub fn neighbour_like(self, kind: &Kind) -> Option<Kind> {
+        let distance = |known: &Kind| strsim::damerau_levenshtein(&known.name, &kind.name);
+        let neighbours = self.known_kinds().filter(|known| known.group == kind.group);
+        neighbours.min_by_key(distance).filter(|known| distance(known) == 1)
+    }
+
+    /// The known kind of the same name in a group that this one's may be a slip for.
+    pub fn kind_like(self, kind: &Kind) -> Option<Kind> {
+        let namesakes: Vec<Kind> = self.known_kinds().filter(|known| known.name == kind.name).collect();
         let group = closest(&kind.group, namesakes.iter().map(|known| &*known.group))?;
         let is_slip = kind.group != group && strsim::damerau_levenshtein(group, &kind.group) <= 2;
         namesakes.iter().find(|known| is_slip && known.group == group).cloned()

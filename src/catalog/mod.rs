@@ -14,6 +14,7 @@ mod kind;
 mod names;
 mod place;
 pub mod plugins;
+pub mod pod_spec;
 mod profile;
 mod quantity;
 pub mod requests;
@@ -24,6 +25,7 @@ mod volume_groups;
 pub mod workloads;
 
 pub use built_in::kubernetes_version;
+pub use canonical::AlwaysDefaulted;
 pub use custom::{CustomKind, Version, essential_crd};
 pub use definitions::Definitions;
 pub use facts::{Catalog, KindFacts};

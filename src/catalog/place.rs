@@ -100,7 +100,7 @@ impl Place<'_> {
         let found = match moved {
             Some((_, alternatives)) => {
                 let mut all = alternatives.iter().map(|path| path.from(&self.root));
-                all.clone().find(|field| !field.read(object).is_null()).or(all.next_back())?
+                all.clone().find(|field| !field.read(object).is_unset()).or(all.next_back())?
             }
             None if field == PodField::Metadata && self.layout.is_some_and(|layout| layout.is_template) => {
                 self.sibling_metadata()?

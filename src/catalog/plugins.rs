@@ -216,8 +216,20 @@ fn apply_account(pod: &mut Json, name: &Text, account: &Json) {
     if pod.at(AUTOMOUNT).as_bool().or(account.field("automountServiceAccountToken").as_bool()) == Some(false) {
         return;
     }
-    let present = token_volume(pod).map(|volume| volume.read(pod).str_at(&["name"]).to_owned());
-    let name = present.clone().unwrap_or(format!("{TOKEN_PREFIX}00000"));
+    let name = format!("{TOKEN_PREFIX}00000");
+    if !mount_token(pod) && mount(pod, &name) {
+        add_once(pod, VOLUMES, json!({"name": name, "projected": token_projection()}).into());
+    }
+}
+
+/// If the pod has the token's volume, mounts it in the containers that lack it, and says so.
+pub fn mount_token(pod: &mut Json) -> bool {
+    let name = token_volume(pod).map(|volume| volume.read(pod).str_at(&["name"]).to_owned());
+    name.map(|name| mount(pod, &name)).is_some()
+}
+
+/// Says whether some container lacked a token.
+fn mount(pod: &mut Json, name: &str) -> bool {
     let mut is_needed = false;
     for (field, _) in containers(pod) {
         let is_token = |mount: &Json| mount.str_at(&["mountPath"]) == TOKEN_PATH;
@@ -232,21 +244,30 @@ fn apply_account(pod: &mut Json, name: &Text, account: &Json) {
             is_needed = true;
         }
     }
-    if is_needed && present.is_none() {
-        let namespace =
-            json!({"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}});
-        let sources = json!([
-            {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
-            {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
-            {"downwardAPI": {"items": [namespace]}},
-        ]);
-        add_once(pod, VOLUMES, json!({"name": name, "projected": {"sources": sources, "defaultMode": 420}}).into());
-    }
+    is_needed
+}
+
+fn token_projection() -> serde_json::Value {
+    let namespace = json!({"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}});
+    let sources = json!([
+        {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
+        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        {"downwardAPI": {"items": [namespace]}},
+    ]);
+    json!({"sources": sources, "defaultMode": 420})
 }
 
 /// The volume with the token of the pod's account.
 pub fn token_volume(pod: &Json) -> Option<Pointer> {
-    let position = pod.at(VOLUMES).items().iter().position(|volume| volume.str_at(&["name"]).starts_with(TOKEN_PREFIX));
+    // Anyone can give a volume such a name.
+    let is_token = |volume: &Json| {
+        let is_plain = |source: &Json| {
+            ["serviceAccountToken", "configMap", "downwardAPI"].iter().any(|key| source.get(key).is_some())
+        };
+        let sources = volume.at(&["projected", "sources"]).items();
+        volume.str_at(&["name"]).starts_with(TOKEN_PREFIX) && sources.len() == 3 && sources.iter().all(is_plain)
+    };
+    let position = pod.at(VOLUMES).items().iter().position(is_token);
     position.map(|index| Pointer::fixed(VOLUMES).index(index))
 }
 

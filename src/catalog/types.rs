@@ -27,6 +27,8 @@ pub struct Overlay {
     pub exclusive: Vec<Text>,
     pub at_most: Option<(Text, Text)>,
     pub empty_is_a_value: bool,
+    /// Each with its reason.
+    pub refused: Vec<(Condition, Text)>,
 }
 
 pub struct DefaultRule {
@@ -74,8 +76,18 @@ fn read(problems: &mut Vec<Diagnostic>) -> HashMap<&'static str, Type> {
 
 /// What a schema can say is written into `schema`.
 fn overlay(reader: &mut Reader<'_>, node: &Node, schema: &mut Json) -> Option<Overlay> {
-    let known =
-        ["defaults", "onCreate", "omitempty", "required", "keys", "exclusive", "atMost", "emptyIsAValue", "alsoAllows"];
+    let known = [
+        "defaults",
+        "onCreate",
+        "omitempty",
+        "required",
+        "keys",
+        "exclusive",
+        "atMost",
+        "refused",
+        "emptyIsAValue",
+        "alsoAllows",
+    ];
     let fields = reader.fields(node, "a type", &known)?;
     let mut names = |key| fields.get(key).map(|list| reader.list(list, Reader::text)).unwrap_or_default();
     let mut extend =
@@ -94,10 +106,17 @@ fn overlay(reader: &mut Reader<'_>, node: &Node, schema: &mut Json) -> Option<Ov
         keys: names("keys"),
         exclusive: names("exclusive"),
         at_most: at_most.and_then(|(lower, upper)| Some((lower.clone(), upper.as_text()?.clone()))),
+        refused: fields.get("refused").map(|list| reader.list(list, refusal)).unwrap_or_default(),
         empty_is_a_value: fields.get("emptyIsAValue").is_some(),
         on_create: fields.get("onCreate").map(|list| reader.list(list, default_rule)).unwrap_or_default(),
         defaults: fields.get("defaults").map(|list| reader.list(list, default_rule)).unwrap_or_default(),
     })
+}
+
+fn refusal(reader: &mut Reader<'_>, node: &Node) -> Option<(Condition, Text)> {
+    let fields = reader.fields(node, "a refusal", &["when", "because"])?;
+    let (when, because) = (reader.required(&fields, "when")?, reader.required(&fields, "because")?);
+    Some((reader.condition(when), reader.text(because)?))
 }
 
 fn default_rule(reader: &mut Reader<'_>, node: &Node) -> Option<DefaultRule> {

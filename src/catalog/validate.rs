@@ -96,6 +96,16 @@ impl Schema<'_> {
         self.overlay.is_some_and(|overlay| overlay.at_most.is_some())
     }
 
+    pub fn refuses_combinations(&self) -> bool {
+        self.overlay.is_some_and(|overlay| !overlay.refused.is_empty())
+    }
+
+    /// Why the API server would refuse `after` for a combination of its fields that `before` does not have.
+    pub fn new_refusal(&self, before: &Json, after: &Json) -> Option<&'static str> {
+        let found = self.overlay?.refused.iter().find(|(when, _)| when.holds(after) && !when.holds(before));
+        found.map(|(_, reason)| &**reason)
+    }
+
     /// Each amount that exceeds its bound, with that bound.
     pub fn excessive_amounts(&self, value: &Json) -> Vec<[Pointer; 2]> {
         let Some((lower, upper)) = self.overlay.and_then(|overlay| overlay.at_most.as_ref()) else { return Vec::new() };

@@ -201,3 +201,9 @@ fn add_daemon_tolerations(pod: &mut Json) {
         }
     }
 }
+
+/// The kind and name of the Deployment that has made this ReplicaSet, known by the hash on it or on one of its pods.
+pub fn deployment_behind<'a>(kind: &str, name: &'a str, labelled: &Json) -> Option<(&'a str, &'a str)> {
+    let hash = labelled.str_at(&["metadata", "labels", "pod-template-hash"]);
+    name.strip_suffix(&format!("-{hash}")).filter(|_| kind == "ReplicaSet").map(|name| ("Deployment", name))
+}

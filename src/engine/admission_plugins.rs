@@ -2,8 +2,8 @@
 //! only about the latter, and a step's default beats the former.
 
 use super::run::Run;
-use crate::catalog::{Kind, plugins};
-use crate::json::{Json, Pointer, Text};
+use crate::catalog::{Kind, PodField, plugins, pod_spec};
+use crate::json::{Json, PatchOperation, Pointer, Text, diff};
 use crate::review::{Authorship, Operation};
 use crate::scheduling::Toleration;
 
@@ -82,6 +82,45 @@ impl Run<'_> {
             secrets.put(&mut pod, Some(others).filter(|others| !others.is_unset()));
         }
         pod
+    }
+
+    /// Whether all that the steps have done is to take away what the API server fills in again.
+    pub fn is_undone_by_the_api_server(&self, received: &Json, changed: &Json) -> bool {
+        let (kind, is_new) = (&self.review.kind, self.review.operation == Operation::Create);
+        let filled = |object: &Json| {
+            let mut object = self.facts.schema().as_stored(object);
+            if is_new && kind.matches(&Kind::POD) {
+                plugins::add_default_tolerations(&mut object);
+                plugins::mount_token(&mut object);
+            }
+            object
+        };
+        let has_lost_something =
+            || diff(received, changed).iter().any(|change| !matches!(change, PatchOperation::Add(..)));
+        self.set.names_fields() && has_lost_something() && filled(changed) == *received
+    }
+
+    /// Whether all entries of this list of a new pod are those that plugins give every pod. Their content says so, since
+    /// a client can write `managedFields`.
+    pub fn has_only_entries_of_plugins(&self, pod: &Json, list: &Pointer) -> bool {
+        let mut without_token = pod.clone();
+        plugins::remove_token(&mut without_token);
+        let are_defaults = *list == Pointer::fixed(TOLERATIONS)
+            && (0..list.read(pod).items().len()).all(|index| self.is_default_toleration(pod, index));
+        self.review.kind.matches(&Kind::POD)
+            && list.read(pod).is_array()
+            && (are_defaults || list.get(&without_token).is_none())
+    }
+
+    /// The object without the mounts of the volumes that steps have removed, for which the API server would refuse it.
+    pub fn without_dangling_mounts(&self, mut object: Json) -> Json {
+        let received = &self.review.object;
+        if self.set.names_fields() && self.facts.has_pods() {
+            for place in self.facts.places(received).into_iter().filter(|place| place.has(PodField::Containers)) {
+                pod_spec::remove_dangling_mounts(received, &mut object, &place.root);
+            }
+        }
+        object
     }
 
     /// Whether this entry of the pod's tolerations is one of the API server's two defaults.

@@ -1,7 +1,7 @@
 //! A manifest with the policies' changes, and without what the API server would add to it.
 
 use super::{Context, PolicySet};
-use crate::catalog::{Kind, Schema};
+use crate::catalog::{Kind, Schema, plugins};
 use crate::json::{Json, View};
 use crate::review::{Review, string_data};
 
@@ -14,8 +14,12 @@ impl PolicySet {
             return [built.manifest.clone(), built.manifest.clone()];
         }
         let schema = self.catalog(context).facts(&review.kind).schema();
-        let without_plugins =
-            Merge { drops_appended: true }.value(schema, "", &built.defaulted, &review.object, result);
+        let [mut received, mut result] = [review.object.clone(), result.clone()];
+        // The token's volume has only a stand-in for its name, so no manifest may refer to it.
+        if review.kind.matches(&Kind::POD) && plugins::token_volume(&built.defaulted).is_none() {
+            [&mut received, &mut result].into_iter().for_each(plugins::remove_token);
+        }
+        let without_plugins = Merge { drops_appended: true }.value(schema, "", &built.defaulted, &received, &result);
         let is_secret = review.kind.matches(&Kind::SECRET);
         let manifest =
             if is_secret { string_data::merged(&built.manifest, Json::null()) } else { built.manifest.clone() };

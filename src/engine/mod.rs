@@ -122,6 +122,7 @@ pub struct PolicySet {
     slow: Index,
     /// Whether some policy is in `warn` or `shadow` mode.
     has_unenforced: bool,
+    names_fields: bool,
     governs_pods: bool,
     may_write_labels: bool,
     /// The kinds of the policies that name subresources.
@@ -160,6 +161,11 @@ impl PolicySet {
             slow: index(&|policy| {
                 has_slow_exception || !policy.lookups.is_empty() || policy.expressions().next().is_some()
             }),
+            names_fields: extension.is_some()
+                || policies.iter().any(|policy| {
+                    policy.expressions().next().is_some()
+                        || policy.steps.iter().any(|step| step.target == Target::AnyField)
+                }),
             has_unenforced: policies.iter().any(|policy| policy.mode != crate::policy::Mode::Enforce),
             governs_pods: mutating.has(&Kind::POD)
                 || validating.has(&Kind::POD)
@@ -238,10 +244,7 @@ impl PolicySet {
 
     /// Whether any step or expression names a field of its own choice.
     pub fn names_fields(&self) -> bool {
-        let names_fields = |policy: &Policy| {
-            policy.expressions().next().is_some() || policy.steps.iter().any(|step| step.target == Target::AnyField)
-        };
-        self.extension.is_some() || self.policies.iter().any(names_fields)
+        self.names_fields
     }
 
     /// Those in usher's own format, in the order in which they run.

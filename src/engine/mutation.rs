@@ -60,11 +60,14 @@ impl<'a> Run<'a> {
                 failed.extend(newly_failed);
                 continue;
             }
-            let Attempt { editor, by_extension, .. } = attempt;
+            let Attempt { mut editor, by_extension, .. } = attempt;
             let newly_invalid = editor.invalid_created_entries();
             if !newly_invalid.is_empty() {
                 invalid_entries.extend(newly_invalid);
                 continue;
+            }
+            if self.is_undone_by_the_api_server(received, &editor.object) {
+                (editor.object, editor.changes) = (received.clone(), Vec::new());
             }
             let changes: Vec<Change> = editor.changes.into_iter().flatten().collect();
             let kept_before = kept_labels.len();
@@ -118,7 +121,7 @@ impl<'a> Attempt<'a, '_> {
             }
             // Changes that add up to nothing, as when one step overwrites an entry and others redo their part, are none.
             let is_as_received = changing_passes > 1 && self.editor.object == self.editor.received;
-            self.editor.changes.truncate(if is_as_received { earlier_changes } else { changes_before });
+            self.editor.forget_pass(if is_as_received { earlier_changes } else { changes_before });
             earlier_changes = self.editor.changes.len();
             earlier_notes.append(&mut self.editor.notes);
             if !failed.is_empty() || self.run.is_hypothetical || !self.editor.start_second_review() {
@@ -158,8 +161,8 @@ impl<'a> Attempt<'a, '_> {
             }
         }
         self.run_extension();
-        let excessive = self.editor.excessive_amounts().into_iter();
-        failed.extend(excessive.map(|(by, error)| (by.rank.0, run.error(by.policy, by.origin(), error))));
+        let invalid = self.editor.invalid_writes().into_iter();
+        failed.extend(invalid.map(|(by, error)| (by.rank.0, run.error(by.policy, by.origin(), error))));
         (failed, false)
     }
 

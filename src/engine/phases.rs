@@ -85,7 +85,7 @@ impl<'a> Run<'a> {
                 self.run_unenforced(|run| run.mutate(&received, &frozen, mode).findings).into_iter().filter(is_own),
             );
         }
-        (self.without_outdated_plugin_values(enforced.object), findings)
+        (self.without_dangling_mounts(self.without_outdated_plugin_values(enforced.object)), findings)
     }
 
     fn validation_phase(&self) -> Vec<Finding> {

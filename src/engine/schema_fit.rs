@@ -1,6 +1,8 @@
 //! What the API server would do with a value that a step is about to write. usher sends no patch that it knows will be
 //! dropped or refused.
 
+use std::cell::LazyCell;
+
 use super::Error;
 use crate::catalog::{Fault, KindFacts, Problem, Schema};
 use crate::json::{Json, Pointer};
@@ -61,10 +63,23 @@ impl<'a> SchemaFit<'a> {
     /// Whether this list entry has every field that it needs.
     pub fn is_whole(&self, entry: &Pointer, object: &Json) -> bool {
         let schema = self.at(entry);
-        let problems = schema.problems(&schema.as_stored(entry.read(object)));
-        let is_missing =
-            |problem: &Problem| matches!(problem.fault, Fault::MissingField(_)) && problem.field.tokens().is_empty();
-        !problems.iter().any(is_missing)
+        let stored = schema.as_stored(entry.read(object));
+        let is_given = |name| stored.get(name).zip(schema.field(name)).is_some_and(|(value, own)| !own.is_zero(value));
+        schema.required_fields().all(is_given)
+    }
+
+    /// Why the API server would refuse the fields around this one in `after`, if it would not in `before`.
+    pub fn new_refusal(&self, field: &Pointer, before: &Json, after: impl FnOnce() -> Json) -> Option<&'static str> {
+        let (after, mut schema, mut holder) = (LazyCell::new(after), self.schema, Pointer::default());
+        for token in field.tokens() {
+            (schema, holder) = (schema.child(token)?, holder.join(&Pointer::from_iter([token.clone()])));
+            if schema.refuses_combinations()
+                && let Some(reason) = schema.new_refusal(holder.read(before), holder.read(&after))
+            {
+                return Some(reason);
+            }
+        }
+        None
     }
 
     /// The value around this field, or the field itself, in which some amounts may not exceed others.

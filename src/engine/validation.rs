@@ -8,12 +8,11 @@ use super::expression_input::ExpressionInput;
 use super::placement_rules::PlacementCheck;
 use super::run::Run;
 use super::{Finding, FindingKind, Phase};
+use crate::catalog::pod_spec::CONTAINER_LISTS;
 use crate::json::{Json, View};
 use crate::message::{Audience, Message};
 use crate::policy::{Code, Mode, Policy, Rule, Test};
 use crate::review::Operation;
-
-const CONTAINER_LISTS: &[&str] = &["initContainers", "containers", "ephemeralContainers"];
 
 impl Run<'_> {
     /// What the rules of the policies in this mode say about the object.
@@ -51,7 +50,7 @@ impl Run<'_> {
     fn run_rule(&self, policy: &Policy, rule: &Rule, object: &Json, findings: &mut Vec<Finding>) -> Result<(), Error> {
         let clause = &rule.clause;
         let subject = if object.is_null() { &self.review.old_object } else { object };
-        let entries = clause.for_each.as_ref().map(|for_each| self.entries(for_each, None, subject, CONTAINER_LISTS));
+        let entries = clause.for_each.as_ref().map(|for_each| self.entries(for_each, None, subject, &CONTAINER_LISTS));
         for item in entries.map_or(vec![None], |entries| entries.into_iter().map(Some).collect()) {
             let view = ExpressionInput { run: self, policy: Some(policy), object, item: item.as_ref() };
             if !view.should_run(clause)? {

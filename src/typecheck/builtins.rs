@@ -89,7 +89,12 @@ impl<'a> Evaluation<'a, '_> {
             ("equal" | "neq" | "lt", _, [left, right]) => self.compare(name, &left.0, &right.0, right.1),
             (IN, _, [value, collection]) => self.compare(IN, &value.0, &collection.0.values(), collection.1),
             ("object.get", [object, key, default], _) => {
-                Types::union([self.look_up_path(object, key).or_any(), (*default).clone()])
+                let is_other_field = |each: &Type<'_>| matches!(each, Type::Schema(..));
+                let had_fallback = self.has_fallback;
+                self.has_fallback |= default.alternatives().iter().any(is_other_field);
+                let found = self.look_up_path(object, key);
+                self.has_fallback = had_fallback;
+                Types::union([found.or_any(), (*default).clone()])
             }
             ("object.union", ..) => Types::union(types.into_iter().cloned()),
             ("object.filter" | "object.remove", [object, _], _) => (*object).clone(),
@@ -208,7 +213,11 @@ fn outcome(known: &Type<'_>, other: &Type<'_>) -> Outcome {
             }
             _ => Outcome::Different,
         },
-        (Type::Schema(..) | Type::Setting(..), _) if known.basics() & other.basics() == 0 => {
+        // A list may be set to a word instead, such as "*".
+        (Type::Setting(..), Some(_)) if known.basics() & (ARRAY | OBJECT) != 0 => Outcome::Possible,
+        (Type::Schema(..) | Type::Setting(..) | Type::Object(..) | Type::Record(..), _)
+            if known.basics() & other.basics() == 0 =>
+        {
             // Code that does not know a value's type tests it against each empty value.
             let is_empty = written.is_some_and(|value| [Json::from(""), 0.into(), false.into()].contains(value));
             let is_empty = is_empty
@@ -228,7 +237,7 @@ fn outcome(known: &Type<'_>, other: &Type<'_>) -> Outcome {
             if value.as_str() == Some("") {
                 Outcome::Possible
             } else {
-                Outcome::Mistaken(format!("the field is never {}", value.brief()), Some(help))
+                Outcome::Mistaken(format!("the field is never `{}`", value.brief()), Some(help))
             }
         }
         _ => Outcome::Possible,

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::Usage;
 use super::findings::{Check, Fault, Findings};
 use super::input::Subject;
-use super::types::{ANY, ARRAY, OBJECT, SET, Type, Types, describe};
+use super::types::{ANY, ARRAY, OBJECT, SET, STRING, Type, Types, describe};
 use crate::catalog::Catalog;
 use crate::json::{Json, Text};
 use crate::rego::flow::{Body, Role, Site, Source, Term};
@@ -26,6 +26,9 @@ pub struct Evaluation<'a, 'u> {
     /// Whether it only clears the places in rules that have several definitions.
     only_excuses: bool,
     is_in_alternative: bool,
+    /// Whether the code in hand has another way out, as a function with a definition for each type has. Then only a
+    /// name that looks misspelt is reported.
+    pub has_fallback: bool,
 }
 
 /// One call of a function, or the run of a rule or query.
@@ -57,6 +60,7 @@ impl<'a, 'u> Evaluation<'a, 'u> {
             depth: 0,
             only_excuses: false,
             is_in_alternative: false,
+            has_fallback: false,
         }
     }
 
@@ -69,6 +73,9 @@ impl<'a, 'u> Evaluation<'a, 'u> {
 
     /// `None` says that nothing is wrong there.
     pub fn note(&mut self, site: &Site, check: Check, fault: Option<Fault>) {
+        if self.has_fallback && matches!(fault, Some(Fault::Other { .. })) {
+            return;
+        }
         let code = site.module.map_or(self.usage.query.as_ref(), |index| self.usage.expression.module(index));
         if let Some(code) = code.filter(|_| !self.only_excuses || (self.is_in_alternative && fault.is_none())) {
             self.findings.note(code, site, check, fault);
@@ -78,7 +85,14 @@ impl<'a, 'u> Evaluation<'a, 'u> {
     /// What follows a statement that cannot hold is not reached. So code for one kind can guard itself against others.
     fn body(&mut self, body: &'a Body, frame: &mut Frame<'a>) -> Types<'a> {
         for statement in &body.statements {
-            let types = self.term(&statement.term, frame);
+            let types = match (statement.term.source(), statement.role) {
+                // A test for a field is also how a switch that may be left out of `params` is read.
+                (Source::Field(collection, key), Role::Condition | Role::Negation) => {
+                    let (collection, key) = (self.term(collection, frame), self.term(key, frame));
+                    self.field(&collection, &key, true)
+                }
+                _ => self.term(&statement.term, frame),
+            };
             let fails = match statement.role {
                 Role::Condition => types.is_undefined() || types.is_decided(false),
                 Role::Negation => types.is_decided(true),
@@ -154,9 +168,11 @@ impl<'a, 'u> Evaluation<'a, 'u> {
             return known.clone();
         }
         self.is_in_alternative |= definitions.len() > 1;
+        let had_fallback = self.has_fallback;
+        self.has_fallback = is_function && (had_fallback || definitions.len() > 1);
         let mut frame = Frame { arguments, known: HashMap::new() };
         let values: Vec<_> = definitions.iter().map(|body| self.body(body, &mut frame)).collect();
-        self.is_in_alternative = key.1;
+        (self.is_in_alternative, self.has_fallback) = (key.1, had_fallback);
         // A rule can be undefined for other reasons, so a test's result is no longer certain once it is the rule's.
         let mut types = Types::union(values)
             .map(|each| if let Type::Decided(true) = each { Types::basic(each.basics()) } else { each.clone().into() });
@@ -194,6 +210,7 @@ impl<'a, 'u> Evaluation<'a, 'u> {
         for each in collection.alternatives() {
             match look_up(each, &name, has_default) {
                 Lookup::Found(types) => found.push(types),
+                Lookup::Missing(..) if self.has_fallback && !looks_misspelt(each, &name) => {}
                 Lookup::Missing(owner, advice) => {
                     owners.insert(owner);
                     help = help.or(advice);
@@ -220,6 +237,13 @@ fn empty<'a>(body: &Body) -> Types<'a> {
     }
 }
 
+fn looks_misspelt(collection: &Type<'_>, name: &str) -> bool {
+    match collection {
+        Type::Object(schema, ..) | Type::Schema(schema, _) => schema.field_like(name).is_some(),
+        _ => true,
+    }
+}
+
 fn look_up<'a>(collection: &Type<'a>, name: &str, has_default: bool) -> Lookup<'a> {
     let suggestion = |meant: Option<&str>| meant.map(|meant| format!("did you mean `{meant}`?"));
     match collection {
@@ -232,6 +256,10 @@ fn look_up<'a>(collection: &Type<'a>, name: &str, has_default: bool) -> Lookup<'
             (_, ARRAY) => Lookup::Missing(
                 owner.clone(),
                 Some("this is a list: go through it with `some entry in …` or `[_]`".into()),
+            ),
+            (_, STRING) => Lookup::Missing(
+                owner.clone(),
+                Some("this is a string; write a key that has dots as `[\"a.b/c\"]`".into()),
             ),
             (_, basics) => Lookup::Missing(owner.clone(), Some(format!("this is {}", describe(basics)))),
         },

@@ -63,7 +63,12 @@ impl Type<'_> {
             Self::Basic(basics) => *basics,
             Self::Decided(_) => BOOLEAN,
             Self::KindName(_) => STRING,
-            Self::Setting(value, _) if value.is_null() => ANY,
+            // Such a value stands for "off", and says nothing of the setting's type.
+            Self::Setting(value, _)
+                if value.is_null() || value.as_bool() == Some(false) || value.as_str() == Some("") =>
+            {
+                ANY
+            }
             Self::Literal(value, _) | Self::Setting(value, _) => match value.view() {
                 View::Null => NULL,
                 View::Bool(_) => BOOLEAN,

@@ -180,6 +180,10 @@ fn a_crd_that_cannot_be_used_is_an_error_that_says_why() {
         (schema, deep, "nests them over 50 deep"),
         (schema, wide, "over 200000 fields"),
         (schema, json!("text"), "lacks its `name` or its `schema"),
+        (schema, json!({"type": "object", "propertes": {}}), "unknown keyword propertes"),
+        (schema, json!({"type": "strng"}), "unknown type strng"),
+        (schema, json!({"properties": ["a"]}), "are no map"),
+        (schema, json!({"properties": {"a": 5}}), "a number in place of a field's schema"),
         ("/spec/versions", json!(7), "serves no version"),
         ("/spec/group", json!("apps"), "belongs to Kubernetes"),
         ("/spec/scope", json!("Everywhere"), "neither Namespaced nor Cluster"),
@@ -205,4 +209,43 @@ fn defaults_are_seen_but_neither_shown_nor_written() {
     let result = eval(spec, &[], &pod(json!({})), &[]).json()[0].take();
     assert_eq!(result["patch"], json!([{"op": "add", "path": "/metadata/labels", "value": {"dns": "ClusterFirst"}}]));
     assert_eq!(result["object"]["spec"], pod(json!({}))["spec"]);
+}
+
+#[test]
+fn a_step_that_insists_on_what_the_api_server_refuses_is_an_error() {
+    let spec = "match: {kinds: [Pod]}, mutate: [{set: {path: spec.hostUsers, value: false}, onConflict: overwrite}]";
+    eval(spec, &[], &pod(json!({"hostPID": true})), &[]).exits(1).says("cannot share the host's namespaces");
+    let both = spec.replace("mutate: [", "mutate: [{remove: spec.hostPID}, ");
+    assert_eq!(
+        eval(&both, &[], &pod(json!({"hostPID": true})), &[]).json()[0]["object"],
+        pod(json!({"hostUsers": false}))
+    );
+}
+
+#[test]
+fn only_what_plugins_give_every_pod_passes_a_removal_under_deny() {
+    let spec = "match: {kinds: [Pod]}, mutate: [{remove: spec.volumes, onConflict: deny}, {remove: spec.tolerations, onConflict: deny}]";
+    let disguised = json!({"automountServiceAccountToken": false, "volumes": [{"name": "kube-api-access-a", "hostPath": {"path": "/"}}]});
+    for own in [disguised, json!({"tolerations": [{"key": "gpu"}]})] {
+        eval(spec, &[], &pod(own), &[]).exits(1).says("must be unset");
+    }
+}
+
+#[test]
+fn the_tokens_stand_in_is_in_no_result() {
+    let spec = "match: {kinds: [Pod]}, mutate: [set: {path: 'spec.containers[*].volumeMounts[*].mountPropagation', value: None}]";
+    assert_eq!(eval(spec, &[], &pod(json!({})), &[]).json()[0]["object"], pod(json!({})));
+}
+
+#[test]
+fn sparks_selectors_and_templates_count_only_where_they_are_set() {
+    let spark = |spec| object("sparkoperator.k8s.io/v1beta2", "SparkApplication", spec);
+    let with = |rest: &str, spec| {
+        eval(&format!("match: {{kinds: [sparkoperator.k8s.io/SparkApplication]}}, {rest}"), &[], &spark(spec), &[])
+    };
+    let placed = json!({"nodeSelector": {"a": "b"}});
+    let result = with("mutate: [nodeSelector: {a: b}]", json!({"nodeSelector": {}})).json()[0].take();
+    assert_eq!(result["object"]["spec"], json!({"nodeSelector": {}, "driver": placed, "executor": placed}));
+    let in_template = json!({"driver": {"template": {"spec": {"tolerations": [{"key": "gpu"}]}}}});
+    with("validate: [allowedTolerations: [{key: batch}]]", in_template).exits(1).says("is not allowed");
 }

@@ -105,3 +105,9 @@ fn an_expression_finds_a_secrets_key_under_string_data() {
     assert_eq!(evaluate(&[step], &secret(json!({"user": "bWluZQ=="})), &[])["patch"], json!([]));
     assert_eq!(evaluate(&[step], &secret(json!({"other": "eA=="})), &[])["object"]["data"]["user"], "eA==");
 }
+
+#[test]
+fn a_field_that_is_removed_and_set_anew_has_its_reason() {
+    let steps = "mutate: [{remove: spec.dnsPolicy}, {set: {path: spec.dnsPolicy, value: Default}}]";
+    assert_eq!(evaluate(&[steps], &pod(json!({})), &[])["changes"][0]["message"], "set spec.dnsPolicy to Default");
+}

@@ -33,7 +33,7 @@ fn assert_found(dir: &Scratch, parts: &[&str]) {
 
 fn rule(code: &str) -> String {
     let for_each = if code.contains("input.item") { "forEach: containers, " } else { "" };
-    format!("params: {{banned: [a], most: 3}}, validate: [{{{for_each}deny: {}}}]", json!(code))
+    format!("params: {{banned: [a], most: 3, least: false}}, validate: [{{{for_each}deny: {}}}]", json!(code))
 }
 
 #[test]
@@ -47,6 +47,8 @@ fn rego_that_cannot_work_is_found() {
         ("[Pod]", r#"startswith(input.item.image, ["a/", "b/"])"#, "takes a string", "any_prefix_match"),
         ("[Pod, Job]", "input.oldObject.spec.paused", "neither a Job nor a Pod", ""),
         ("[Pod]", "input.namespace.metadata.lables.a", "a Namespace has no field", "`labels`"),
+        ("[Pod]", r#"input.namespace == "prod""#, "compares an object with a string", ""),
+        ("[Pod]", r#"input.request.kind == "Pod""#, "compares an object with a string", ""),
         ("[Pod]", "input.request.userinfo.username", "no field `userinfo`", "`userInfo`"),
         ("[Pod]", r#"input.request.operation == "Create""#, "is never", "`CREATE`"),
         ("[Pod]", r#"input.item.imagePullPolicy != "always""#, "always holds", "`Always`"),
@@ -93,7 +95,12 @@ fn steps_that_cannot_work_are_found() {
         ("[Pod]", "set: {path: spec.enableServiceLinks, value: false}", "overwriteDefault"),
         ("[Pod]", "forEach: containers, set: {path: imagePullPolicy, value: Always}", "overwriteDefault"),
         ("[Deployment]", "set: {path: spec.revisionHistoryLimit, value: 2}", "overwriteDefault"),
-        ("[Job]", "set: {path: spec.backoffLimit, value: 2}", "overwriteDefault"),
+        (
+            "[Job]",
+            "set: {path: spec.backoffLimit, value: 2}}, {set: {path: spec.ttlSecondsAfterFinished, value: 9}",
+            "overwriteDefault",
+        ),
+        ("[Pod]", "forEach: containers, set: {path: livenessProbe.periodSeconds, value: 5}", "overwriteDefault"),
         ("[Job]", "set: {path: spec.suspend, value: true}", "overwriteDefault"),
         ("[Service]", "set: {path: spec.externalTrafficPolicy, value: Local}", "overwriteDefault"),
         ("[Pod], operations: [UPDATE]", "labels: {a: b}", "a stored pod gets nothing new"),
@@ -112,7 +119,10 @@ fn what_cannot_be_known_or_is_right_for_some_kind_is_not_reported() {
         spec := input.object.spec.template.spec if input.object.kind == \"Deployment\"\n\n\
         spec := input.object.spec.jobTemplate.spec.template.spec if input.object.kind == \"CronJob\"\n\n\
         size(value) := value if is_number(value)\n\nsize(value) := count(value) if is_string(value)\n\n\
-        half(value) := value / 2 if is_number(value)\n\nhalf(value) := lower(value) if not is_number(value)";
+        half(value) := value / 2 if is_number(value)\n\nhalf(value) := lower(value) if not is_number(value)\n\n\
+        text(value) := lower(value) if {\n\ttype_name(value) == \"string\"\n} else := format_int(value, 10)\n\n\
+        is_on(value) if value == true\n\nis_on(value) if value == \"true\"\n\n\
+        is_risky(context) if context.privileged\n\nis_risky(context) if context.fsGroup == 0";
     for (kinds, code) in [
         ("[Pod, Deployment]", "input.object.spec.hostNetwork"),
         ("[Pod]", "data.lib.spec.hostNetwork"),
@@ -122,6 +132,16 @@ fn what_cannot_be_known_or_is_right_for_some_kind_is_not_reported() {
         ("[Pod]", r#"object.get(input.params, "optional", false)"#),
         ("[Pod]", r#"input.item.ports[_].containerPort in {80, "http"}"#),
         ("[Pod]", "input.item.targetContainerName"),
+        ("[Pod]", "data.lib.text(input.item.securityContext.runAsUser)"),
+        ("[Pod]", "data.lib.is_on(input.object.spec.hostPID)"),
+        ("[Pod]", "data.lib.is_risky(input.item.securityContext)"),
+        ("[Pod]", "not input.params.disabled; input.object.spec.hostPID"),
+        ("[Pod]", r#"input.params.banned == "*""#),
+        ("[Pod]", "input.params.least != false; input.object.spec.priority < input.params.least"),
+        (
+            "[Deployment]",
+            r#"object.get(input.object.spec, "containers", input.object.spec.template.spec.containers)[0].tty"#,
+        ),
         ("[Pod]", "input.object.spec.affinity != null"),
         ("[Service]", r#"input.object.spec.ports[_].targetPort == "web""#),
         ("[Pod], subresources: [exec], operations: [CONNECT]", "input.object.command[0] == \"sh\""),
@@ -136,10 +156,36 @@ fn what_cannot_be_known_or_is_right_for_some_kind_is_not_reported() {
         ("[Pod]", "annotations: {summary: '{{ $labels.instance }}'}"),
         ("[Deployment]", "at: pod, set: {path: enableServiceLinks, value: false}"),
         ("[Pod, CronJob]", "at: pod, remove: hostPID"),
+        ("[ConfigMap]", "set: {path: data.page, value: '{{request.path}}'}"),
+        ("[StatefulSet]", "set: {path: spec.updateStrategy.rollingUpdate.partition, value: 1}"),
+        ("[HorizontalPodAutoscaler]", "set: {path: spec.behavior.scaleUp.selectPolicy, value: Min}"),
+        ("[Pod]", "remove: spec.dnsPolicy}, {set: {path: spec.dnsPolicy, value: Default}"),
+        (
+            "[Pod]",
+            "forEach: containers, set: {path: livenessProbe.tcpSocket.port, value: 80}}, {forEach: containers, set: {path: livenessProbe.periodSeconds, value: 5}",
+        ),
+        (
+            "[Service]",
+            "set: {path: spec.type, value: NodePort}, onConflict: overwrite}, {set: {path: spec.externalTrafficPolicy, value: Local}",
+        ),
+        (
+            "[Pod]",
+            "jsonPatch: [{op: add, path: /spec/tmp, value: a}, {op: move, from: /spec/tmp, path: /spec/hostname}]",
+        ),
         ("[Deployment]", "set: {path: spec.minReadySeconds, value: 10}"),
         ("[example.com/Cluster]", "at: [spec.affinity], tolerations: [{operator: Exists}]"),
     ] {
         source(kinds, &format!("mutate: [{{{step}}}]"), "").usher(&["check", "--strict"]).ok();
+    }
+}
+
+#[test]
+fn a_kind_or_version_that_may_yet_exist_draws_a_warning() {
+    for (kinds, reason) in [
+        ("[batch/v1beta1/CronJob]", "not served in the version `v1beta1`"),
+        ("[networking.k8s.io/Ingres]", "did you mean `Ingress`?"),
+    ] {
+        source(kinds, "mutate: [labels: {a: b}]", "").usher(&["check"]).ok().says(reason);
     }
 }
 

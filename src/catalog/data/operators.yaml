@@ -140,6 +140,8 @@ spec:
     # The operator refuses a selector for the whole application beside one for its driver or executors.
     - {spec: spec.driver, nodeSelector: [../nodeSelector, nodeSelector], metadata: ., lacks: [nodeName, containers]}
     - {spec: spec.executor, nodeSelector: [../nodeSelector, nodeSelector], metadata: ., lacks: [nodeName, containers]}
+    - {template: "spec.driver.template?", onlyIfSet: true, lacks: [nodeName, containers]}
+    - {template: "spec.executor.template?", onlyIfSet: true, lacks: [nodeName, containers]}
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile
@@ -151,6 +153,8 @@ spec:
     # The operator refuses a selector for the whole application beside one for its driver or executors.
     - {spec: spec.template.driver, nodeSelector: [../nodeSelector, nodeSelector], metadata: ., lacks: [nodeName, containers]}
     - {spec: spec.template.executor, nodeSelector: [../nodeSelector, nodeSelector], metadata: ., lacks: [nodeName, containers]}
+    - {template: "spec.template.driver.template?", onlyIfSet: true, lacks: [nodeName, containers]}
+    - {template: "spec.template.executor.template?", onlyIfSet: true, lacks: [nodeName, containers]}
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile

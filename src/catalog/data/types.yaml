@@ -14,6 +14,7 @@
 # keys          The fields that tell entries of this type apart, in a list for which the schema names none.
 # exclusive     Fields of which only one may be set.
 # atMost        Maps of amounts that may not exceed those in another.
+# refused       Combinations of fields that validation refuses, each a condition and a reason.
 # emptyIsAValue Whether `{}` means something.
 # alsoAllows    Words of an enum that later versions of Kubernetes accept.
 
@@ -22,6 +23,8 @@ core.v1.EmptyDirVolumeSource: {emptyIsAValue: true}
 core.v1.Taint: {keys: [key, effect]}
 core.v1.Sysctl: {keys: [name]}
 core.v1.Toleration:
+  refused:
+    - {when: {tolerationSeconds: "*", effect: [null, NoSchedule, PreferNoSchedule]}, because: only NoExecute takes seconds}
   alsoAllows: {operator: [Gt, Lt]}
 core.v1.EnvVar: {exclusive: [value, valueFrom]}
 core.v1.ResourceRequirements: {atMost: {requests: limits}}
@@ -49,7 +52,29 @@ core.v1.Pod:
             message: Scheduling is blocked due to non-empty scheduling gates
             lastProbeTime: null
             lastTransitionTime: "2000-01-01T00:00:00Z"
+core.v1.SecurityContext:
+  refused:
+    - {when: {privileged: true, allowPrivilegeEscalation: false}, because: a privileged container can always escalate}
+    - when: {"capabilities.add[*]": CAP_SYS_ADMIN, allowPrivilegeEscalation: false}
+      because: a container with CAP_SYS_ADMIN can always escalate
 core.v1.PodSpec:
+  refused:
+    - {when: {hostPID: true, shareProcessNamespace: true}, because: a pod with hostPID has no process namespace to share}
+    - {when: {hostUsers: false, hostNetwork: true}, because: &users a pod with its own users cannot share the host's namespaces}
+    - {when: {hostUsers: false, hostPID: true}, because: *users}
+    - {when: {hostUsers: false, hostIPC: true}, because: *users}
+    - {when: {dnsPolicy: None, dnsConfig: null}, because: the dnsPolicy None needs a dnsConfig}
+    - {when: {os.name: windows, hostUsers: "*"}, because: &windows a Windows pod takes no settings for Linux}
+    - {when: {os.name: windows, securityContext.fsGroup: "*"}, because: *windows}
+    - {when: {os.name: windows, securityContext.runAsGroup: "*"}, because: *windows}
+    - {when: {os.name: windows, securityContext.runAsUser: "*"}, because: *windows}
+    - {when: {os.name: windows, securityContext.seccompProfile: "*"}, because: *windows}
+    - {when: {os.name: windows, "containers[*].securityContext.allowPrivilegeEscalation": "*"}, because: *windows}
+    - {when: {os.name: windows, "containers[*].securityContext.capabilities": "*"}, because: *windows}
+    - {when: {os.name: windows, "containers[*].securityContext.readOnlyRootFilesystem": "*"}, because: *windows}
+    - {when: {os.name: windows, "containers[*].securityContext.runAsGroup": "*"}, because: *windows}
+    - {when: {os.name: windows, "containers[*].securityContext.runAsUser": "*"}, because: *windows}
+    - {when: {os.name: windows, "containers[*].securityContext.seccompProfile": "*"}, because: *windows}
   defaults:
     - set:
         dnsPolicy: ClusterFirst
@@ -67,7 +92,11 @@ core.v1.Container:
     - set: {imagePullPolicy: IfNotPresent, terminationMessagePath: /dev/termination-log, terminationMessagePolicy: File}
 core.v1.EphemeralContainer: {defaults: *container}
 core.v1.ContainerPort: {defaults: [set: {protocol: TCP}]}
-core.v1.Probe: {defaults: [set: {timeoutSeconds: 1, periodSeconds: 10, successThreshold: 1, failureThreshold: 3}]}
+core.v1.Probe:
+  defaults: [set: {timeoutSeconds: 1, periodSeconds: 10, successThreshold: 1, failureThreshold: 3}]
+  refused:
+    - {when: {.: {noneOf: &handlers [exec, grpc, httpGet, tcpSocket]}}, because: a probe needs a handler}
+    - {when: {.: {severalOf: *handlers}}, because: a probe has only one handler}
 core.v1.HTTPGetAction: {defaults: [set: {path: /, scheme: HTTP}]}
 core.v1.GRPCAction: {defaults: [set: {service: ""}]}
 core.v1.ObjectFieldSelector: {defaults: [set: {apiVersion: v1}]}
@@ -76,7 +105,9 @@ core.v1.FileKeySelector: {defaults: [set: {optional: false}]}
 
 # Volumes
 
-core.v1.Volume: {defaults: [{when: {.: {onlyFields: [name]}}, set: {emptyDir: {}}}]}
+core.v1.Volume:
+  defaults: [{when: {.: {onlyFields: [name]}}, set: {emptyDir: {}}}]
+  refused: [{when: {.: {severalBesides: [name]}}, because: a volume has only one source}]
 core.v1.ConfigMapVolumeSource: {defaults: &mode [set: {defaultMode: 420}]}
 core.v1.DownwardAPIVolumeSource: {defaults: *mode}
 core.v1.ProjectedVolumeSource: {defaults: *mode}
@@ -123,6 +154,10 @@ apps.v1.StatefulSet: {onCreate: *generation}
 batch.v1.CronJob: {onCreate: *generation}
 core.v1.PodTemplate: {onCreate: *generation}
 policy.v1.PodDisruptionBudget: {onCreate: *generation}
+apps.v1.DeploymentStrategy:
+  refused: [{when: {type: Recreate, rollingUpdate: "*"}, because: &rolling only the type RollingUpdate takes `rollingUpdate`}]
+apps.v1.StatefulSetUpdateStrategy:
+  refused: [{when: {type: OnDelete, rollingUpdate: "*"}, because: *rolling}]
 apps.v1.DeploymentSpec:
   defaults:
     - set: {replicas: 1, revisionHistoryLimit: 10, progressDeadlineSeconds: 600, strategy.type: RollingUpdate}
@@ -221,6 +256,12 @@ core.v1.Service:
     - when: {spec.type: LoadBalancer, spec.externalTrafficPolicy: Local}
       set: {spec.healthCheckNodePort: 30000}
 core.v1.ServiceSpec:
+  refused:
+    - {when: {clusterIP: None, type: [LoadBalancer, NodePort]}, because: a headless Service has the type ClusterIP}
+    - when: {type: ClusterIP, externalIPs: null, externalTrafficPolicy: "*"}
+      because: only a Service that is reached from outside takes an externalTrafficPolicy
+    - {when: {type: [ClusterIP, NodePort], allocateLoadBalancerNodePorts: "*"}, because: &balancer only a LoadBalancer takes it}
+    - {when: {type: [ClusterIP, NodePort], loadBalancerClass: "*"}, because: *balancer}
   defaults:
     - set: {sessionAffinity: None, type: ClusterIP}
     - when: {sessionAffinity: ClientIP}

@@ -6,6 +6,7 @@ use anyhow::bail;
 use serde::Serialize;
 
 use crate::cached_object::CachedObject;
+use crate::catalog::workloads;
 use crate::catalog::{Kind, KindFacts};
 use crate::engine::{Context, Decision, Finding, FindingKind, PolicySet};
 use crate::json::{self, Json};
@@ -173,13 +174,11 @@ fn differing(effect: Effect, before: &Decision, after: &Decision, wanted: fn(&Fi
 }
 
 impl Workload {
-    /// The object's controller, if it has one. A Deployment is known by the hash in its ReplicaSets' names.
+    /// The object's controller, if it has one.
     fn containing(subject: &StoredObject, review: &Review) -> Self {
         let own = (&*review.kind.name, review.name());
         let (kind, name) = subject.controller().map_or(own, |owner| (owner.str_at(&["kind"]), owner.str_at(&["name"])));
-        let hash = subject.object.str_at(&["metadata", "labels", "pod-template-hash"]);
-        let deployment = name.strip_suffix(&format!("-{hash}")).filter(|_| kind == "ReplicaSet");
-        let (kind, name) = deployment.map_or((kind, name), |name| ("Deployment", name));
+        let (kind, name) = workloads::deployment_behind(kind, name, &subject.object).unwrap_or((kind, name));
         Self { namespace: review.namespace.to_string(), kind: kind.into(), name: name.into() }
     }
 

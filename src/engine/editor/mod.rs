@@ -1,9 +1,9 @@
 //! The one way in which steps write to the object. It decides who wins a field: the object as received
 //! (`onConflict`), a higher priority (claims), or the API server (fields that an update may not change).
 
-mod amounts;
 mod lists;
 mod protection;
+mod validity;
 
 use std::collections::BTreeMap;
 
@@ -74,6 +74,8 @@ pub struct Editor<'a> {
     pub notes: Vec<Finding>,
     /// Of all passes. A change that a later write undid is `None`.
     pub changes: Vec<Option<Change>>,
+    /// The changes that this pass has undone, with their positions.
+    undone: Vec<(usize, Option<Change>)>,
     writes: BTreeMap<Pointer, Write>,
     /// The entries that `add` has written, by their list and their key: the step's rank and its value.
     pub added: BTreeMap<(Pointer, String), ((usize, usize), Json)>,
@@ -86,7 +88,7 @@ pub struct Editor<'a> {
     removed: Vec<(Pointer, Json, StepWriter<'a>)>,
     /// For each list, how many entries have been put before the others.
     leading: BTreeMap<Pointer, usize>,
-    /// Where steps have insisted on an amount that has a bound, such as a request.
+    /// The fields that steps have written under `overwrite` or `deny`.
     insisted: Vec<(Pointer, StepWriter<'a>)>,
 }
 
@@ -110,6 +112,7 @@ impl<'a> Editor<'a> {
             banned: BTreeMap::new(),
             notes: Vec::new(),
             changes: Vec::new(),
+            undone: Vec::new(),
             writes,
             added: BTreeMap::new(),
             has_undone: false,
@@ -125,6 +128,17 @@ impl<'a> Editor<'a> {
         self.claims.clear();
         self.banned.clear();
         self.notes.clear();
+        self.undone.clear();
+    }
+
+    /// For a pass that has left the object as it was: keeps so many changes, as they were before it.
+    pub fn forget_pass(&mut self, kept: usize) {
+        self.changes.truncate(kept);
+        for (position, undone) in self.undone.drain(..) {
+            if let Some(change) = self.changes.get_mut(position).filter(|change| change.is_none()) {
+                *change = undone;
+            }
+        }
     }
 
     /// Takes the object as it is now for the one received, as a second review would, if that can make a difference:
@@ -218,7 +232,7 @@ impl<'a> Editor<'a> {
             }
             // The API server would drop such a value, as it does `hostNetwork: false`.
             _ if field.read(&self.object).is_null() && fit.at(&field).omits(&wanted) => Json::NULL,
-            _ => self.within_bounds(by, &field, wanted, on_conflict),
+            _ => self.valid_part(by, &field, wanted, on_conflict),
         };
         let current = field.read(&self.object);
         if *current != target
@@ -244,10 +258,9 @@ impl<'a> Editor<'a> {
                 .writes
                 .get(&field)
                 .is_none_or(|earlier| (earlier.rank, &earlier.value) != (write.rank, &write.value))
-                && let Some(undone) =
-                    self.writes.insert(field.clone(), write).and_then(|earlier| self.changes.get_mut(earlier.change))
+                && let Some(earlier) = self.writes.insert(field.clone(), write)
             {
-                *undone = None;
+                self.undone.extend(self.changes.get_mut(earlier.change).map(|change| (earlier.change, change.take())));
             }
         }
         self.claims.insert(field, Claim { by, value, on_conflict, is_presence_only: false });

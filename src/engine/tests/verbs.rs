@@ -296,9 +296,9 @@ fn no_step_makes_a_second_of_what_must_be_unique() {
 #[test]
 fn json_patch_survives_a_second_pass() {
     let object = pod("hostNetwork: true, dnsPolicy: Default");
-    steps("jsonPatch: [{op: test, path: /spec/dnsPolicy, value: Default}, {op: replace, path: /spec/dnsPolicy, value: None}, {op: remove, path: /spec/hostNetwork}]")
+    steps("jsonPatch: [{op: test, path: /spec/dnsPolicy, value: Default}, {op: replace, path: /spec/dnsPolicy, value: ClusterFirst}, {op: remove, path: /spec/hostNetwork}]")
         .create(&object)
-        .patch_is("[{op: remove, path: /spec/hostNetwork}, {op: replace, path: /spec/dnsPolicy, value: None}]");
+        .patch_is("[{op: remove, path: /spec/hostNetwork}, {op: replace, path: /spec/dnsPolicy, value: ClusterFirst}]");
     steps("jsonPatch: [{op: remove, path: /spec/hostNetwork}]").create(&object).has("spec.hostNetwork", "null");
     steps("jsonPatch: [{op: replace, path: /spec/hostname, value: x}]")
         .create(&object)

@@ -101,14 +101,15 @@ impl StepRun<'_, '_> {
         if !self.editor.entries(list)?.iter().any(is_it) {
             self.insert(wanted, &identity)?;
         }
-        let Some(field) = self.editor.entries(list)?.iter().position(is_it).map(|index| list.index(index)) else {
+        // Of two variables of one name, the last counts.
+        let Some(field) = self.editor.entries(list)?.iter().rposition(is_it).map(|index| list.index(index)) else {
             return Ok(());
         };
         if self.editor.is_barred(by, &field, value, Access::Assign) {
             return Ok(());
         }
         let received =
-            self.editor.as_received(list).and_then(|entries| entries.items().iter().find(|entry| is_it(entry)));
+            self.editor.as_received(list).and_then(|entries| entries.items().iter().rfind(|entry| is_it(entry)));
         let is_conflict = |received: &Json| !wanted.is(received) && !self.is_given_by_policies(wanted, received, is_it);
         let on_conflict = match by.step.on_conflict {
             OnConflict::Deny if !received.is_some_and(is_conflict) => OnConflict::Keep,

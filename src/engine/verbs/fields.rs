@@ -84,6 +84,10 @@ impl StepRun<'_, '_> {
             if field.tokens().is_empty() {
                 return Err(Error::policy("`.` is the entry of a `forEach`, and this step has none"));
             } else if self.by.step.on_conflict == OnConflict::Deny
+                && self.run.has_only_entries_of_plugins(&self.editor.object, &field)
+            {
+                continue;
+            } else if self.by.step.on_conflict == OnConflict::Deny
                 && self.authors_value(&field, Json::null()).0.is_some()
             {
                 self.editor.assign(self.by, field, Json::NULL)?;

@@ -10,6 +10,7 @@ use super::Error;
 use super::claims::StepWriter;
 use super::editor::Editor;
 use super::run::Run;
+use crate::catalog::pod_spec::CONTAINER_LISTS;
 use crate::catalog::{Place, PodField};
 use crate::json::{Json, Pointer};
 use crate::message::Message;
@@ -107,7 +108,8 @@ impl<'a> Run<'a> {
         let Some(for_each) = &step.clause.for_each else {
             return starts.unwrap_or(vec![Pointer::default()]).into_iter().map(|start| (start, None)).collect();
         };
-        let mut entries = self.entries(for_each, starts.as_deref(), object, &["initContainers", "containers"]);
+        let [lists @ .., _ephemeral] = &CONTAINER_LISTS;
+        let mut entries = self.entries(for_each, starts.as_deref(), object, lists);
         if step.verb.fixed().is_some_and(|verb| matches!(verb, Verb::Remove(path) if path.0.is_empty())) {
             // From the back, so that the positions of the entries still to go hold.
             entries.reverse();

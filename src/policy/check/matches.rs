@@ -19,16 +19,16 @@ pub fn problems(policy: &Policy, catalog: Catalog<'_>) -> Vec<Diagnostic> {
         let versions = facts.served_versions();
         if let Some(meant) = catalog.kind_like(kind).filter(|_| versions.is_empty()) {
             found.push(error(format!("the group of `{kind}` looks misspelt"), format!("did you mean `{meant}`?")));
-        } else if !facts.is_built_in()
-            && !versions.is_empty()
-            && !kind.version.is_empty()
-            && !versions.contains(&&kind.version)
-        {
+        } else if let Some(meant) = catalog.neighbour_like(kind).filter(|_| versions.is_empty()) {
+            found.push(error(format!("`{kind}` looks misspelt"), format!("did you mean `{meant}`?")).into_warning());
+        } else if !versions.is_empty() && !kind.version.is_empty() && !versions.contains(&&kind.version) {
             let served = Vec::from_iter(versions.iter().map(|version| &***version)).join(", ");
-            found.push(error(
+            let problem = error(
                 format!("{} is not served in the version `{}`", kind.unversioned(), kind.version),
                 format!("it has: {served}"),
-            ));
+            );
+            // Another Kubernetes than the embedded one may serve it.
+            found.push(if facts.is_built_in() { problem.into_warning() } else { problem });
         }
     }
     for name in &given.subresources {

@@ -18,7 +18,8 @@ use crate::typecheck::{self, Input, Subject, Usage};
 pub fn check(policies: &[Policy], exceptions: &[Exception], catalog: Catalog<'_>) -> Vec<Diagnostic> {
     let (mut problems, mut usages) = (Vec::new(), Vec::new());
     for policy in policies {
-        problems.extend(matches::problems(policy, catalog).into_iter().chain(steps::problems(policy, catalog)));
+        problems
+            .extend(matches::problems(policy, catalog).into_iter().chain(steps::problems(policy, policies, catalog)));
         for target in targets(&policy.matches, catalog) {
             let has_steps = policy.has_steps_for(&target.facts.kind);
             let whens = policy.all_matches().filter_map(|given| given.when.as_ref()).map(|when| (when, None));

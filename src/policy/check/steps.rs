@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::catalog::{Catalog, Fault, Kind, KindFacts, Problem, Schema, ValueType, kubernetes_version};
+use crate::catalog::{
+    AlwaysDefaulted, Catalog, Fault, Kind, KindFacts, Problem, Schema, ValueType, kubernetes_version,
+};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::field_path::{Path, Segment};
 use crate::form::EXPRESSION_KEY;
@@ -44,7 +46,7 @@ pub fn load_errors(policy: &Policy, catalog: Catalog<'_>) -> Vec<Diagnostic> {
     };
     let of_step = |step| {
         kinds().find_map(|facts| {
-            StepCheck { policy, step, schema: facts.schema(), facts }
+            StepCheck { all: &[], policy, step, schema: facts.schema(), facts }
                 .findings()
                 .into_iter()
                 .find(|found| found.breaks_pods)
@@ -59,7 +61,7 @@ pub fn load_errors(policy: &Policy, catalog: Catalog<'_>) -> Vec<Diagnostic> {
         .collect()
 }
 
-pub fn problems(policy: &Policy, catalog: Catalog<'_>) -> Vec<Diagnostic> {
+pub fn problems(policy: &Policy, all: &[Policy], catalog: Catalog<'_>) -> Vec<Diagnostic> {
     let kinds = Vec::from_iter(
         policy.matches.kinds.iter().filter(|kind| policy.has_steps_for(kind)).map(|kind| catalog.facts(kind)),
     );
@@ -80,7 +82,7 @@ pub fn problems(policy: &Policy, catalog: Catalog<'_>) -> Vec<Diagnostic> {
         }
     };
     for step in &policy.steps {
-        report(&step.clause, &|facts, schema| StepCheck { policy, step, facts: facts.clone(), schema }.findings());
+        report(&step.clause, &|facts, schema| StepCheck { all, policy, step, facts: facts.clone(), schema }.findings());
     }
     for clause in policy.rules.iter().map(|rule| &rule.clause) {
         report(clause, &|facts, schema| {
@@ -97,8 +99,9 @@ pub fn problems(policy: &Policy, catalog: Catalog<'_>) -> Vec<Diagnostic> {
 
 /// Other tools read `{{ }}` in annotations, so only the starts of Kyverno's variables count.
 fn variable_in(node: &Node) -> Option<&Node> {
-    static VARIABLE: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"\{\{\s*(request\.|element\b|images\.|input\.|serviceAccountName\b)").ok());
+    static VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"\{\{\s*(request\.(object|oldObject|namespace|name|operation|userInfo)\b|element\b|images\.|input\.|serviceAccountName\b)").ok()
+    });
     match &node.value {
         Value::Scalar { text, .. } => (text.contains("{{") && VARIABLE.as_ref()?.is_match(text)).then_some(node),
         Value::List(items) => items.iter().find_map(variable_in),
@@ -166,6 +169,8 @@ fn no_field(facts: &KindFacts<'_>, schema: Schema<'_>, parent: &Path, name: &str
 }
 
 struct StepCheck<'a> {
+    /// The policies of the source, whose steps can make room for this one.
+    all: &'a [Policy],
     policy: &'a Policy,
     step: &'a Step,
     facts: KindFacts<'a>,
@@ -217,10 +222,15 @@ impl StepCheck<'_> {
             if let Err(missing) = resolve(&self.facts, self.schema, path, span) {
                 return (self.facts.has_own_profile() || matches!(self.step.at, At::Paths(_))).then_some(missing);
             }
-            let is_dropped = place.field(wanted, Json::null()).is_some_and(|field| self.schema.at(&field).is_none());
+            let dropped = place.field(wanted, Json::null()).filter(|field| self.schema.at(field).is_none());
             let is_lacking = !place.has(wanted) && matches!(self.step.at, At::Paths(_));
             let help = "correct `at`, or say in a KindProfile where the kind has this field".to_owned();
-            (is_dropped || is_lacking).then(|| finding(span, format!("{name} has no field for this in `{path}`"), help))
+            let detail = dropped
+                .as_ref()
+                .and_then(|field| field.below(&place.root))
+                .map(|field| format!(": `{field}` is missing"));
+            let message = format!("{name} has no field for this in `{path}`{}", detail.unwrap_or_default());
+            (dropped.is_some() || is_lacking).then(|| finding(span, message, help))
         };
         paths.iter().filter_map(check).collect()
     }
@@ -232,7 +242,7 @@ impl StepCheck<'_> {
             Some(Write { path: parse(path.text()?)?, span: path.span.clone(), value })
         };
         let dotted: fn(&str) -> _ = |text| Path::parse(text).ok();
-        let pointer: fn(&str) -> _ = |text| Some(from_pointer(text));
+        let pointer: fn(&str) -> _ = |text| text.starts_with('/').then(|| from_pointer(text));
         match (&written.value, self.step.verb.fixed()) {
             (Value::Scalar { .. }, _) => Vec::from_iter(write(written, written, dotted, None)),
             (Value::List(operations), fixed) => {
@@ -241,10 +251,15 @@ impl StepCheck<'_> {
                 } else {
                     Json::NULL
                 };
+                let is_moved_on = |operation: &Node| {
+                    operations
+                        .iter()
+                        .any(|other| other.str_of("op") == "move" && other.str_of("from") == operation.str_of("path"))
+                };
                 let of_operation = |(index, operation): (usize, &'n Node)| {
                     let value = values.items().get(index).and_then(|read| read.get("value"));
                     write(operation, operation.get("path")?, pointer, value)
-                        .filter(|_| operation.str_of("op") != "test")
+                        .filter(|_| operation.str_of("op") != "test" && !is_moved_on(operation))
                 };
                 operations.iter().enumerate().filter_map(of_operation).collect()
             }
@@ -315,7 +330,7 @@ impl StepCheck<'_> {
     }
 
     fn why_it_never_acts(&self, path: &Path, span: &Span) -> Option<Finding> {
-        let (step, kind) = (self.step, &self.facts.kind);
+        let kind = &self.facts.kind;
         let is_status =
             path.keys().first() == Some(&"status") && self.facts.subresources().any(|name| name == "status");
         if is_status && self.policy.matches.subresources.is_empty() && !kind.matches(&Kind::NODE) {
@@ -326,15 +341,41 @@ impl StepCheck<'_> {
                 help,
             ));
         }
-        // An entry that the path creates has no defaults yet.
-        let may_create = path.0.iter().any(|segment| matches!(segment, Segment::Keyed { .. }));
-        let keeps = step.name == "set" && step.on_conflict == OnConflict::Keep && !step.overwrites_default;
+        let depends_on = self.defeating_default(path)?.depends_on.and_then(|length| path.0.get(..length));
+        let makes_room = |other: &StepCheck<'_>| {
+            other.paths().iter().any(|own| {
+                let is_near = path.0.starts_with(&own.0) || depends_on.is_some_and(|holder| own.0.starts_with(holder));
+                is_near && other.defeating_default(own).is_none()
+            })
+        };
+        let rivals =
+            self.all.iter().filter(|policy| policy.matches.kinds.iter().any(|own| own.is(&kind.group, &kind.name)));
+        let mut steps = rivals.flat_map(|policy| &policy.steps);
+        if steps.any(|step| makes_room(&StepCheck { step, facts: self.facts.clone(), ..*self })) {
+            return None;
+        }
         let field = Pointer::from_keys(&[path.keys().last()?]);
         let message = format!(
             "this step never acts: the API server fills in `{field}` before usher sees it, and the step keeps that"
         );
         let help = "add `onConflict: overwriteDefault` to replace only Kubernetes' default, or `overwrite`".to_owned();
-        (keeps && !may_create && self.schema.always_defaults(&path.0)).then(|| finding(span, message, help))
+        Some(finding(span, message, help))
+    }
+
+    fn defeating_default(&self, path: &Path) -> Option<AlwaysDefaulted> {
+        // An entry that the path creates has no defaults yet.
+        let may_create = path.0.iter().any(|segment| matches!(segment, Segment::Keyed { .. }));
+        let keeps =
+            self.step.name == "set" && self.step.on_conflict == OnConflict::Keep && !self.step.overwrites_default;
+        self.schema.always_defaults(&path.0).filter(|_| keeps && !may_create)
+    }
+
+    /// From the object's root. An added entry is left out, as it says nothing of the other entries.
+    fn paths(&self) -> Vec<Path> {
+        let is_general = self.step.target == Target::AnyField && self.step.name != "add";
+        let writes = self.step.written.iter().filter(|_| is_general).flat_map(|written| self.writes(written));
+        let bases = self.step.bases(&self.facts);
+        writes.flat_map(|write| Vec::from_iter(bases.iter().map(|base| base.join(&write.path)))).collect()
     }
 }
 

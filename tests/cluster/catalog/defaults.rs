@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::samples::{holding, pointer, put, schema_of, valid};
+use super::samples::{collection, holding, pointer, put, schema_of, valid};
 use super::views::{Views, without_generated};
 use crate::harness::Cluster;
 use crate::support::{repo, yaml};
@@ -29,6 +29,14 @@ fn sample(path: &str) -> Value {
         "egress" => json!([{}]),
         "externalIPs" => json!(["192.0.2.1"]),
         "schedulingGates" => json!([{"name": "a"}]),
+        "fsGroup" | "runAsGroup" | "runAsUser" | "tolerationSeconds" => json!(1),
+        "allocateLoadBalancerNodePorts" | "allowPrivilegeEscalation" | "hostUsers" | "readOnlyRootFilesystem" => {
+            json!(true)
+        }
+        "capabilities" => json!({"drop": ["ALL"]}),
+        "seccompProfile" => json!({"type": "RuntimeDefault"}),
+        "rollingUpdate" => json!({"maxSurge": 1, "partition": 1}),
+        "externalTrafficPolicy" => json!("Local"),
         "cpu" | "memory" => json!("2"),
         "dataSource" | "dataSourceRef" => json!({"kind": "PersistentVolumeClaim", "name": "a"}),
         _ => json!("sample"),
@@ -159,7 +167,7 @@ fn the_api_server_refuses_what_the_overlay_says_it_does() {
     for (_, kind, pointer, value, reason) in &cases {
         let mut object = valid(kind);
         put(&mut object, pointer, value.clone());
-        cluster.api.post(&format!("{}?dryRun=All", super::samples::collection(&object)), &object).fails_with(reason);
+        cluster.api.post(&format!("{}?dryRun=All", collection(&object)), &object).fails_with(reason);
     }
     let mut views = Views::new(&cluster);
     for (name, facts) in overlay() {
@@ -181,4 +189,49 @@ fn the_api_server_refuses_what_the_overlay_says_it_does() {
         }
     }
     views.assert_eval_agrees();
+}
+
+#[test]
+fn the_api_server_refuses_each_combination_of_the_overlay() {
+    let cluster = Cluster::with().apiserver_flag("--allow-privileged").start();
+    let send = |object: &Value| cluster.api.post(&format!("{}?dryRun=All", collection(object)), object);
+    for (name, facts) in overlay().into_iter().filter(|(_, facts)| facts["refused"].is_array()) {
+        let (kind, root, start) = match name.rsplit('.').next().unwrap() {
+            "Toleration" => ("Pod", "/spec/tolerations/0", json!({"operator": "Exists"})),
+            "SecurityContext" => ("Pod", "/spec/containers/0/securityContext", json!({})),
+            "Probe" => ("Pod", "/spec/containers/0/readinessProbe", json!({"exec": {"command": ["a"]}})),
+            "Volume" => ("Pod", "/spec/volumes/0", json!({"name": "a", "emptyDir": {}})),
+            "DeploymentStrategy" => ("Deployment", "/spec/strategy", json!({})),
+            "StatefulSetUpdateStrategy" => ("StatefulSet", "/spec/updateStrategy", json!({})),
+            "PodSpec" => ("Pod", "/spec", valid("Pod")["spec"].take()),
+            "ServiceSpec" => ("Service", "/spec", valid("Service")["spec"].take()),
+            _ => panic!("{name} has no case"),
+        };
+        let mut object = valid(kind);
+        put(&mut object, root, start);
+        send(&object).ok();
+        for rule in facts["refused"].as_array().unwrap() {
+            let (objects, reason) = match rule["when"]["."].as_object().and_then(|test| test.keys().next()) {
+                Some(test) => {
+                    let (patch, reason) = match test.as_str() {
+                        "noneOf" => (json!({"exec": null}), "must specify a handler"),
+                        "severalOf" => (json!({"tcpSocket": {"port": 80}}), "more than 1 handler"),
+                        _ => (json!({"configMap": {"name": "a"}}), "more than 1 volume type"),
+                    };
+                    let mut object = object.clone();
+                    json_patch::merge(object.pointer_mut(root).unwrap(), &patch);
+                    (vec![object], reason.to_owned())
+                }
+                None => {
+                    let fields = rule["when"].as_object().unwrap().keys().map(|path| path.rsplit('.').next().unwrap());
+                    let fields = fields.filter(|field| !["name", "type", "add[*]"].contains(field));
+                    (objects_for(rule, object.clone(), root).0, Vec::from_iter(fields).join("|"))
+                }
+            };
+            for reply in objects.iter().map(send) {
+                let is_for_it = regex::Regex::new(&reason).unwrap().is_match(&reply.body);
+                assert!(!reply.is_success() && is_for_it, "{rule}: {reply}");
+            }
+        }
+    }
 }

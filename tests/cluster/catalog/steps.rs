@@ -52,7 +52,7 @@ const CASES: &str = r#"
 - kind: Node
   steps: [add: {path: spec.taints, value: {key: a, value: new, effect: NoSchedule}}, add: {path: spec.taints, value: {key: a, effect: NoExecute}}]
   object: {spec: {taints: [{key: a, value: own, effect: NoSchedule}]}}
-  expected: {/spec/taints/0/value: own, /spec/taints/2/effect: NoExecute}
+  expected: {/spec/taints/0/effect: NoExecute, /spec/taints/1/value: own}
 - steps: [set: {path: "spec.containers[name=proxy].workingDir", value: /a}]
   expected: {/spec/containers/1: null}
 - steps: [set: {path: "spec.containers[name=proxy].workingDir", value: /a}, set: {path: "spec.containers[name=proxy].image", value: proxy}]
@@ -68,8 +68,36 @@ const CASES: &str = r#"
   object: {spec: {jobTemplate: {spec: {template: {spec: {initContainers: [{name: own, image: a}]}}}}}}
   expected: {/spec/jobTemplate/spec/template/spec/hostname: a, /spec/jobTemplate/spec/template/spec/initContainers/0/name: first}
 - steps: [{forEach: spec.volumes, when: input.item.hostPath, remove: .}]
-  object: {spec: {volumes: [{name: a, hostPath: {path: /a}}, {name: b, hostPath: {path: /b}}, {name: c, emptyDir: {}}]}}
-  expected: {/spec/volumes/0/name: c}
+  object:
+    spec:
+      containers: [{name: a, image: a, volumeMounts: [{name: a, mountPath: /a}, {name: c, mountPath: /c}]}]
+      volumes: [{name: a, hostPath: {path: /a}}, {name: b, hostPath: {path: /b}}, {name: c, emptyDir: {}}]
+  expected: {/spec/volumes/0/name: c, /spec/containers/0/volumeMounts/0/name: c}
+- steps:
+    - {add: {path: spec.containers, value: {name: sidecar, image: a}}, onConflict: overwrite}
+    - set: {path: "spec.containers[*].resources.limits.memory", value: 1Gi}
+  verify: true
+  expected: {/spec/containers/1/resources/limits/memory: 1Gi}
+- {steps: [remove: spec.dnsPolicy], verify: true, expected: {/spec/dnsPolicy: ClusterFirst}}
+- steps: [{remove: spec.tolerations, onConflict: deny}, {remove: spec.volumes, onConflict: deny}]
+  expected: {/spec/volumes/0/name: kube-api-access}
+- steps: [set: {path: "spec.containers[*].volumeMounts[name=w].readOnly", value: true}]
+  expected: {/spec/containers/0/volumeMounts/1: null}
+- steps: [set: {path: "spec.containers[*].securityContext.allowPrivilegeEscalation", value: false}]
+  object: {spec: {containers: [{name: a, image: a, securityContext: {capabilities: {add: [KILL, CAP_SYS_ADMIN]}}}, {name: b, image: b}]}}
+  expected: {/spec/containers/0/securityContext/allowPrivilegeEscalation: null, /spec/containers/1/securityContext/allowPrivilegeEscalation: false}
+- steps: [set: {path: "spec.volumes[name=v].emptyDir.sizeLimit", value: 1Gi}]
+  object: {spec: {volumes: [{name: v, configMap: {name: a}}]}}
+  expected: {/spec/volumes/0/emptyDir: null}
+- steps: [{set: {path: "spec.containers[*].readinessProbe.timeoutSeconds", value: 5}, onConflict: overwriteDefault}]
+  object: {spec: {containers: [{name: a, image: a}, {name: b, image: b, readinessProbe: {tcpSocket: {port: 80}}}]}}
+  expected: {/spec/containers/0/readinessProbe: null, /spec/containers/1/readinessProbe/timeoutSeconds: 5}
+- kind: Deployment
+  steps: [{set: {path: spec.strategy, value: {type: Recreate}}, onConflict: overwriteDefault}]
+  expected: {/spec/strategy: {type: Recreate}}
+- steps: [{add: {path: "spec.containers[*].env", value: {name: A, value: x}}, onConflict: overwrite}]
+  object: {spec: {containers: [{name: a, image: a, env: [{name: A, value: "1"}, {name: A, value: "2"}]}]}}
+  expected: {/spec/containers/0/env/1/value: x}
 "#;
 
 /// What the API server respells, on a workload, whose template the steps see again at each update.
@@ -140,11 +168,11 @@ fn steps_do_in_the_cluster_what_eval_says() {
 
     let _server = cluster.serve(dir.usher(&["serve"]));
     for ((case, object), foreseen) in cases.as_array().unwrap().iter().zip(&objects).zip(foreseen) {
-        let admitted = send(object).ok();
+        let admitted = comparable(&send(object).ok());
         for (pointer, expected) in case["expected"].as_object().unwrap() {
             assert_eq!(admitted.pointer(pointer).unwrap_or(&Value::Null), expected, "{pointer} in {case}");
         }
-        assert_eq!(comparable(&admitted), comparable(&foreseen), "{case}");
+        assert_eq!(admitted, comparable(&foreseen), "{case}");
     }
 
     let mut workload = valid("Deployment");
