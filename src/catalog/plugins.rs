@@ -259,16 +259,25 @@ fn token_projection() -> serde_json::Value {
 
 /// The volume with the token of the pod's account.
 pub fn token_volume(pod: &Json) -> Option<Pointer> {
-    // Anyone can give a volume such a name.
-    let is_token = |volume: &Json| {
-        let is_plain = |source: &Json| {
-            ["serviceAccountToken", "configMap", "downwardAPI"].iter().any(|key| source.get(key).is_some())
-        };
-        let sources = volume.at(&["projected", "sources"]).items();
-        volume.str_at(&["name"]).starts_with(TOKEN_PREFIX) && sources.len() == 3 && sources.iter().all(is_plain)
-    };
+    let is_token =
+        |volume: &Json| volume.str_at(&["name"]).starts_with(TOKEN_PREFIX) && volume.get("projected").is_some();
     let position = pod.at(VOLUMES).items().iter().position(is_token);
     position.map(|index| Pointer::fixed(VOLUMES).index(index))
+}
+
+/// Whether a list of volumes or mounts has nothing but the token, as the plugin writes it. Anyone can copy its name.
+pub fn holds_only_the_token(pod: &Json, list: &Pointer) -> bool {
+    let is_plain = |source: &Json| {
+        source.get("serviceAccountToken").is_some_and(|token| token.get("audience").is_none())
+            || source.str_at(&["configMap", "name"]).ends_with("-ca.crt")
+            || source.get("downwardAPI").is_some()
+    };
+    let volume = token_volume(pod).map(|volume| volume.read(pod));
+    volume.filter(|volume| volume.at(&["projected", "sources"]).items().iter().all(is_plain)).is_some_and(|volume| {
+        let is_mount =
+            |entry: &Json| entry.get("name") == volume.get("name") && entry.str_at(&["mountPath"]) == TOKEN_PATH;
+        matches!(list.read(pod).items(), [only] if only == volume || is_mount(only))
+    })
 }
 
 /// Takes out the token's volume and its mounts, unless somebody has mounted it elsewhere too.
@@ -311,7 +320,7 @@ pub fn quality_of_service(pod: &Json) -> &'static str {
     let own = pod.at(&["spec", "resources"]);
     let of_containers =
         || containers(pod).iter().map(|(container, _)| container.read(pod).field("resources")).collect();
-    let all: Vec<&Json> = if own.is_unset() { of_containers() } else { vec![own] };
+    let all: Vec<&Json> = if own.is_null() { of_containers() } else { vec![own] };
     let amounts = all.iter().flat_map(|resources| {
         ["cpu", "memory"].map(|name| ["requests", "limits"].map(|map| resources.at(&[map, name])))
     });

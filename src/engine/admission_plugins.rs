@@ -103,13 +103,9 @@ impl Run<'_> {
     /// Whether all entries of this list of a new pod are those that plugins give every pod. Their content says so, since
     /// a client can write `managedFields`.
     pub fn has_only_entries_of_plugins(&self, pod: &Json, list: &Pointer) -> bool {
-        let mut without_token = pod.clone();
-        plugins::remove_token(&mut without_token);
         let are_defaults = *list == Pointer::fixed(TOLERATIONS)
             && (0..list.read(pod).items().len()).all(|index| self.is_default_toleration(pod, index));
-        self.review.kind.matches(&Kind::POD)
-            && list.read(pod).is_array()
-            && (are_defaults || list.get(&without_token).is_none())
+        self.review.kind.matches(&Kind::POD) && (are_defaults || plugins::holds_only_the_token(pod, list))
     }
 
     /// The object without the mounts of the volumes that steps have removed, for which the API server would refuse it.

@@ -226,7 +226,10 @@ fn a_step_that_insists_on_what_the_api_server_refuses_is_an_error() {
 fn only_what_plugins_give_every_pod_passes_a_removal_under_deny() {
     let spec = "match: {kinds: [Pod]}, mutate: [{remove: spec.volumes, onConflict: deny}, {remove: spec.tolerations, onConflict: deny}]";
     let disguised = json!({"automountServiceAccountToken": false, "volumes": [{"name": "kube-api-access-a", "hostPath": {"path": "/"}}]});
-    for own in [disguised, json!({"tolerations": [{"key": "gpu"}]})] {
+    let mut with_a_secret = disguised.clone();
+    with_a_secret["volumes"] =
+        json!([{"name": "kube-api-access-a", "projected": {"sources": [{"secret": {"name": "a"}}]}}]);
+    for own in [disguised, with_a_secret, json!({"tolerations": [{"key": "gpu"}]})] {
         eval(spec, &[], &pod(own), &[]).exits(1).says("must be unset");
     }
 }
