@@ -193,10 +193,11 @@ impl<'a> KindFacts<'a> {
 
     pub fn places(&self, object: &Json) -> Vec<Place<'a>> {
         let schema = self.schema_for_places();
-        let layouts = self.profile.pods.iter();
-        layouts
-            .flat_map(|layout| layout.roots(object).map(move |root| Place { root, layout: Some(layout), schema }))
-            .collect()
+        let mut places = Vec::with_capacity(self.profile.pods.len());
+        for layout in &self.profile.pods {
+            places.extend(layout.roots(object).map(|root| Place { root, layout: Some(layout), schema }));
+        }
+        places
     }
 
     /// The place at a path that a step names.

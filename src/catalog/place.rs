@@ -59,6 +59,8 @@ pub struct Layout {
     /// Of the pod spec, or of the template that holds it.
     pub path: OptionalPath,
     pub is_template: bool,
+    /// The pod spec's place, if that is the same in every object.
+    pub fixed_root: Option<Pointer>,
     /// The fields that are not where a pod has them: each with its alternatives, of which a lacking one has none.
     pub moved: Vec<(PodField, Vec<RelativePath>)>,
     /// Whether a field that is not set there is inherited from the kind's first place.
@@ -78,8 +80,9 @@ impl Layout {
     }
 
     pub(super) fn roots(&self, object: &Json) -> impl Iterator<Item = Pointer> {
-        let found = self.path.locate(object, &Pointer::default()).into_iter();
-        found.map(|root| if self.is_template { root.then(&["spec"]) } else { root })
+        let found = if self.fixed_root.is_none() { self.path.locate(object, &Pointer::default()) } else { Vec::new() };
+        let found = found.into_iter().map(|root| if self.is_template { root.then(&["spec"]) } else { root });
+        self.fixed_root.clone().into_iter().chain(found)
     }
 }
 
@@ -142,7 +145,7 @@ impl Place<'_> {
 
     /// The maps that the object lacks, and that need these fields if a step creates them.
     pub fn missing_maps(&self, object: &Json) -> Vec<(Pointer, Json)> {
-        let all = self.layout.iter().flat_map(|layout| &layout.starts_as);
+        let all = self.layout.map_or(&[][..], |layout| &layout.starts_as).iter();
         let all = all.map(|(path, fields)| (self.root.join(&path.fixed_start()), fields.clone()));
         all.filter(|(map, _)| map.read(object).is_null()).collect()
     }

@@ -111,13 +111,16 @@ pub fn admit(kind: &Kind, object: &mut Json, catalog: Catalog<'_>, list: ListObj
     }
 }
 
+/// Null if there is no such object.
+fn find(kind: &Kind, namespace: &str, name: &str, catalog: Catalog<'_>, list: ListObjects<'_>) -> Json {
+    let all = if name.is_empty() { Vec::new() } else { list(kind, namespace) };
+    let found = all.into_iter().find(|each| each.str_at(&["metadata", "name"]) == name);
+    found.map(|found| catalog.facts(kind).schema().as_stored(&found)).unwrap_or_default()
+}
+
 fn admit_pod(pod: &mut Json, catalog: Catalog<'_>, list: ListObjects<'_>) {
     let namespace = pod.str_at(&["metadata", "namespace"]).to_owned();
-    let find = |kind: &Kind, namespace: &str, name: &str| {
-        let all = if name.is_empty() { Vec::new() } else { list(kind, namespace) };
-        let found = all.into_iter().find(|each| each.str_at(&["metadata", "name"]) == name);
-        found.map(|found| catalog.facts(kind).schema().as_stored(&found)).unwrap_or_default()
-    };
+    let find = |kind: &Kind, namespace: &str, name: &str| find(kind, namespace, name, catalog, list);
     for range in list(&LIMIT_RANGE, &namespace) {
         apply_limit_range(pod, &catalog.facts(&LIMIT_RANGE).schema().as_stored(&range));
     }
@@ -136,8 +139,13 @@ fn admit_pod(pod: &mut Json, catalog: Catalog<'_>, list: ListObjects<'_>) {
             set_if_missing(pod, &["spec", key], &value);
         }
     }
+    add_placement(pod, catalog, list);
+}
+
+/// The part of [`admit`] that bears on a pod's nodes.
+pub fn add_placement(pod: &mut Json, catalog: Catalog<'_>, list: ListObjects<'_>) {
     add_default_tolerations(pod);
-    let runtime = find(&Kind::RUNTIME_CLASS, "", pod.str_at(&["spec", "runtimeClassName"]));
+    let runtime = find(&Kind::RUNTIME_CLASS, "", pod.str_at(&["spec", "runtimeClassName"]), catalog, list);
     set_if_missing(pod, &["spec", "overhead"], runtime.at(&["overhead", "podFixed"]));
     for (key, value) in runtime.at(&["scheduling", "nodeSelector"]).fields() {
         set_if_missing(pod, &["spec", "nodeSelector", key], value);

@@ -4,7 +4,7 @@ use super::condition::Condition;
 use super::kind::Kind;
 use super::place::{Layout, PodField, RelativePath};
 use super::volume_groups::{Encoding, GroupForm, GroupList, GroupRule, VolumeType};
-use crate::field_path::{OptionalPath, Path};
+use crate::field_path::{OptionalPath, Path, Segment};
 use crate::form::Shape::{self, Any, Boolean, Either, List, Map, Text, Words};
 use crate::form::{DOCUMENT, Form, METADATA, TEXTS, one_of, optional, required, words};
 use crate::json::Pointer;
@@ -172,7 +172,17 @@ impl Reader<'_> {
         let only_if_set = fields.get("onlyIfSet").and_then(|flag| self.boolean(flag)).unwrap_or(false);
         let (key, path) = self.one_of(&fields, &PLACE)?;
         let (path, is_template) = (self.optional_path(path)?, key.text == "template");
-        Some(Layout { path, is_template, moved, only_if_set, starts_as: starts_as.unwrap_or_default(), drops_affinity })
+        let is_fixed = !path.only_if_present && path.path.0.iter().all(|segment| matches!(segment, Segment::Key(_)));
+        let fixed_root = is_fixed.then(|| path.path.fixed_start().then(if is_template { &["spec"] } else { &[] }));
+        Some(Layout {
+            path,
+            is_template,
+            fixed_root,
+            moved,
+            only_if_set,
+            starts_as: starts_as.unwrap_or_default(),
+            drops_affinity,
+        })
     }
 
     fn relative_path(&mut self, node: &Node) -> Option<RelativePath> {

@@ -106,10 +106,9 @@ impl Shared {
         loop {
             self.changed.notified().await;
             let (policies, definitions) = (policies.clone(), self.definitions.load_full());
-            let found =
-                spawn_blocking(move || Vec::from_iter(policies.check(&definitions).iter().map(ToString::to_string)))
-                    .await;
-            let found = found.unwrap_or_default();
+            let is_slow = policies.names_fields();
+            let check = move || Vec::from_iter(policies.check(&definitions).iter().map(ToString::to_string));
+            let found = if is_slow { spawn_blocking(check).await.unwrap_or_default() } else { check() };
             let known = std::mem::replace(&mut *lock(&self.findings), found.clone());
             for finding in found.into_iter().filter(|finding| !known.contains(finding)) {
                 tracing::warn!(finding, "a policy cannot work as written");

@@ -51,7 +51,10 @@ impl Run<'_> {
     /// its plugins again after a change, but they only add.
     pub fn without_outdated_plugin_values(&self, mut pod: Json) -> Json {
         let received = &self.review.object;
-        if !self.review.kind.matches(&Kind::POD) || self.review.operation != Operation::Create {
+        if !self.set.names_fields()
+            || !self.review.kind.matches(&Kind::POD)
+            || self.review.operation != Operation::Create
+        {
             return pod;
         }
         let [priority, ..] = &plugins::DEFAULT_CLASSES;

@@ -161,11 +161,7 @@ impl PolicySet {
             slow: index(&|policy| {
                 has_slow_exception || !policy.lookups.is_empty() || policy.expressions().next().is_some()
             }),
-            names_fields: extension.is_some()
-                || policies.iter().any(|policy| {
-                    policy.expressions().next().is_some()
-                        || policy.steps.iter().any(|step| step.target == Target::AnyField)
-                }),
+            names_fields: extension.is_some() || policies.iter().any(Policy::names_fields),
             has_unenforced: policies.iter().any(|policy| policy.mode != crate::policy::Mode::Enforce),
             governs_pods: mutating.has(&Kind::POD)
                 || validating.has(&Kind::POD)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Context, PolicySet};
 use crate::catalog::requests::{SYSTEM_NAMESPACES, why_never_sent};
-use crate::catalog::{Catalog, Kind, plugins, workloads};
+use crate::catalog::{Kind, Schema, plugins, workloads};
 use crate::json::{Json, Text};
 use crate::review::{Authorship, Built, Operation, Review, ReviewError, string_data};
 
@@ -66,9 +66,9 @@ impl RequestBuilder {
                 "" => drop(object.remove_at(&["metadata", "namespace"])),
                 _ => drop(object.set_at(&["metadata", "namespace"], namespace.into())),
             }
-            if self.is_stored { object } else { facts.schema().as_stored(&object) }
+            if self.is_stored { object } else { policies.schema_for_defaults(&kind, context).as_stored(&object) }
         };
-        let as_sent = |defaulted: &Json| after_plugins(&kind, defaulted.clone(), runs_plugins, catalog, context);
+        let as_sent = |defaulted: &Json| policies.after_plugins(&kind, defaulted.clone(), runs_plugins, context);
         let defaulted = with_defaults(manifest);
         let (object, old_object) = match operation {
             Operation::Create | Operation::Connect => (as_sent(&defaulted), Json::NULL),
@@ -127,27 +127,44 @@ fn group_version_and(kind: &Kind, key: &'static str, name: &str) -> Json {
     Json::object([("group", kind.group.clone().into()), ("version", kind.version.clone().into()), (key, name.into())])
 }
 
-/// A plugin whose objects cannot be listed adds nothing.
-fn after_plugins(kind: &Kind, mut object: Json, runs_all: bool, catalog: Catalog<'_>, context: &Context) -> Json {
-    let list = |kind: &Kind, namespace: &str| {
-        context.cluster.list(kind, namespace).unwrap_or_default().iter().map(|object| object.json().clone()).collect()
-    };
-    if runs_all {
-        plugins::admit(kind, &mut object, catalog, &list);
-    } else if kind.matches(&Kind::POD) {
-        plugins::add_default_tolerations(&mut object);
-    }
-    object
-}
-
 impl PolicySet {
+    /// Without Rego and paths, policies see only a pod's placement, and filling in the rest would double the time.
+    fn reads_only_placement_of(&self, kind: &Kind) -> bool {
+        !self.names_fields() && kind.matches(&Kind::POD)
+    }
+
+    fn schema_for_defaults<'a>(&'a self, kind: &Kind, context: &'a Context) -> Schema<'a> {
+        if self.reads_only_placement_of(kind) { Schema::any() } else { self.catalog(context).facts(kind).schema() }
+    }
+
+    /// A plugin whose objects cannot be listed adds nothing.
+    fn after_plugins(&self, kind: &Kind, mut object: Json, runs_all: bool, context: &Context) -> Json {
+        let list = |kind: &Kind, namespace: &str| {
+            context
+                .cluster
+                .list(kind, namespace)
+                .unwrap_or_default()
+                .iter()
+                .map(|object| object.json().clone())
+                .collect()
+        };
+        match runs_all {
+            true if self.reads_only_placement_of(kind) => {
+                plugins::add_placement(&mut object, self.catalog(context), &list)
+            }
+            true => plugins::admit(kind, &mut object, self.catalog(context), &list),
+            false if kind.matches(&Kind::POD) => plugins::add_default_tolerations(&mut object),
+            false => {}
+        }
+        object
+    }
+
     /// The review that follows a change: the API server fills in defaults and runs its plugins again.
     pub fn review_after_change(&self, review: &Review, object: &Json, context: &Context) -> Review {
         let Some(built) = &review.built else { return review.with_object(object.clone()) };
-        let catalog = self.catalog(context);
-        let defaulted = catalog.facts(&review.kind).schema().as_stored(object);
+        let defaulted = self.schema_for_defaults(&review.kind, context).as_stored(object);
         let runs_plugins = built.runs_plugins && review.operation == Operation::Create;
-        review.with_object(after_plugins(&review.kind, defaulted, runs_plugins, catalog, context))
+        review.with_object(self.after_plugins(&review.kind, defaulted, runs_plugins, context))
     }
 
     /// The review that validating webhooks get, once mutation is over.
@@ -156,6 +173,9 @@ impl PolicySet {
         let mut object = review.object.clone();
         if object.str_at(&["metadata", "name"]).is_empty() && !review.name().is_empty() {
             object.set_at(&["metadata", "name"], format!("{}{NAME_SUFFIX}", review.name()).into());
+        }
+        if self.reads_only_placement_of(&review.kind) {
+            return Some(review.with_object(object));
         }
         object.set_at(&["metadata", "uid"], UID.into());
         object.set_at(&["metadata", "creationTimestamp"], format!("{:.0}", context.now).into());

@@ -33,8 +33,10 @@ impl<'a> SchemaFit<'a> {
 
     /// The fields that would be dropped: this one, or parts of its value.
     pub fn dropped(&self, field: &Pointer, value: &Json) -> Vec<Pointer> {
+        if !self.is_complete {
+            return Vec::new();
+        }
         match self.schema.at(field) {
-            _ if !self.is_complete => Vec::new(),
             None => vec![field.clone()],
             Some(own) => {
                 let problems = own.problems(value).into_iter();
@@ -48,6 +50,9 @@ impl<'a> SchemaFit<'a> {
 
     /// A missing field is no error, since a later step or webhook may add it.
     pub fn check(&self, field: &Pointer, value: &Json) -> Result<(), Error> {
+        if !self.schema.is_known() {
+            return Ok(());
+        }
         let refusal = |Problem { field: part, fault }| match fault {
             Fault::WrongType(need) if self.is_complete || self.is_built_in => Some((field.join(&part), need)),
             Fault::WrongValue(need) if self.is_complete => Some((field.join(&part), need)),

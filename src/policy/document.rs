@@ -76,6 +76,11 @@ impl Exception {
 }
 
 impl Policy {
+    /// Whether an expression or a path of its own can reach any field.
+    pub fn names_fields(&self) -> bool {
+        self.expressions().next().is_some() || self.steps.iter().any(|step| step.target == super::Target::AnyField)
+    }
+
     /// Not for a subresource's own kind, nor for a Binding that is matched only for the sake of the rules.
     pub fn has_steps_for(&self, kind: &Kind) -> bool {
         let kinds = &self.matches.kinds;

@@ -20,6 +20,10 @@ pub fn check(policies: &[Policy], exceptions: &[Exception], catalog: Catalog<'_>
     for policy in policies {
         problems
             .extend(matches::problems(policy, catalog).into_iter().chain(steps::problems(policy, policies, catalog)));
+        // The schemas take memory, so they are read only for a policy that needs them.
+        if !policy.names_fields() {
+            continue;
+        }
         for target in targets(&policy.matches, catalog) {
             let has_steps = policy.has_steps_for(&target.facts.kind);
             let whens = policy.all_matches().filter_map(|given| given.when.as_ref()).map(|when| (when, None));

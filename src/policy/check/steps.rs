@@ -81,10 +81,14 @@ pub fn problems(policy: &Policy, all: &[Policy], catalog: Catalog<'_>) -> Vec<Di
             problems.push(if is_for_all { problem } else { problem.into_warning() });
         }
     };
-    for step in &policy.steps {
+    // The other verbs always fit a built-in kind.
+    let may_not_fit = |step: &&Step| {
+        step.target == Target::AnyField || step.at != At::Default || !kinds.iter().all(KindFacts::is_built_in)
+    };
+    for step in policy.steps.iter().filter(may_not_fit) {
         report(&step.clause, &|facts, schema| StepCheck { all, policy, step, facts: facts.clone(), schema }.findings());
     }
-    for clause in policy.rules.iter().map(|rule| &rule.clause) {
+    for clause in policy.rules.iter().map(|rule| &rule.clause).filter(|clause| clause.for_each.is_some()) {
         report(clause, &|facts, schema| {
             Vec::from_iter(missing_list(clause, &clause.entry_paths(facts, None), facts, schema))
         });
