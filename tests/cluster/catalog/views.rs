@@ -87,7 +87,7 @@ pub fn without_generated(object: &Value) -> Value {
         (r"kube-api-access-\w{5}", "kube-api-access"),
         (r"\w{8}-\w{4}-\w{4}-\w{4}-\w{12}", "uid"),
         (r"10\.96\.\d+\.\d+", "address"),
-        (r#"(nodePort":3\d{4}|healthCheckNodePort":\d+)"#, r#"generatedPort":1"#),
+        (r#"(nodePort":)3\d{4}|(healthCheckNodePort":)\d+"#, "${1}${2}30000"),
         (r"\d{4}-\d\d-\d\dT[\d:]{8}Z", "time"),
     ];
     static PATTERNS: std::sync::OnceLock<[(Regex, &str); 5]> = std::sync::OnceLock::new();
