@@ -35,7 +35,18 @@ spec:
                         type: object
                         properties:
                           name: {type: string}
-                          labelSelector: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                          labelSelector:
+                            type: object
+                            properties:
+                              matchLabels: {type: object, additionalProperties: {type: string}}
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    key: {type: string}
+                                    operator: {type: string}
+                                    values: {type: array, items: {type: string}}
                           thin:
                             type: object
                             required: [poolName]

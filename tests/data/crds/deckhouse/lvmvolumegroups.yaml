@@ -14,7 +14,15 @@ spec:
         openAPIV3Schema:
           type: object
           properties:
-            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            status:
+              type: object
+              properties:
+                phase: {type: string}
+                vgFree: {type: string}
+                nodes: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+                thinPools:
+                  type: array
+                  items: {type: object, properties: {name: {type: string}, availableSpace: {type: string}}}
             spec:
               type: object
               required: [type, actualVGNameOnTheNode]
