@@ -84,6 +84,14 @@ impl Path {
         path
     }
 
+    pub fn to(field: &Pointer) -> Self {
+        let segment = |token: &Token| match token {
+            Token::Key(key) => Segment::Key(key.clone()),
+            Token::Index(index) => Segment::Index(*index),
+        };
+        Self(field.tokens().iter().map(segment).collect())
+    }
+
     /// With [`ENTRY`] for each list entry.
     pub fn keys(&self) -> Vec<&str> {
         self.0.iter().map(|segment| if let Segment::Key(key) = segment { key } else { ENTRY }).collect()

@@ -16,6 +16,7 @@ use crate::engine::{Context, Decision, Finding, GivenObjects, Phase, PolicySet, 
 use crate::field_path::{Path, Segment};
 use crate::glob::Glob;
 use crate::json::{Json, Pointer, View};
+use crate::receipt::{ANNOTATION, Digest, Receipt};
 use crate::rego::{Code, Library, Session};
 use crate::review::Review;
 use crate::source::{self, Snapshot, git};
@@ -63,6 +64,38 @@ pub fn review(data: &[u8]) {
         }
     } else if let Ok(review) = Review::parse(Bytes::copy_from_slice(data)) {
         check_decision(&POLICIES, &review, &CONTEXT);
+    }
+}
+
+/// A receipt's lines, which are given a valid first line too, on the objects of each fixed review.
+pub fn receipt(data: &[u8]) {
+    let lines = as_text(data);
+    drop(Receipt::parse(&lines));
+    let text = format!("v1 {}\n{lines}", Digest::of_bytes(lines.as_bytes()));
+    let Some(receipt) = Receipt::parse(&text) else { return };
+    if let Some(written) = receipt.to_text() {
+        assert_eq!(Receipt::parse(&written), Some(receipt), "the receipt reads back otherwise");
+    }
+    let marked = |object: &Json| {
+        let mut object = object.clone();
+        for holder in [&[][..], &["spec", "template"]] {
+            if object.at(holder).is_object() {
+                object.set_at(&[holder, &["metadata", "annotations", ANNOTATION]].concat(), text.as_str().into());
+            }
+        }
+        object
+    };
+    for review in REVIEWS.iter() {
+        let (sent, stored) =
+            (&review.object, if review.old_object.is_null() { &review.object } else { &review.old_object });
+        let updates = [(marked(sent), marked(stored)), (marked(sent), stored.clone()), (sent.clone(), marked(stored))];
+        let creation = review.as_creation_of(marked(sent));
+        drop((POLICIES.drift(&creation, &CONTEXT), POLICIES.given(&creation, &CONTEXT)));
+        let verdict = |review: &Review| POLICIES.admit(review, &CONTEXT).is_allowed();
+        assert_eq!(verdict(&creation), verdict(&review.as_creation_of(sent.clone())), "a receipt changes the verdict");
+        for review in updates.map(|(sent, stored)| review.as_update(sent, stored)).iter().chain([&creation]) {
+            check_response(review, &POLICIES.decide(review, Phase::Mutate, &CONTEXT));
+        }
     }
 }
 
@@ -307,6 +340,7 @@ fn model_matches(pattern: &str, name: &str) -> bool {
 #[test]
 fn each_target_keeps_its_promises_on_a_seed() {
     review(include_bytes!("../tests/fuzz/reviews/pod.json"));
+    receipt(b"Deployment: a added spec.containers[0]\nPod: b removed spec.tolerations[0] (was 00000000)");
     paths(b"spec.containers[name=app].env[0]");
     globs("a*b?\n*é\naxbé".as_bytes());
     policy(include_bytes!("../tests/fuzz/policies.yaml"));

@@ -21,6 +21,7 @@ mod parallel;
 mod policy;
 mod proxy;
 mod reader;
+mod receipt;
 mod rego;
 mod review;
 mod scheduling;

@@ -6,12 +6,11 @@ use anyhow::anyhow;
 
 use crate::cached_object::CachedObject;
 use crate::catalog::workloads::{controller_of, is_marked_as_mirror};
-use crate::catalog::{Catalog, Kind, KindFacts};
-use crate::engine::{ClusterView, Context, Decision, Finding, PolicySet, RequestBuilder, Unavailable};
+use crate::catalog::{Catalog, Kind};
+use crate::engine::{ClusterView, Context, Decision, Drift, Finding, PolicySet, RequestBuilder, Unavailable};
 use crate::json::{Json, Pointer};
 use crate::message::{Audience, Message};
 use crate::review::{Authorship, Review};
-use crate::scheduling::Toleration;
 
 const NODE_NAME: &[&str] = &["spec", "nodeName"];
 const GATES: &[&str] = &["spec", "schedulingGates"];
@@ -59,7 +58,7 @@ impl StoredObject {
         self.object.str_at(&["metadata", field])
     }
 
-    fn is_stored(&self) -> bool {
+    pub fn is_stored(&self) -> bool {
         ["uid", "resourceVersion"].iter().any(|field| !self.metadata(field).is_empty())
     }
 
@@ -138,15 +137,16 @@ impl StoredObject {
         policies.admit(&review.with_object(object), context)
     }
 
-    /// All that an audit reports of it. `review` is its creation.
+    /// All that an audit reports of it but its stale changes.
     pub fn findings(
         &self,
         policies: &PolicySet,
-        review: &Review,
+        Drift { review, missing, .. }: &Drift,
         judges_bindings: bool,
         context: &Context,
     ) -> anyhow::Result<Vec<Finding>> {
         let Decision { mut findings, pod, .. } = self.judge(policies, review, context);
+        findings.extend(missing.iter().filter(|finding| !findings.contains(finding)).cloned().collect::<Vec<_>>());
         // Pods that are refused never exist, so only their workload can show it.
         let refusals = pod.iter().flat_map(|pod| pod.decision.denials()).filter(|denial| !denial.is_error());
         findings.extend(
@@ -162,58 +162,6 @@ impl StoredObject {
             findings.extend(binding_findings(self, policies, context)?);
         }
         Ok(findings)
-    }
-
-    /// The review without the placement, labels, annotations and parameters that these policies put there. Left
-    /// in, they would pass for the author's own values, which other policies keep.
-    pub fn without_changes_of(&self, policies: &PolicySet, review: &Review, context: &Context) -> Review {
-        let suspects = if self.is_stored() {
-            self.possibly_injected(&review.object, &policies.catalog(context).facts(&self.kind))
-        } else {
-            Vec::new()
-        };
-        if suspects.is_empty() {
-            return review.clone();
-        }
-        let without = |suspects: &[&(Pointer, Option<Json>)]| {
-            let mut object = review.object.clone();
-            for (field, original) in suspects {
-                field.put(&mut object, original.clone());
-            }
-            review.with_object(object)
-        };
-        let redone = policies.admit(&without(&suspects.iter().collect::<Vec<_>>()), context).object;
-        let is_put_back = |(field, _): &&(Pointer, _)| field.get(&redone) == field.get(&review.object);
-        without(&suspects.iter().filter(is_put_back).collect::<Vec<_>>())
-    }
-
-    /// Fields, each with what it was before if it was injected.
-    fn possibly_injected(&self, object: &Json, facts: &KindFacts<'_>) -> Vec<(Pointer, Option<Json>)> {
-        let entries = |map: Pointer| map.read(object).fields().iter().map(move |(key, _)| map.key(key.clone()));
-        let has_managers = !self.object.at(&["metadata", "managedFields"]).is_unset();
-        let maps = [&["metadata", "labels"][..], &["metadata", "annotations"], &["parameters"]];
-        let mut fields: Vec<_> =
-            maps.into_iter().filter(|_| has_managers).map(Pointer::from_keys).flat_map(entries).collect();
-        let mut suspects = Vec::new();
-        for spec in facts.places(object).into_iter().filter(|_| facts.is_built_in()).map(|place| place.root) {
-            // A node selector has one manager as a whole, so any of its keys may be injected.
-            fields.extend(entries(spec.key("nodeSelector")));
-            fields.push(spec.then(&["affinity", "nodeAffinity"]));
-            let tolerations = spec.key("tolerations");
-            let all = tolerations.read(object).items();
-            let is_default = |own: &Json| Toleration::defaults().iter().any(|it| it.field("key") == own.field("key"));
-            match all.iter().rposition(is_default).filter(|_| self.is_pod()) {
-                // The API server appends its two after the author's, and before it calls webhooks.
-                Some(last) if last + 1 < all.len() => {
-                    suspects.push((tolerations, Some(all.iter().take(last + 1).cloned().collect())));
-                }
-                Some(_) => {}
-                None => fields.push(tolerations),
-            }
-        }
-        fields.retain(|field| field.get(object).is_some() && !self.is_managed(field));
-        suspects.extend(fields.into_iter().map(|field| (field, None)));
-        suspects
     }
 }
 

@@ -28,6 +28,10 @@ pub fn profile(kind: &Kind) -> Option<&'static Profile> {
     profiles.iter().find(|(kinds, _)| is_for_it(kinds)).map(|(_, profile)| profile)
 }
 
+pub fn of_kubernetes() -> &'static [(Vec<Kind>, Profile)] {
+    &KUBERNETES
+}
+
 pub fn operators_kinds() -> impl Iterator<Item = &'static Kind> {
     OPERATORS.iter().flat_map(|(kinds, _)| kinds)
 }

@@ -50,6 +50,16 @@ impl<'a> Catalog<'a> {
         self.root(Json::null()).named(name)
     }
 
+    /// The built-in kinds in which a change outlasts its policy: in an immutable part, or in a template.
+    pub fn kinds_that_keep_changes() -> impl Iterator<Item = &'static Kind> {
+        let keeps = |profile: &Profile| !profile.immutable.is_empty() || !profile.pods.is_empty();
+        embedded::of_kubernetes().iter().filter(move |(_, profile)| keeps(profile)).flat_map(|(kinds, _)| kinds)
+    }
+
+    pub fn kind_of_resource(self, group: &str, plural: &str) -> Option<Kind> {
+        self.known_kinds().find(|known| known.group == group && self.facts(known).plural() == plural)
+    }
+
     fn known_kinds(self) -> impl Iterator<Item = Kind> {
         let defined = [self.cluster, self.source]
             .into_iter()
@@ -218,6 +228,20 @@ impl<'a> KindFacts<'a> {
         (only.is_template && !only.path.path.0.is_empty() && only.path.path.leads_to(&template)).then_some(template)
     }
 
+    /// The paths of its pod templates, apart from the object itself.
+    fn template_layouts(&self) -> impl Iterator<Item = &'a OptionalPath> {
+        let templates = self.profile.pods.iter().filter(|layout| layout.is_template).map(|layout| &layout.path);
+        templates.filter(|template| !template.path.0.is_empty())
+    }
+
+    pub fn template_paths(&self) -> Vec<&'a Path> {
+        self.template_layouts().map(|template| &template.path).collect()
+    }
+
+    pub fn templates(&self, object: &Json) -> Vec<Pointer> {
+        self.template_layouts().flat_map(|template| template.locate(object, &Pointer::default())).collect()
+    }
+
     pub fn has_immutable_parts(&self) -> bool {
         !self.profile.immutable.is_empty() || self.custom_versions().any(|version| !version.immutable.is_empty())
     }
@@ -229,9 +253,14 @@ impl<'a> KindFacts<'a> {
         parts
     }
 
-    /// The fields within the immutable parts that an update may change after all.
+    /// The fields that an update may change freely, within the immutable parts or outside them.
     pub fn changeable_parts(&self, stored: &Json, update: &Json) -> Vec<Pointer> {
         locate(&self.profile.changeable, stored, update)
+    }
+
+    /// The fields within the immutable parts that an update may add to.
+    pub fn growing_parts(&self, stored: &Json, update: &Json) -> Vec<Pointer> {
+        locate(&self.profile.growing, stored, update)
     }
 
     /// Whether it is done, or kept only for a rollback.

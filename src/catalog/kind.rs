@@ -83,6 +83,10 @@ impl Kind {
         built_in::kind(&self.group, &self.name).is_some()
     }
 
+    pub fn is_built_in_group(group: &str) -> bool {
+        built_in::kinds().iter().any(|known| known.group == group)
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
     }

@@ -7,6 +7,43 @@ use crate::json::{Json, Pointer, Text};
 /// In the order in which they start. The last can only be added to a running pod.
 pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
+/// The API server refuses a debug container with one of these, or with a mount of a volume that the pod lacks.
+pub const NOT_FOR_DEBUG_CONTAINERS: [&str; 11] = [
+    "lifecycle",
+    "livenessProbe",
+    "ports",
+    "readinessProbe",
+    "resizePolicy",
+    "resources",
+    "restartPolicy",
+    "restartPolicyRules",
+    "startupProbe",
+    "volumeDevices",
+    "volumeMounts",
+];
+
+/// An update may only lift a gate or shorten a deadline, and no step undoes that.
+pub const WRITTEN_ON_CREATION_ONLY: [&str; 2] = ["activeDeadlineSeconds", "schedulingGates"];
+
+/// The names of the fields that the API server or a job queue changes in a Job's template. The digests in stored
+/// receipts leave these out, so neither this list nor the next can change within one version of their format.
+pub const CHANGED_IN_A_TEMPLATE: &[&str] = &["affinity", "metadata", "nodeSelector", "schedulingGates", "tolerations"];
+
+/// Those that admission plugins, the scheduler and updates change in a pod besides.
+pub const CHANGED_IN_A_POD: &[&str] = &[
+    "activeDeadlineSeconds",
+    "ephemeralContainers",
+    "image",
+    "imagePullSecrets",
+    "nodeName",
+    "overhead",
+    "preemptionPolicy",
+    "priority",
+    "resources",
+    "volumeMounts",
+    "volumes",
+];
+
 /// Takes out of `after` the mounts and devices of those volumes that only `before` has, in the pod spec at `spec`.
 pub fn remove_dangling_mounts(before: &Json, after: &mut Json, spec: &Pointer) {
     let names = |object: &Json| -> HashSet<Text> {

@@ -8,8 +8,8 @@ use crate::rego::go_pattern;
 /// No registration covers these.
 pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-node-lease", "kube-system"];
 
-/// The subresources that change what a pod runs, and so count as an update of the pod for its rules.
-pub const POD_SUBRESOURCES_WITH_RULES: [&str; 2] = ["ephemeralcontainers", "resize"];
+/// The subresources that change what a pod runs, and so count as an update of the pod.
+pub const UPDATING_POD_SUBRESOURCES: [&str; 2] = ["ephemeralcontainers", "resize"];
 
 /// Whether a request for this subresource carries the object itself.
 pub fn carries_the_object(subresource: &str) -> bool {

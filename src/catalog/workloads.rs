@@ -58,6 +58,16 @@ pub fn has_distinct_pods(kind: &Kind) -> bool {
     kind.is("apps", "StatefulSet")
 }
 
+/// The fields by which the update only winds the object down. Custom workloads copy the built-in ones' names.
+pub fn wound_down_fields(stored: &Json, update: &Json) -> Vec<Pointer> {
+    let is_wound_down = |key: &&str| match [stored, update].map(|object| object.field("spec").field(key)) {
+        [before, after] if ["paused", "suspend"].contains(key) => after.as_bool() == Some(true) && before != after,
+        [before, after] => before.as_i64().is_some_and(|before| after.as_i64().unwrap_or(0) < before),
+    };
+    let keys = ["parallelism", "paused", "replicas", "suspend"].into_iter();
+    keys.filter(is_wound_down).map(|key| Pointer::fixed(&["spec", key])).collect()
+}
+
 /// The reference to the owner that manages the object.
 pub fn controller_of(object: &Json) -> Option<&Json> {
     let owners = object.at(&["metadata", "ownerReferences"]).items();

@@ -112,8 +112,7 @@ impl Run<'_> {
     }
 
     /// The object without the mounts of the volumes that steps have removed, for which the API server would refuse it.
-    pub fn without_dangling_mounts(&self, mut object: Json) -> Json {
-        let received = &self.review.object;
+    pub fn without_dangling_mounts(&self, received: &Json, mut object: Json) -> Json {
         if self.set.names_fields() && self.facts.has_pods() {
             for place in self.facts.places(received).into_iter().filter(|place| place.has(PodField::Containers)) {
                 pod_spec::remove_dangling_mounts(received, &mut object, &place.root);

@@ -1,6 +1,7 @@
 //! A whole admission, as the API server would run it: both phases, in every version that a policy asks for.
 
 use super::phases::{distinct, summarised};
+use super::receipts::with_receipts_of;
 use super::request_builder::renamed_to;
 use super::run::Run;
 use super::{Context, Decision, Event, Finding, FindingKind, Phase, PolicySet, Trace};
@@ -40,6 +41,10 @@ impl PolicySet {
                 decision.findings.retain(|finding| phase == Phase::Mutate || finding.kind != FindingKind::Forecast);
                 break;
             }
+        }
+        if !context.shows_receipts {
+            let facts = self.catalog(context).facts(&review.kind);
+            decision.object = with_receipts_of(&review.object, &decision.object, &facts);
         }
         let patch = diff(&review.object, &decision.object);
         Decision { patch, findings: distinct(decision.findings), traces: summarised(decision.traces), ..decision }

@@ -55,17 +55,25 @@ impl StepWriter<'_> {
         matches!(self.step.target, Target::Metadata | Target::AnyField)
     }
 
-    /// Whether every key and scalar of the value stands in the step or in the policy's `params`.
     fn has_written(&self, value: &Json) -> bool {
-        let stands = |text: &str| self.step.has_literal(text) || contains(&self.policy.params, text);
-        match value.view() {
-            View::Null => true,
-            View::String(text) => stands(text),
-            View::Bool(_) | View::Number(_) => stands(&value.to_string()),
-            View::Array(items) => items.iter().all(|item| self.has_written(item)),
-            View::Object(fields) => fields.iter().all(|(key, field)| stands(key) && self.has_written(field)),
-            View::Opaque(_) => false,
-        }
+        consists_of(value, &|text| self.step.has_literal(text) || contains(&self.policy.params, text))
+    }
+}
+
+/// Whether the value stands in the policy's steps and `params`.
+pub fn stands_in(policy: &Policy, value: &Json) -> bool {
+    consists_of(value, &|text| policy.steps.iter().any(|step| step.has_literal(text)) || contains(&policy.params, text))
+}
+
+/// Whether every key and scalar of the value is known.
+fn consists_of(value: &Json, is_known: &dyn Fn(&str) -> bool) -> bool {
+    match value.view() {
+        View::Null => true,
+        View::String(text) => is_known(text),
+        View::Bool(_) | View::Number(_) => is_known(&value.to_string()),
+        View::Array(items) => items.iter().all(|item| consists_of(item, is_known)),
+        View::Object(fields) => fields.iter().all(|(key, field)| is_known(key) && consists_of(field, is_known)),
+        View::Opaque(_) => false,
     }
 }
 
@@ -76,7 +84,7 @@ pub fn authors_words(text: String, policy: &Policy, kind: &Kind) -> Message {
 }
 
 /// Some storage drivers take a password among a class's parameters, such as `restuserkey`.
-fn may_hold_a_credential(field: &Pointer) -> bool {
+pub fn may_hold_a_credential(field: &Pointer) -> bool {
     match field.tokens() {
         [Token::Key(map)] => map == "parameters",
         [Token::Key(map), Token::Key(key)] if map == "parameters" => {
@@ -86,7 +94,13 @@ fn may_hold_a_credential(field: &Pointer) -> bool {
     }
 }
 
-fn is_public_field(kind: &KindFacts<'_>, field: &Pointer) -> bool {
+pub fn is_public_field(kind: &KindFacts<'_>, field: &Pointer) -> bool {
+    if let [Token::Key(spec), Token::Key(key), ..] = field.tokens()
+        && spec == "spec"
+        && kind.kind.matches(&Kind::POD)
+    {
+        return PLACEMENT_FIELDS.contains(&&**key);
+    }
     let keys: Vec<&str> =
         field.tokens().iter().map(|token| if let Token::Key(key) = token { key.as_str() } else { "" }).collect();
     let is_placement = || {

@@ -40,9 +40,15 @@ pub trait Extension: Send + Sync {
     /// Whether requests would be refused if this kind could not be read.
     fn refuses_without(&self, kind: &Kind) -> bool;
 
-    /// Applies the mutators to `object`, after usher's own steps, and says whether any selected it. The engine calls
+    /// Applies the mutators, after usher's own steps, and gives each change with the object after it. The engine calls
     /// this until nothing changes, and undoes changes to what an update may not change.
-    fn mutate(&self, review: &Review, object: &mut Json, report: &mut Report<'_>) -> bool;
+    fn mutate(&self, review: &Review, object: &Json, report: &mut Report<'_>) -> Vec<(Finding, Json)>;
+
+    /// The mutators that select the review's object, for whatever operation. One that cannot be evaluated counts.
+    fn mutators_selecting(&self, review: &Review, report: &mut Report<'_>) -> Vec<Origin>;
+
+    /// Whether this is a mutator that acts on the review's kind, but not on its updates.
+    fn is_for_creation_only(&self, name: &str, review: &Review) -> bool;
 
     /// Warnings about what the kinds' schemas show cannot work.
     fn check(&self, catalog: Catalog<'_>) -> Vec<Diagnostic>;

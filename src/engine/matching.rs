@@ -5,7 +5,7 @@ use super::expression_input::ExpressionInput;
 use super::run::{Requests, Run};
 use super::{Event, NAMESPACE_NAME_LABEL, Phase};
 use crate::catalog::Kind;
-use crate::catalog::requests::POD_SUBRESOURCES_WITH_RULES;
+use crate::catalog::requests::UPDATING_POD_SUBRESOURCES;
 use crate::glob::Glob;
 use crate::json::{Json, Text};
 use crate::policy::{Exception, Match, Policy};
@@ -188,9 +188,7 @@ impl Conditions<'_> {
             subresource.is_empty()
                 || (review.kind.matches(&Kind::BINDING)
                     && self.given.kinds.iter().any(|kind| kind.matches(&Kind::BINDING)))
-                || (self.phase != Some(Phase::Mutate)
-                    && POD_SUBRESOURCES_WITH_RULES.contains(&subresource.as_str())
-                    && review.kind.matches(&Kind::POD))
+                || (UPDATING_POD_SUBRESOURCES.contains(&subresource.as_str()) && review.kind.matches(&Kind::POD))
         };
         if named.is_empty() {
             return self.phase.is_none() || counts_as_resource();

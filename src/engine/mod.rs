@@ -10,24 +10,26 @@ mod entries;
 mod error;
 mod expression_input;
 mod extension;
-mod immutable;
 mod index;
 mod manifest_result;
 mod matching;
 mod mutation;
+mod old_violations;
 mod owner_selector;
 mod phases;
 mod placement_rules;
 mod placement_warnings;
 mod preview;
-mod repair;
+mod receipts;
 mod request_builder;
 mod run;
 mod schema_fit;
 mod scope;
+mod update;
 mod validation;
 mod verbs;
 mod view;
+mod writable;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -36,6 +38,7 @@ use std::time::{Duration, Instant};
 pub use decision::{Decision, Event, Finding, FindingKind, PodPreview, Trace};
 pub use error::Error;
 pub use extension::{Extension, Report};
+pub use receipts::{Drift, Given};
 pub use request_builder::RequestBuilder;
 pub use scope::{ResourceScope, Scope};
 pub use view::{ClusterView, GivenObjects, Unavailable, selector_of};
@@ -85,6 +88,8 @@ pub struct Context {
     pub enforce: bool,
     /// Record traces.
     pub explain: bool,
+    /// Whether the result of a whole admission has its receipts. Like `managedFields`, they mostly only distract.
+    pub shows_receipts: bool,
 }
 
 impl Context {
@@ -98,6 +103,7 @@ impl Context {
             withholds_secret_data: None,
             enforce: false,
             explain: false,
+            shows_receipts: false,
         }
     }
 

@@ -10,9 +10,10 @@ use super::expression_input::ExpressionInput;
 use super::matching::labels;
 use super::run::{Requests, Run};
 use super::verbs::StepRun;
+use super::writable::Writable;
 use super::{Event, Finding, FindingKind, Phase, Report};
 use crate::catalog::Kind;
-use crate::json::{Json, Pointer, diff};
+use crate::json::{Json, Pointer};
 use crate::message::Message;
 use crate::policy::{Mode, Origin, Policy, Step};
 use crate::review::string_data;
@@ -21,17 +22,17 @@ const MAX_PASSES: usize = 8;
 
 pub struct Mutated<'a> {
     pub object: Json,
-    pub findings: Vec<Finding>,
+    pub changes: Vec<Change>,
+    /// The findings that are no changes.
+    pub notes: Vec<Finding>,
     /// Those of the last pass.
     pub claims: BTreeMap<Pointer, Claim<'a>>,
-    pub by_extension: ByExtension,
 }
 
-/// What the extension's mutators did.
-#[derive(Default)]
-pub struct ByExtension {
-    pub changed: Vec<Pointer>,
-    pub is_selected: bool,
+impl Mutated<'_> {
+    pub fn into_findings(self) -> Vec<Finding> {
+        self.changes.into_iter().map(|change| change.finding).chain(self.notes).collect()
+    }
 }
 
 /// A policy that could not be evaluated, by its position.
@@ -39,28 +40,27 @@ type Failed = (usize, Finding);
 
 impl<'a> Run<'a> {
     /// The object after the enforcing policies' steps, and those of the policies in `mode` among them.
-    pub fn mutate(&self, received: &Json, frozen: &[Pointer], mode: Mode) -> Mutated<'a> {
+    pub fn mutate(&self, received: &Json, writable: &Writable, mode: Mode) -> Mutated<'a> {
         // A policy that fails changes nothing, so the others start again without it. So they do without a label that
         // has to stay as it is.
         let (mut failed, mut kept_labels) = (BTreeMap::<usize, Finding>::new(), BTreeMap::new());
         // So they do without a list entry that a path has created, and that has not become valid.
         let mut invalid_entries = Vec::new();
         loop {
-            let closed = frozen.iter().chain(kept_labels.keys()).cloned().collect();
+            let mut writable = writable.clone();
+            kept_labels.keys().cloned().for_each(|label| writable.close(label));
             let mut attempt = Attempt {
                 run: self,
                 mode,
-                editor: Editor::new(received, self.facts.clone(), closed, invalid_entries.clone(), self.session),
-                is_update: !frozen.is_empty(),
+                editor: Editor::new(received, self.facts.clone(), writable, invalid_entries.clone(), self.session),
                 left_out: &failed,
-                by_extension: ByExtension::default(),
             };
             let newly_failed = attempt.run_until_unchanged();
             if !newly_failed.is_empty() {
                 failed.extend(newly_failed);
                 continue;
             }
-            let Attempt { mut editor, by_extension, .. } = attempt;
+            let mut editor = attempt.editor;
             let newly_invalid = editor.invalid_created_entries();
             if !newly_invalid.is_empty() {
                 invalid_entries.extend(newly_invalid);
@@ -78,17 +78,9 @@ impl<'a> Run<'a> {
                 continue;
             }
             let warnings = self.placement_warnings(received, &editor.object, checked);
-            let findings = (changes.into_iter().map(|change| change.finding))
-                .chain(editor.notes)
-                .chain(kept_labels.into_values().flatten())
-                .chain(warnings)
-                .chain(failed.into_values());
-            return Mutated {
-                object: editor.object,
-                findings: findings.collect(),
-                claims: editor.claims,
-                by_extension,
-            };
+            let notes = editor.notes.into_iter().chain(kept_labels.into_values().flatten());
+            let notes = notes.chain(warnings).chain(failed.into_values()).collect();
+            return Mutated { object: editor.object, changes, notes, claims: editor.claims };
         }
     }
 }
@@ -97,10 +89,7 @@ struct Attempt<'a, 'r> {
     run: &'r Run<'a>,
     mode: Mode,
     editor: Editor<'a>,
-    /// Whether some parts are closed because the object is stored already.
-    is_update: bool,
     left_out: &'r BTreeMap<usize, Finding>,
-    by_extension: ByExtension,
 }
 
 impl<'a> Attempt<'a, '_> {
@@ -170,14 +159,14 @@ impl<'a> Attempt<'a, '_> {
         let run = self.run;
         match run.matches(policy, &self.editor.object, Phase::Mutate) {
             Ok(true) if policy.has_steps_for(&run.review.kind) => {}
-            Err(error) if !policy.steps.iter().all(|step| self.is_frozen(step)) => {
+            Err(error) if policy.steps.iter().any(|step| self.may_write(step)) => {
                 return Err((&policy.heading.origin, error));
             }
             _ => return Ok(()),
         }
         for (index, step) in policy.steps.iter().enumerate() {
             let origin = &step.clause.origin;
-            if self.is_frozen(step) {
+            if !self.may_write(step) {
                 run.trace(origin, || Event::Skipped("an update does not change this part of a stored object".into()));
             } else if step.target.narrows_the_node() && !policy.narrows_daemon_sets && run.is_daemon_set_pod() {
                 run.trace(origin, || {
@@ -198,6 +187,9 @@ impl<'a> Attempt<'a, '_> {
         // Expressions see the object as the step found it. Were it the one being written, each write would copy it.
         let object = self.editor.object.clone();
         for (base, item) in run.bases(by.step, &object) {
+            if !self.is_creation() && !run.may_write(by.step, &base, &object, &self.editor.writable) {
+                continue;
+            }
             let view = ExpressionInput { run, policy: Some(by.policy), object: &object, item: item.as_ref() };
             let explained = |error: Error| match view.message(clause) {
                 Some(message) => Error { message: Message::new("{}: {}", &[&message, &error.message]), ..error },
@@ -230,27 +222,25 @@ impl<'a> Attempt<'a, '_> {
     fn run_extension(&mut self) {
         let run = self.run;
         let Some(extension) = &run.set.extension else { return };
-        let (before, is_secret) = (self.editor.object.clone(), run.review.kind.matches(&Kind::SECRET));
+        let (mut before, is_secret) = (self.editor.object.clone(), run.review.kind.matches(&Kind::SECRET));
         let shown = if is_secret { string_data::spelled_out(&before) } else { before.clone() };
-        let mut object = shown.clone();
-        let findings = run.report(|report: &mut Report<'_>| {
-            self.by_extension.is_selected |= extension.mutate(run.review, &mut object, report)
-        });
-        self.editor.replace_object(if is_secret { string_data::merged(&object, &shown) } else { object });
-        let changed = diff(&before, &self.editor.object);
-        let is_all_frozen = self.editor.is_frozen(&Pointer::default());
-        for finding in findings {
-            match finding.kind {
+        let mut results = Vec::new();
+        let findings = run.report(|report: &mut Report<'_>| results = extension.mutate(run.review, &shown, report));
+        let as_sent = |object: &Json| if is_secret { string_data::merged(object, &shown) } else { object.clone() };
+        if let Some((_, last)) = results.last() {
+            self.editor.replace_object(as_sent(last));
+        }
+        if before != self.editor.object {
+            for (finding, after) in results {
                 // A mutator does not say where it wrote.
-                FindingKind::Change if !changed.is_empty() => {
-                    self.editor.changes.push(Some(Change { field: Pointer::default(), finding }));
-                }
-                FindingKind::Change => {}
-                _ if is_all_frozen => {}
-                _ => self.editor.notes.push(finding),
+                let (field, after) = (Pointer::default(), as_sent(&after));
+                let before = std::mem::replace(&mut before, after.clone());
+                self.editor.changes.push(Some(Change { field, finding, before, after }));
             }
         }
-        self.by_extension.changed.extend(changed.iter().map(|operation| operation.path().clone()));
+        if self.editor.writable.allows_within(&Pointer::default()) {
+            self.editor.notes.extend(findings);
+        }
     }
 
     /// Fails the policies whose steps still changed something in the last pass.
@@ -288,13 +278,14 @@ impl<'a> Attempt<'a, '_> {
         failed
     }
 
-    /// Whether all that the step could write is closed to this update. Such a step is not evaluated, so it cannot fail.
-    fn is_frozen(&self, step: &Step) -> bool {
-        if !self.is_update {
-            return false;
-        }
-        let (editor, reach) = (&self.editor, self.run.reach_of(step, &self.editor.object));
-        editor.is_frozen(&Pointer::default())
-            || (!reach.is_empty() && reach.iter().all(|field| editor.is_frozen(field)))
+    fn is_creation(&self) -> bool {
+        self.run.review.old_object.is_null()
+    }
+
+    /// A step that could write nothing in this update is not evaluated, so it cannot fail.
+    fn may_write(&self, step: &Step) -> bool {
+        let (run, Editor { object, writable, .. }) = (self.run, &self.editor);
+        self.is_creation()
+            || run.bases(step, object).iter().any(|(base, _)| run.may_write(step, base, object, writable))
     }
 }

@@ -73,7 +73,7 @@ impl Run<'_> {
 }
 
 /// The keys of the requirements that only the labels from before meet.
-fn leaving(selector: &Selector, before: &Json, after: &Json) -> Vec<Text> {
+pub fn leaving(selector: &Selector, before: &Json, after: &Json) -> Vec<Text> {
     let broken = selector.0.iter().filter(|requirement| requirement.matches(before) && !requirement.matches(after));
     broken.map(|requirement| requirement.key.clone()).collect()
 }

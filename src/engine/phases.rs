@@ -5,11 +5,15 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use super::index::KnownLabels;
+use super::receipts::{Receipts, add_earlier};
 use super::run::Run;
+use super::update::Changed;
+use super::writable::Writable;
 use super::{Context, Decision, Event, Finding, Phase, PodPreview, PolicySet, Report, Trace};
 use crate::catalog::Kind;
+use crate::catalog::requests::is_pod_request;
 use crate::catalog::workloads::{is_marked_as_mirror, is_revision_of_a_deployment};
-use crate::json::{Json, Pointer, diff};
+use crate::json::{Json, diff};
 use crate::policy::{Mode, Policy};
 use crate::review::{Operation, Review};
 
@@ -17,10 +21,16 @@ impl PolicySet {
     /// Decides one phase, as the server does.
     pub fn decide(&self, review: &Review, phase: Phase, context: &Context) -> Decision {
         let (session, traces) = (context.session(), RefCell::default());
-        let run = Run::new(self, review, context, &session, context.explain.then_some(&traces));
-        let (object, mut findings) = run.phase(phase);
-        run.excuse_old_violations(&mut findings, |unchanged| unchanged.phase(phase).1);
-        if review.kind.matches(&Kind::SECRET) || session.has_read_secret() {
+        let (receipts, bare) = Receipts::take_from(review, &self.catalog(context).facts(&review.kind));
+        let run =
+            Run::new(self, bare.as_ref().unwrap_or(review), context, &session, context.explain.then_some(&traces));
+        let (object, mut findings) = match phase {
+            Phase::Mutate => run.mutation_phase(&receipts),
+            Phase::Validate => (None, run.validation_phase(&receipts)),
+        };
+        let object = object.unwrap_or_else(|| review.object.clone());
+        run.excuse_old_violations(&receipts, phase, &mut findings);
+        if run.has_secrets() {
             findings.iter_mut().for_each(|finding| finding.message.withhold_values());
         }
         let mut decision = Decision {
@@ -53,14 +63,8 @@ impl PolicySet {
 }
 
 impl<'a> Run<'a> {
-    fn phase(&self, phase: Phase) -> (Json, Vec<Finding>) {
-        match phase {
-            Phase::Mutate => self.mutation_phase(),
-            Phase::Validate => (self.review.object.clone(), self.validation_phase()),
-        }
-    }
-
-    fn mutation_phase(&self) -> (Json, Vec<Finding>) {
+    /// The object with its receipts, unless it stays as it was sent.
+    fn mutation_phase(&self, receipts: &Receipts) -> (Option<Json>, Vec<Finding>) {
         let review = self.review;
         if self.is_left_alone() {
             for (_, policy) in self.candidates(&review.object, Phase::Mutate) {
@@ -70,25 +74,38 @@ impl<'a> Run<'a> {
                     )
                 });
             }
-            return (review.object.clone(), Vec::new());
+            return (None, Vec::new());
         }
-        let is_repairable =
-            review.operation == Operation::Update && review.subresource.is_empty() && !review.old_object.is_null();
-        let (received, mut findings) = if is_repairable { self.repair() } else { (review.object.clone(), Vec::new()) };
-        let frozen = self.frozen(&received);
-        let enforced = self.mutate(&received, &frozen, Mode::Enforce);
-        findings.extend(enforced.findings);
-        for mode in self.unenforced_modes(&enforced.object, Phase::Mutate) {
+        let Changed { object, mut findings, recorded } = self.change(receipts, Mode::Enforce);
+        for mode in self.unenforced_modes(&object, Phase::Mutate) {
             let is_own =
                 |finding: &Finding| self.set.policy(&finding.origin.policy).is_some_and(|policy| policy.mode == mode);
-            findings.extend(
-                self.run_unenforced(|run| run.mutate(&received, &frozen, mode).findings).into_iter().filter(is_own),
-            );
+            findings.extend(self.run_unenforced(|run| run.change(receipts, mode).findings).into_iter().filter(is_own));
         }
-        (self.without_dangling_mounts(self.without_outdated_plugin_values(enforced.object)), findings)
+        let is_as_sent = recorded.is_none() && object == review.object;
+        ((!is_as_sent).then(|| self.with_receipts(receipts, &object, recorded)), findings)
     }
 
-    fn validation_phase(&self) -> Vec<Finding> {
+    /// What the enforcing policies' steps make of the request, and those of the policies in `mode` among them.
+    pub fn change(&self, receipts: &Receipts, mode: Mode) -> Changed {
+        let (review, sent) = (self.review, &self.review.object);
+        if review.operation == Operation::Update && !review.old_object.is_null() {
+            return self.change_update(receipts, mode);
+        }
+        let mutated = self.mutate(sent, &Writable::all(), mode);
+        let object = self.without_dangling_mounts(sent, self.without_outdated_plugin_values(mutated.object.clone()));
+        let is_stored = review.subresource.is_empty() && !is_pod_request(&review.kind);
+        let recorded = (is_stored && mode == Mode::Enforce && !mutated.changes.is_empty()).then(|| {
+            // A second review adds to the receipt of the first.
+            let mut recorded = self.record(sent, &object, &mutated.changes);
+            let (earlier, _) = self.recorded_in(&receipts.sent, sent);
+            add_earlier(&mut recorded, &earlier, sent, &object);
+            recorded
+        });
+        Changed { object, findings: mutated.into_findings(), recorded }
+    }
+
+    pub fn validation_phase(&self, receipts: &Receipts) -> Vec<Finding> {
         let object = &self.review.object;
         let mut findings = self.validate(object, Mode::Enforce);
         if let Some(extension) = &self.set.extension {
@@ -100,8 +117,7 @@ impl<'a> Run<'a> {
             // These rules judge the object as their policies' steps would have left it.
             let would_change = with_steps.contains(&mode) && !self.is_left_alone();
             findings.extend(self.run_unenforced(|run| {
-                let copy =
-                    would_change.then(|| run.untraced(run.review).mutate(object, &run.frozen(object), mode).object);
+                let copy = would_change.then(|| run.untraced(run.review).change(receipts, mode).object);
                 run.validate(copy.as_ref().unwrap_or(object), mode)
             }));
         }
@@ -117,10 +133,6 @@ impl<'a> Run<'a> {
             || !object.is_object()
             || (review.kind.matches(&Kind::POD) && is_mirror_pod())
             || is_revision_of_a_deployment(&review.kind, object)
-    }
-
-    fn frozen(&self, update: &Json) -> Vec<Pointer> {
-        if self.review.operation == Operation::Update { self.frozen_parts(update) } else { Vec::new() }
     }
 
     /// The modes besides `enforce` that have a policy which may match.

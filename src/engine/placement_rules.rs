@@ -6,6 +6,7 @@ use super::Error;
 use super::Phase;
 use super::matching::labels;
 use super::run::{Requests, Run};
+use super::writable::Writable;
 use crate::catalog::workloads::is_owned_by_a_daemon_set;
 use crate::catalog::{Kind, Place, PodField};
 use crate::glob::Glob;
@@ -71,7 +72,7 @@ impl PlacementCheck<'_> {
             if !suspects.is_empty() {
                 let mut run = self.run.for_requests(requests, &creation);
                 run.only_policy = only_policy;
-                drop_injected(&run.mutate(&creation.object, &[], self.mode).object, suspects);
+                drop_injected(&run.mutate(&creation.object, &Writable::all(), self.mode).object, suspects);
             }
         };
         let is_creation = self.run.review.operation == Operation::Create;

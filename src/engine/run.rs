@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 
 use super::{Context, Error, Event, Finding, FindingKind, PolicySet, Trace};
 use crate::catalog::workloads::is_from_the_daemon_set_controller;
-use crate::catalog::{Kind, KindFacts, PodField};
+use crate::catalog::{Kind, KindFacts, PodField, Schema};
 use crate::json::{Json, Pointer};
 use crate::message::Message;
 use crate::policy::{ForEach, Mode, Origin, Policy};
@@ -148,6 +148,11 @@ impl<'a> Run<'a> {
             None => Ok(Json::NULL),
         };
         self.parent.get_or_init(read).as_ref().map_err(Error::clone)
+    }
+
+    /// The part of the object with the API server's defaults.
+    pub fn stored_form(&self, part: &Pointer, object: &Json) -> Json {
+        self.facts.schema().at(part).unwrap_or(Schema::any()).as_stored(part.read(object))
     }
 
     pub fn is_daemon_set_pod(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::matching::needs_namespace;
 use super::{Phase, PolicySet, takes_part};
-use crate::catalog::requests::{POD_SUBRESOURCES_WITH_RULES, carries_the_object, is_pod_request};
+use crate::catalog::requests::{UPDATING_POD_SUBRESOURCES, carries_the_object, is_pod_request};
 use crate::catalog::workloads::{POD_OWNERS, SELECTED, WORKLOADS};
 use crate::catalog::{Catalog, Kind, plugins};
 use crate::glob::Glob;
@@ -66,29 +66,30 @@ impl Scope {
         })
     }
 
-    /// A mutating scope, with the updates that are only ever repaired in an entry of their own that fails open.
-    fn with_repairs(mut self, is_enforced: bool, catalog: Catalog<'_>) -> Vec<Scope> {
+    /// A mutating scope, with an entry that fails open for the updates of pods, which their controllers cannot do
+    /// without, and for those in which values are only put back.
+    fn with_updates(mut self, is_enforced: bool, catalog: Catalog<'_>) -> Vec<Scope> {
         if self.phase != Phase::Mutate || !self.subresource.is_empty() {
             return vec![self];
         }
-        let repairs =
+        let updates =
             Scope { failure_policy: FailurePolicy::Ignore, operations: vec![Operation::Update], ..self.clone() };
         let is_pod = self.kind.matches(&Kind::POD);
         self.operations
             .retain(|operation| *operation == Operation::Create || (*operation == Operation::Update && !is_pod));
-        let needs_repairs = is_enforced
+        let needs_updates = is_enforced
             && catalog.facts(&self.kind).has_immutable_parts()
             && !self.operations.contains(&Operation::Update);
         [self]
             .into_iter()
-            .chain(needs_repairs.then_some(repairs))
+            .chain(needs_updates.then_some(updates))
             .filter(|scope| !scope.operations.is_empty())
             .collect()
     }
 }
 
 impl PolicySet {
-    /// What has to be registered, without repeats. Includes the updates that the engine repairs and the workloads
+    /// What has to be registered, without repeats. Includes the updates in which values are put back and the workloads
     /// whose pods it previews.
     pub fn scopes(&self) -> Vec<Scope> {
         let own =
@@ -98,7 +99,7 @@ impl PolicySet {
         let mut scopes = BTreeSet::new();
         for (scope, mode) in own.chain(of_extension) {
             scopes.extend(scope.previews().filter(|_| mode != Mode::Shadow));
-            scopes.extend(scope.with_repairs(mode == Mode::Enforce, self.source_catalog()));
+            scopes.extend(scope.with_updates(mode == Mode::Enforce, self.source_catalog()));
         }
         scopes.into_iter().collect()
     }
@@ -274,14 +275,16 @@ fn scopes_of(policy: &Policy) -> Vec<Scope> {
             };
             let operations: Vec<Operation> = given.operations.iter().copied().filter(is_wanted).collect();
             scopes.extend(subresources.iter().map(|subresource| scope(subresource, &operations)));
-            if phase == Phase::Validate
+            let writes_containers = || policy.steps.iter().any(|step| step.target == Target::AnyField);
+            if (phase == Phase::Validate || writes_containers())
                 && kind.matches(&Kind::POD)
                 && operations.contains(&Operation::Update)
                 && subresources.contains(&Text::new())
             {
-                scopes.extend(
-                    POD_SUBRESOURCES_WITH_RULES.map(|name| scope(&Text::from_static(name), &[Operation::Update])),
-                );
+                let failure_policy = if phase == Phase::Mutate { FailurePolicy::Ignore } else { policy.failure_policy };
+                let of_subresource =
+                    |name| Scope { failure_policy, ..scope(&Text::from_static(name), &[Operation::Update]) };
+                scopes.extend(UPDATING_POD_SUBRESOURCES.map(of_subresource));
             }
         }
     }

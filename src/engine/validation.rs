@@ -1,12 +1,12 @@
 //! Runs the rules.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
 
 use super::Error;
 use super::expression_input::ExpressionInput;
 use super::placement_rules::PlacementCheck;
 use super::run::Run;
+use super::writable::Writable;
 use super::{Finding, FindingKind, Phase};
 use crate::catalog::pod_spec::CONTAINER_LISTS;
 use crate::json::{Json, View};
@@ -34,8 +34,8 @@ impl Run<'_> {
                 }
             }
             if policy.verifies && self.review.operation == Operation::Create && !self.is_left_alone() {
-                let pending =
-                    pending_changes.get_or_init(|| self.untraced(self.review).mutate(object, &[], mode).findings);
+                let pending = pending_changes
+                    .get_or_init(|| self.untraced(self.review).mutate(object, &Writable::all(), mode).into_findings());
                 findings.extend(
                     pending
                         .iter()
@@ -94,26 +94,6 @@ impl Run<'_> {
             findings.extend(messages.into_iter().map(|message| self.finding(kind, policy, &clause.origin, message)));
         }
         Ok(())
-    }
-
-    /// Drops the violations and errors that the stored object had already, if the update changes only metadata or
-    /// status. Otherwise a finalizer could not be removed from an object that is older than a rule.
-    pub fn excuse_old_violations(&self, findings: &mut Vec<Finding>, judge: impl FnOnce(&Run<'_>) -> Vec<Finding>) {
-        let (update, stored) = (&self.review.object, &self.review.old_object);
-        let is_fault = |finding: &Finding| finding.kind == FindingKind::Violation || finding.is_error();
-        if self.review.operation != Operation::Update || !findings.iter().any(is_fault) {
-            return;
-        }
-        let keys = update.fields().iter().chain(stored.fields()).map(|(key, _)| key.as_str());
-        if keys.filter(|key| !["metadata", "status"].contains(key)).any(|key| update.field(key) != stored.field(key)) {
-            return;
-        }
-        let identity =
-            |finding: &Finding| (finding.origin.clone(), (!finding.is_error()).then(|| finding.message.clone()));
-        let unchanged = self.review.with_object(stored.clone());
-        let old: HashSet<_> =
-            judge(&self.untraced(&unchanged)).iter().filter(|finding| is_fault(finding)).map(identity).collect();
-        findings.retain(|finding| !is_fault(finding) || !old.contains(&identity(finding)));
     }
 }
 

@@ -30,7 +30,7 @@ use crate::json::Json;
 use crate::message::Message;
 use crate::policy::{FailurePolicy, Lookup, Mode, Origin};
 use crate::rego::Session;
-use crate::review::Review;
+use crate::review::{Operation, Review};
 use crate::typecheck::{self, Input, Subject, Usage};
 
 /// Whether a document with this `apiVersion` is for [`load`].
@@ -162,38 +162,50 @@ impl Extension for Gatekeeper {
         self.kinds_read(|policy| policy.mode == Mode::Enforce).iter().any(|read| read.matches(kind))
     }
 
-    fn mutate(&self, review: &Review, object: &mut Json, report: &mut Report<'_>) -> bool {
+    fn mutate(&self, review: &Review, before: &Json, report: &mut Report<'_>) -> Vec<(Finding, Json)> {
         if self.mutators.is_empty() {
-            return false;
+            return Vec::new();
         }
         let request = Request::new(review, &*report.context.cluster);
-        let (before, mut changes, mut is_selected) = (object.clone(), Vec::new(), false);
+        let (mut object, mut changes) = (before.clone(), Vec::new());
         for mutator in &self.mutators {
             let policy = &mutator.policy;
             if !mutator.applies_to(review, None) {
                 policy.skip(report, || format!("it does not apply to {}", request.target()));
                 continue;
             }
-            if !policy.selects(&request, &[object], report) {
+            if !policy.selects(&request, &[&object], report) {
                 continue;
             }
-            is_selected = true;
             if !mutator.applies_to(review, Some(review.operation)) {
                 policy.skip(report, || format!("it does not apply to {}", review.operation.name()));
                 continue;
             }
             report.trace(&policy.origin, || Event::Reached);
-            match mutator.apply(review, object) {
+            match mutator.apply(review, &mut object) {
                 Ok(None) => {}
-                Ok(Some(change)) => changes.push(policy.finding(FindingKind::Change, Message::public(change), report)),
+                Ok(Some(change)) => {
+                    changes.push((policy.finding(FindingKind::Change, Message::public(change), report), object.clone()))
+                }
                 Err(message) => policy.fail(Error::policy(Message::public(message)), report),
             }
         }
         // Two mutators that write one field change it on every pass, and the later one wins.
-        if *object != before {
-            report.findings.extend(changes);
-        }
-        is_selected
+        if object == *before { Vec::new() } else { changes }
+    }
+
+    fn mutators_selecting(&self, review: &Review, report: &mut Report<'_>) -> Vec<Origin> {
+        let request = Request::new(review, &*report.context.cluster);
+        let policies =
+            self.mutators.iter().filter(|mutator| mutator.applies_to(review, None)).map(|mutator| &mutator.policy);
+        let may_select =
+            |policy: &&Policy| !matches!(policy.matcher.mismatch(&request, &[&review.object]), Ok(Some(_)));
+        policies.filter(may_select).map(|policy| policy.origin.clone()).collect()
+    }
+
+    fn is_for_creation_only(&self, name: &str, review: &Review) -> bool {
+        let mut named = self.mutators.iter().filter(|mutator| &*mutator.policy.origin.policy == name);
+        named.any(|mutator| mutator.applies_to(review, None) && !mutator.applies_to(review, Some(Operation::Update)))
     }
 
     fn check(&self, catalog: Catalog<'_>) -> Vec<Diagnostic> {

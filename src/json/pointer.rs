@@ -90,6 +90,16 @@ impl Pointer {
         }
     }
 
+    /// Removes the maps and lists around this field that are empty, up to the first that is to be kept.
+    pub fn remove_empty_parents(&self, root: &mut Json, is_kept: impl Fn(&Pointer) -> bool) {
+        for parent in (1..self.0.len()).rev().map(|length| Self::from_iter(self.0.iter().take(length).cloned())) {
+            if !parent.read(root).is_unset() || is_kept(&parent) {
+                return;
+            }
+            parent.remove(root);
+        }
+    }
+
     /// Writes the value, or removes the field for `None`. False if something is in the way.
     pub fn put(&self, root: &mut Json, value: Option<Json>) -> bool {
         match value {

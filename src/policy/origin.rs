@@ -21,9 +21,12 @@ impl Origin {
     }
 }
 
-/// `policy (file:line)`.
+/// `policy (file:line)`, or only the name of what stands in no file.
 impl fmt::Display for Origin {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.file.is_empty() {
+            return write!(formatter, "{}", printable(&self.policy));
+        }
         write!(formatter, "{} ({}:{})", printable(&self.policy), printable(&self.file), self.line)
     }
 }

@@ -201,6 +201,21 @@ impl Review {
         Self { request, object, ..self.clone() }
     }
 
+    pub fn with_objects(&self, object: Json, old_object: Json) -> Self {
+        let mut review = self.with_object(object);
+        if !old_object.is_null() {
+            review.request.set_at(&["oldObject"], old_object.clone());
+        }
+        Self { old_object, ..review }
+    }
+
+    /// The review of updating the stored object to this one, by the same user.
+    pub fn as_update(&self, object: Json, stored: Json) -> Self {
+        let mut review = self.with_objects(object, stored);
+        review.request.set_at(&["operation"], Operation::Update.name().into());
+        Self { operation: Operation::Update, ..review }
+    }
+
     /// The review of creating this object, by the same user.
     pub fn as_creation_of(&self, object: Json) -> Self {
         let mut review = self.with_object(object);

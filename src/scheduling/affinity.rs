@@ -39,12 +39,6 @@ impl Term {
         self.fields.iter().find(|requirement| requirement.operator == Operator::In)?.values.first()
     }
 
-    /// Whether this term has every requirement of `other`.
-    pub fn includes(&self, other: &Term) -> bool {
-        other.labels.iter().all(|wanted| self.requires(wanted))
-            && other.fields.iter().all(|wanted| self.fields.contains(wanted))
-    }
-
     fn requires(&self, wanted: &Requirement) -> bool {
         self.labels.iter().any(|present| present.is_equivalent(wanted))
     }
@@ -62,6 +56,43 @@ pub fn require(terms: &[Json], requirements: &[Requirement]) -> Vec<Json> {
         missing.fold(term.clone(), |term, requirement| with(term, "matchExpressions", requirement))
     };
     terms.iter().map(narrow).collect()
+}
+
+const LISTS: [&str; 2] = ["matchExpressions", "matchFields"];
+
+/// Whether the terms differ only as the API server lets a gated pod's: by requirements after those that each had.
+pub fn has_only_narrowed(before: &[Json], after: &[Json]) -> bool {
+    before.is_empty() || (before.len() == after.len() && before.iter().zip(after).all(|(old, new)| extends(new, old)))
+}
+
+fn extends(term: &Json, start: &Json) -> bool {
+    LISTS.iter().all(|list| term.field(list).items().starts_with(start.field(list).items()))
+}
+
+/// The `stored` terms, which were made of the author's `before`, with what the author's `after` adds to those. `None`
+/// if the author has done more than narrow them.
+pub fn narrowed(stored: &[Json], before: &[Json], after: &[Json]) -> Option<Vec<Json>> {
+    let none = [Json::empty_object()];
+    let before = if before.is_empty() { &none[..] } else { before };
+    if stored.is_empty() || stored.len().max(before.len()) > MAX_TERMS || !has_only_narrowed(before, after) {
+        return None;
+    }
+    let narrow = |(position, term): (usize, &Json)| {
+        // A pin makes several terms of one, and keeps their order.
+        let likeliest = position * before.len() / stored.len();
+        let origins = before.iter().zip(after).cycle().skip(likeliest).take(before.len());
+        let (old, new) = { origins }.find(|(old, _)| extends(term, old))?;
+        let mut term = term.clone();
+        for list in LISTS {
+            for added in new.field(list).items().iter().skip(old.field(list).items().len()) {
+                if !term.field(list).items().contains(added) {
+                    term.field_mut(list)?.items_mut()?.push(added.clone());
+                }
+            }
+        }
+        Some(term)
+    };
+    stored.iter().enumerate().map(narrow).collect()
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -23,11 +23,18 @@ pub struct Runner<'a> {
     /// For cases that set no time.
     now: jiff::Timestamp,
     reached: HashSet<Origin>,
+    pub shows_receipts: bool,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(snapshot: &'a Snapshot, now: jiff::Timestamp) -> Result<Self, Diagnostics> {
-        Ok(Self { snapshot, policies: source::compile(snapshot)?.policies, now, reached: HashSet::new() })
+        Ok(Self {
+            snapshot,
+            policies: source::compile(snapshot)?.policies,
+            now,
+            reached: HashSet::new(),
+            shows_receipts: false,
+        })
     }
 
     /// Runs the cases whose names are wanted.
@@ -94,7 +101,7 @@ impl<'a> Runner<'a> {
         }
         let cluster = cluster_of(suite, case, policies.source_catalog().with_cluster(&definitions));
         let context = Context::new(Arc::new(cluster), definitions, case.now.unwrap_or(self.now));
-        let context = Context { enforce: case.enforce, explain: true, ..context };
+        let context = Context { enforce: case.enforce, explain: true, shows_receipts: self.shows_receipts, ..context };
         let review = match case.request.review(&case.object, policies, &context) {
             Ok(review) => review,
             Err(error) => return vec![error.to_string().into()],

@@ -16,4 +16,5 @@ mod packs;
 mod placement;
 mod registration;
 mod safe_defaults;
+mod updates;
 mod workflow;

@@ -14,6 +14,12 @@ spec:
     - spec.activeDeadlineSeconds?
     - when: {spec.schedulingGates: "*"}
       paths: [spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution]
+  mayOnlyGrow:
+    - spec.tolerations
+    - when: {spec.schedulingGates: "*"}
+      paths:
+        - spec.nodeSelector
+        - spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms
   finished: [status.phase: [Succeeded, Failed]]
 ---
 apiVersion: usher.dev/v1
@@ -30,6 +36,7 @@ spec:
   kinds: [apps/Deployment, apps/DaemonSet]
   pods: [template: spec.template]
   immutable: [spec.selector]
+  changeable: [spec]
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile
@@ -38,6 +45,7 @@ spec:
   kinds: [apps/ReplicaSet]
   pods: [template: spec.template]
   immutable: [spec.selector]
+  changeable: [spec]
   # Such a one is kept only for a rollback.
   finished: [{spec.replicas: 0, "metadata.ownerReferences[controller=true]": "*"}]
 ---
@@ -55,6 +63,12 @@ spec:
   kinds: [apps/StatefulSet]
   pods: [template: spec.template]
   immutable: [spec.selector, spec.serviceName, spec.podManagementPolicy, spec.volumeClaimTemplates]
+  changeable:
+    - spec.minReadySeconds
+    - spec.persistentVolumeClaimRetentionPolicy
+    - spec.replicas
+    - spec.revisionHistoryLimit
+    - spec.updateStrategy
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile
@@ -70,7 +84,11 @@ spec:
     - spec.successPolicy
     - spec.backoffLimitPerIndex
     - spec.managedBy
+    - {when: {spec.completionMode: NonIndexed}, paths: [spec.completions]}
   changeable:
+    - spec.activeDeadlineSeconds
+    - spec.backoffLimit
+    - spec.ttlSecondsAfterFinished
     # Job queues move a suspended Job by editing these.
     - when: {spec.suspend: true, status.startTime: null}
       paths:
@@ -79,6 +97,7 @@ spec:
         - spec.template.spec.affinity.nodeAffinity
         - spec.template.spec.schedulingGates
         - spec.template.metadata.annotations
+        - spec.template.metadata.labels
   finished:
     - status.conditions[type=Complete].status: "True"
     - status.conditions[type=Failed].status: "True"
@@ -89,20 +108,86 @@ metadata: {name: cron-jobs}
 spec:
   kinds: [batch/CronJob]
   pods: [template: spec.jobTemplate.spec.template]
+  changeable: [spec]
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile
 metadata: {name: claims}
 spec:
   kinds: [PersistentVolumeClaim]
-  immutable: [spec.accessModes, spec.storageClassName, spec.volumeMode, spec.selector, spec.dataSource, spec.dataSourceRef]
+  immutable:
+    - spec.accessModes
+    - spec.dataSource
+    - spec.dataSourceRef
+    - spec.resources
+    - spec.selector
+    - spec.storageClassName
+    - spec.volumeAttributesClassName
+    - spec.volumeMode
+    - spec.volumeName
+  mayOnlyGrow:
+    - {when: {status.phase: Bound}, paths: [spec.resources.requests.storage, spec.volumeAttributesClassName]}
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile
 metadata: {name: volumes}
 spec:
   kinds: [PersistentVolume]
-  immutable: [spec.nodeAffinity, spec.volumeMode, spec.csi, spec.local, spec.hostPath, spec.nfs]
+  immutable:
+    - spec.nodeAffinity
+    - spec.volumeMode
+    - spec.awsElasticBlockStore
+    - spec.azureDisk
+    - spec.azureFile
+    - spec.cephfs
+    - spec.cinder
+    - spec.csi
+    - spec.fc
+    - spec.flexVolume
+    - spec.gcePersistentDisk
+    - spec.glusterfs
+    - spec.hostPath
+    - spec.iscsi
+    - spec.local
+    - spec.nfs
+    - spec.portworxVolume
+    - spec.rbd
+    - spec.vsphereVolume
+  changeable: [spec.mountOptions, spec.persistentVolumeReclaimPolicy]
+---
+apiVersion: usher.dev/v1
+kind: KindProfile
+metadata: {name: services}
+spec:
+  kinds: [Service]
+  immutable: [{when: {spec.type: LoadBalancer}, paths: [spec.loadBalancerClass]}]
+---
+apiVersion: usher.dev/v1
+kind: KindProfile
+metadata: {name: quotas}
+spec:
+  kinds: [ResourceQuota]
+  immutable: [spec.scopes]
+  changeable: [spec.hard]
+---
+apiVersion: usher.dev/v1
+kind: KindProfile
+metadata: {name: service-accounts}
+spec:
+  kinds: [ServiceAccount]
+  changeable: [automountServiceAccountToken, imagePullSecrets]
+---
+apiVersion: usher.dev/v1
+kind: KindProfile
+metadata: {name: wholly-changeable}
+spec:
+  kinds:
+    - LimitRange
+    - autoscaling/HorizontalPodAutoscaler
+    - networking.k8s.io/Ingress
+    - networking.k8s.io/NetworkPolicy
+    - policy/PodDisruptionBudget
+  changeable: [spec]
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile
@@ -110,6 +195,7 @@ metadata: {name: secrets}
 spec:
   kinds: [Secret]
   immutable: [type, {when: {immutable: true}, paths: [data, immutable]}]
+  changeable: [{when: {immutable: [null, false]}, paths: [data]}]
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile
@@ -117,6 +203,7 @@ metadata: {name: config-maps}
 spec:
   kinds: [ConfigMap]
   immutable: [{when: {immutable: true}, paths: [data, binaryData, immutable]}]
+  changeable: [{when: {immutable: [null, false]}, paths: [data, binaryData]}]
 ---
 apiVersion: usher.dev/v1
 kind: KindProfile
@@ -152,6 +239,7 @@ metadata: {name: storage-classes}
 spec:
   kinds: [storage.k8s.io/StorageClass]
   immutable: [parameters, provisioner, reclaimPolicy, volumeBindingMode]
+  changeable: [allowVolumeExpansion, allowedTopologies, mountOptions]
   volumeGroups:
     - format: common-scheduler
       list: parameters."csi.storage.deckhouse.io/lvm-volume-groups"

@@ -45,6 +45,7 @@ spec:
   kinds: [storage.deckhouse.io/LocalStorageClass]
   scope: Cluster
   immutable: [spec.reclaimPolicy, spec.volumeBindingMode, spec.lvm.type, spec.fsType]
+  changeable: [spec.lvm.lvmVolumeGroups]
   volumeGroups:
     - list: spec.lvm.lvmVolumeGroups
       typeField: spec.lvm.type
@@ -70,7 +71,7 @@ metadata: {name: deckhouse-replicated-classes}
 spec:
   kinds: [storage.deckhouse.io/ReplicatedStorageClass]
   scope: Cluster
-  immutable: [spec.topology, spec.volumeAccess, spec.zones]
+  immutable: [spec.storage, spec.topology, spec.volumeAccess, spec.zones]
   volumeGroups:
     # Such a class takes its groups from the pool, and may not have both.
     - {when: {spec.storagePool: "*"}, leaveAlone: true}

@@ -11,9 +11,14 @@ use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
 use super::manifest_reader::ManifestReader;
 use super::{Outcome, output};
 use crate::catalog::Kind;
-use crate::engine::{Finding, FindingKind};
+use crate::catalog::workloads::WORKLOADS;
+use crate::engine::{Finding, FindingKind, PolicySet};
 use crate::message::Audience;
+use crate::review::Review;
 use crate::source;
+
+/// Besides the workloads.
+const OTHERS_WITH_LASTING_CHANGES: [Kind; 2] = [Kind::POD, Kind::STORAGE_CLASS];
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  usher audit -n shop\n  usher audit -o policyreport | kubectl apply -f -")]
@@ -45,22 +50,45 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let judges_bindings = kinds.iter().any(|kind| kind.matches(&Kind::BINDING));
     let mut report = Report::new(output::stdout(), args.output, &snapshot.revision, context.now);
     let mut unjudged = None;
-    args.survey.for_each(&objects, kinds, policies.catalog(&context), |subject, bar| {
+    args.survey.for_each(&objects, kinds.clone(), policies.catalog(&context), |subject, bar| {
         let review = subject.creation(namespace, &policies, &context)?;
-        let findings = subject.findings(&policies, &review, judges_bindings, &context)?;
+        let drift = policies.drift(&review, &context);
+        let findings = subject.findings(&policies, &drift, judges_bindings, &context)?;
         if let Some(missing) = findings.iter().find(|finding| finding.kind == FindingKind::MissingContext) {
             unjudged.get_or_insert_with(|| format!("{}: {}", review.title(), missing.line(Audience::Anyone)));
         }
-        let knows_creator = !review.user().is_empty();
-        let row = |finding: Finding| Row::new(!knows_creator && policies.asks_who(&finding.origin.policy), finding);
-        let rows: Vec<Row> = findings.into_iter().filter_map(row).collect();
+        let rows = rows(&policies, &review, drift.stale, findings);
         if rows.is_empty() {
             report.add(subject, &review, &[])
         } else {
             bar.suspend(|| report.add(subject, &review, &rows))
         }
     })?;
+    // A change can outlast every policy for its kind. These count only if they have one, and need no further rights.
+    let is_unmatched = |kind: &Kind| !kinds.iter().any(|own| own.unversioned() == *kind);
+    let others = WORKLOADS.into_iter().chain(OTHERS_WITH_LASTING_CHANGES).filter(is_unmatched);
+    for kind in others.filter(|_| matches!(objects, Objects::Live(_)) && args.survey.kind.is_empty()) {
+        let mut written = Ok(());
+        let listed = args.survey.for_each(&objects, vec![kind.clone()], policies.catalog(&context), |subject, bar| {
+            let review = subject.creation(namespace, &policies, &context)?;
+            let rows = rows(&policies, &review, policies.drift(&review, &context).stale, Vec::new());
+            if !rows.is_empty() && written.is_ok() {
+                written = bar.suspend(|| report.add(subject, &review, &rows));
+            }
+            Ok(())
+        });
+        written?;
+        if listed.is_err() {
+            output::note(&format!("note: {kind} objects cannot be listed, so their stale changes are not reported"));
+        }
+    }
     let outcome = report.finish()?;
     ensure!(unjudged.is_none(), "the audit is incomplete: {}", unjudged.unwrap_or_default());
     reader.finish(outcome)
+}
+
+fn rows(policies: &PolicySet, review: &Review, stale: Vec<Finding>, others: Vec<Finding>) -> Vec<Row> {
+    let is_uncertain = |finding: &Finding| review.user().is_empty() && policies.asks_who(&finding.origin.policy);
+    let stale = stale.into_iter().map(|finding| Row::stale(is_uncertain(&finding), finding));
+    others.into_iter().filter_map(|finding| Row::new(is_uncertain(&finding), finding)).chain(stale).collect()
 }

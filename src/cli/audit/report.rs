@@ -16,6 +16,8 @@ use crate::yaml;
 
 /// Columns are aligned within this many rows.
 const TABLE_ROWS: usize = 500;
+const MISSING: &str = "missing-change";
+const STALE: &str = "stale-change";
 const HEADING: [&str; 5] = ["NAMESPACE", "OBJECT", "FINDING", "POLICY", "MESSAGE"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -28,7 +30,7 @@ pub enum Format {
 
 pub struct Row {
     finding: Finding,
-    /// `violation`, `missing-change` or `error`.
+    /// `violation`, `missing-change`, `stale-change` or `error`.
     kind: &'static str,
     /// The policy asks who made the object, which is not on record.
     is_uncertain: bool,
@@ -39,15 +41,20 @@ impl Row {
     pub fn new(is_uncertain: bool, finding: Finding) -> Option<Self> {
         let kind = match finding.kind {
             FindingKind::Violation => "violation",
-            FindingKind::Change => "missing-change",
+            FindingKind::Change => MISSING,
             FindingKind::Error | FindingKind::MissingContext => "error",
             FindingKind::Warning | FindingKind::Forecast => return None,
         };
         Some(Self { finding, kind, is_uncertain })
     }
 
+    /// For a change that the object has, and no policy gives any more.
+    pub fn stale(is_uncertain: bool, finding: Finding) -> Self {
+        Self { finding, kind: STALE, is_uncertain }
+    }
+
     fn message(&self) -> String {
-        let lead = if self.finding.kind == FindingKind::Change { "would have " } else { "" };
+        let lead = if self.kind == MISSING { "would have " } else { "" };
         let doubt = if self.is_uncertain { " (depends on who created it)" } else { "" };
         format!("{lead}{}{doubt}", self.finding.message.shown_to(Audience::Anyone))
     }
@@ -69,6 +76,7 @@ struct Summary {
     objects_with_findings: usize,
     violations: usize,
     missing_changes: usize,
+    stale_changes: usize,
     errors: usize,
     /// Counted in none of the above.
     uncertain: usize,
@@ -95,6 +103,7 @@ impl<'a, W: Write> Report<'a, W> {
         for row in rows {
             *match row.finding.kind {
                 _ if row.is_uncertain => &mut self.summary.uncertain,
+                _ if row.kind == STALE => &mut self.summary.stale_changes,
                 FindingKind::Violation => &mut self.summary.violations,
                 FindingKind::Change => &mut self.summary.missing_changes,
                 _ => &mut self.summary.errors,
@@ -227,6 +236,7 @@ impl Summary {
         let parts = [
             (self.violations, "violation", "violations"),
             (self.missing_changes, "missing change", "missing changes"),
+            (self.stale_changes, "stale change", "stale changes"),
             (self.errors, "error", "errors"),
             (self.uncertain, "uncertain finding", "uncertain findings"),
         ];

@@ -1,5 +1,6 @@
 //! Goes through the objects that admission would see, in a cluster or among manifests.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -23,6 +24,8 @@ pub struct SurveyArgs {
     pub kind: Vec<Kind>,
     #[command(flatten)]
     exclusions: ExclusionArgs,
+    #[arg(skip)]
+    has_noted: Cell<bool>,
 }
 
 pub enum Objects {
@@ -42,7 +45,7 @@ impl SurveyArgs {
         let excluded = self.exclusions.namespaces(if let Objects::Live(live) = objects { Some(live) } else { None });
         let excluded: Vec<&str> = excluded.iter().map(String::as_str).chain(SYSTEM_NAMESPACES).collect();
         let only = self.namespace.as_deref().unwrap_or_default();
-        if excluded.contains(&only) {
+        if excluded.contains(&only) && !self.has_noted.replace(true) {
             output::note(&format!("note: admission leaves out the namespace {only}, so its objects are not judged"));
         }
         let mut consider = |subject: StoredObject, bar: &ProgressBar| {

@@ -9,7 +9,7 @@ use super::inputs::warn_of_unread_kinds;
 use super::manifest_reader::ManifestReader;
 use super::requests::{RequestArgs, outcome_of};
 use super::{Outcome, output};
-use crate::engine::Decision;
+use crate::engine::{Context, Decision};
 use crate::json::Json;
 use crate::message::Audience;
 use crate::review::Review;
@@ -23,6 +23,9 @@ pub struct Args {
     /// What to print
     #[arg(short, long, value_enum, value_name = "FORMAT", env = "USHER_OUTPUT", default_value_t)]
     output: Format,
+    /// Also show the annotation usher.dev/changes, in which usher records its changes
+    #[arg(long, env = "USHER_SHOW_RECEIPT")]
+    show_receipt: bool,
     #[command(flatten)]
     request: RequestArgs,
 }
@@ -53,6 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let manifests = reader.read(&args.files)?;
     let live = args.request.cluster.connect()?;
     let context = args.request.context(&policies, live.clone(), &manifests)?;
+    let context = Context { shows_receipts: args.show_receipt, ..context };
     let reviews = args.request.reviews(&manifests, live.as_deref(), &policies, &context)?;
 
     let evaluate = |review: Review| {

@@ -3,6 +3,7 @@
 mod nodes;
 mod render;
 
+use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -40,19 +41,24 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let context = args.request.context(&policies, live.clone(), &manifests)?;
 
     let mut reviews = args.request.reviews(&manifests, live.as_deref(), &policies, &context)?;
+    let mut given = BTreeMap::new();
     for (kind, name) in references.iter().filter_map(|path| reference(path)) {
         let live = live.as_deref().with_context(|| format!("to explain the stored {kind} {name}, add --live"))?;
-        // The policies' own changes are taken out again, or all they could say is that nothing is left to do.
         let is_namespaced = policies.catalog(&context).facts(&kind).is_namespaced() == Some(true);
         let stored = fetch(live, &kind, if is_namespaced { namespace } else { "" }, name)?;
-        reviews.push(stored.without_changes_of(&policies, &stored.creation(namespace, &policies, &context)?, &context));
+        let creation = stored.creation(namespace, &policies, &context)?;
+        given.insert(reviews.len(), policies.given(&creation, &context));
+        reviews.push(policies.authors_version(&creation, &context));
     }
 
     let context = Context { explain: true, ..context };
     let decisions: Vec<Decision> = reviews.iter().map(|review| policies.admit(review, &context)).collect();
     let mut out = BufWriter::new(output::stdout());
     let explainer = render::Explainer { policies: &policies.policies(), cluster: &*context.cluster };
-    for (review, decision) in reviews.iter().zip(&decisions) {
+    for (position, (review, decision)) in reviews.iter().zip(&decisions).enumerate() {
+        if let Some(given) = given.get(&position) {
+            render::write_given(&mut out, review, given)?;
+        }
         explainer.write(&mut out, &review.title(), review, decision)?;
         if let Some(pod) = &decision.pod {
             explainer.write(&mut out, &format!("The pods of {}", review.title()), &pod.review, &pod.decision)?;
@@ -71,7 +77,7 @@ fn reference(path: &Path) -> Option<(Kind, &str)> {
 }
 
 fn fetch(live: &Live, kind: &Kind, namespace: &str, name: &str) -> anyhow::Result<StoredObject> {
-    // Only a list keeps `managedFields`, which tell the author's values from injected ones.
+    // Only a list keeps `managedFields`, which tell a node that the author named from the scheduler's choice.
     let mut found = None;
     live.for_each(kind, namespace, |object| {
         if object.str_at(&["metadata", "name"]) == name {

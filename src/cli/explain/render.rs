@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::nodes;
 use crate::catalog::Kind;
 use crate::cli::output::{BOLD, DIM, write_finding, write_verdict};
-use crate::engine::{ClusterView, Decision, Event, Finding, Trace};
+use crate::engine::{ClusterView, Decision, Event, Finding, Given, Trace};
 use crate::message::Audience;
 use crate::policy::Origin;
 use crate::review::Review;
@@ -37,6 +37,27 @@ impl Explainer<'_> {
         }
         writeln!(out)
     }
+}
+
+/// What a stored object's receipts say, as a lead to what it would get now.
+pub fn write_given(out: &mut impl Write, review: &Review, given: &[Given]) -> io::Result<()> {
+    let title = review.title();
+    if given.is_empty() {
+        writeln!(out, "{BOLD}{}{BOLD:#} has no receipt: no change by usher is on record.", printable(&title))?;
+    } else {
+        writeln!(out, "{BOLD}{}{BOLD:#} was given:", printable(&title))?;
+    }
+    for Given { entry, is_inherited, value } in given {
+        let value = match value {
+            None => " (it has changed since)".into(),
+            Some(value) if value.is_null() || review.kind.matches(&Kind::SECRET) => String::new(),
+            Some(value) => format!(": {}", value.brief()),
+        };
+        let owner = if *is_inherited { format!(", in its {}", entry.kind) } else { String::new() };
+        let line = format!("{}{owner}: {} {}{value}", entry.policy, entry.action.word(), entry.field);
+        writeln!(out, "  {}", printable(&line))?;
+    }
+    writeln!(out, "\nIf it were created now:")
 }
 
 fn write_policy(out: &mut impl Write, policy: &Origin, traces: &[&Trace], findings: &[&Finding]) -> io::Result<()> {

@@ -76,7 +76,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Some(Part::Webhooks) => Vec::new(),
     };
     if args.only.is_none_or(|part| part == Part::Webhooks) {
-        let (plan, ca_bundle) = (Plan::new(&scopes, &resources, &args.registration()), args.read_ca_bundle()?);
+        let plan = Plan::new(&scopes, &resources, &args.registration(), &BTreeSet::new(), policies.source_catalog());
+        let ca_bundle = args.read_ca_bundle()?;
         if let Some(warning) = plan.warning() {
             output::warn(warning);
         }

@@ -9,9 +9,10 @@ use crate::cached_object::CachedObject;
 use crate::catalog::workloads;
 use crate::catalog::{Kind, KindFacts};
 use crate::engine::{Context, Decision, Finding, FindingKind, PolicySet};
-use crate::json::{self, Json};
+use crate::json::{self, Json, Pointer, Token};
 use crate::message::Audience;
 use crate::policy::Origin;
+use crate::receipt::ANNOTATION;
 use crate::review::Review;
 use crate::scheduling::fit::Demands;
 use crate::stored::StoredObject;
@@ -65,11 +66,11 @@ impl Plan {
     pub fn compare(
         &mut self,
         subject: &StoredObject,
-        review: &Review,
-        revisions: [&PolicySet; 2],
+        [older_review, review]: &[Review; 2],
+        [older, newer]: [&PolicySet; 2],
         context: &Context,
     ) -> anyhow::Result<()> {
-        let [before, after] = &revisions.map(|policies| policies.admit(review, context));
+        let [before, after] = &[older.admit(older_review, context), newer.admit(review, context)];
         let mut findings = before.findings_with_pod().chain(after.findings_with_pod());
         if let Some(missing) = findings.find(|finding| finding.kind == FindingKind::MissingContext) {
             bail!("{}: {}: {}", review.title(), missing.origin, missing.message.shown_to(Audience::Anyone));
@@ -79,7 +80,6 @@ impl Plan {
             (true, false) => differing(Effect::LetIn, before, after, Finding::is_denial),
             (true, true) => differing(Effect::Warned, before, after, Finding::is_denial),
             (false, false) => {
-                let [.., newer] = revisions;
                 let [old, new] =
                     [before, after].map(|decision| placements(&newer.catalog(context).facts(&review.kind), decision));
                 let fits = old.iter().zip(&new).filter_map(|(old, new)| self.fit(old, new, context));
@@ -148,6 +148,25 @@ fn changes(before: &Decision, after: &Decision) -> Vec<Difference> {
         return Vec::new();
     }
     let mut differences = differing(Effect::Changed, before, after, Finding::is_applied_change);
+    let is_receipt = |field: &Pointer| matches!(field.tokens().last(), Some(Token::Key(key)) if key == ANNOTATION);
+    let receipts = |object: &Json| -> BTreeSet<String> {
+        let fields = patch.iter().map(json::PatchOperation::path);
+        let texts = fields.flat_map(|field| [field.clone(), field.key(ANNOTATION)]).filter(is_receipt);
+        texts
+            .filter_map(|field| field.read(object).as_str())
+            .flat_map(|text| text.lines().skip(1))
+            .map(String::from)
+            .collect()
+    };
+    let [old, new] = [before, after].map(|decision| {
+        let of_pod = decision.pod.iter().flat_map(|pod| receipts(&pod.decision.object));
+        receipts(&decision.object).into_iter().chain(of_pod).collect::<BTreeSet<_>>()
+    });
+    for (lines, is_gone) in [(&new - &old, false), (&old - &new, true)] {
+        let line =
+            |line| Difference { effect: Effect::Changed, is_gone, origin: None, message: format!("receipt: {line}") };
+        differences.extend(lines.into_iter().map(line));
+    }
     // Messages are brief, and do not show a change of order or one deep in a long value.
     if differences.is_empty() {
         let message = format!("the result differs in {}", crate::text::counted(patch.len(), "place", "places"));

@@ -46,6 +46,9 @@ pub struct Args {
     /// Treat every policy as if its mode were enforce
     #[arg(long, env = "USHER_ENFORCE")]
     enforce: bool,
+    /// Also compare the annotation usher.dev/changes
+    #[arg(long, env = "USHER_SHOW_RECEIPT")]
+    show_receipt: bool,
     #[command(flatten)]
     clock: ClockArgs,
     /// Exit with status 1 if there are differences
@@ -82,7 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         _ if manifests.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),
         _ => Objects::Given(manifests),
     };
-    let context = Context { enforce: args.enforce, ..context };
+    let context = Context { enforce: args.enforce, shows_receipts: args.show_receipt, ..context };
     let uses_templates = matches!(objects, Objects::Live(_)) && args.survey.kind.is_empty();
     let mut plan = Plan::new(from.revision, args.to.as_ref().map(|_| to.revision));
     args.survey.for_each(&objects, kinds([&before, &after]), after.catalog(&context), |subject, _| {
@@ -90,8 +93,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             return Ok(());
         }
         [subject].into_iter().chain(&subject.conversions).try_for_each(|subject| {
-            let review = subject.without_changes_of(&before, &subject.creation(namespace, &after, &context)?, &context);
-            plan.compare(subject, &review, [&before, &after], &context)
+            let creation = subject.creation(namespace, &after, &context)?;
+            let reviews = [&before, &after].map(|policies| {
+                let rollout = subject.is_stored().then(|| policies.next_rollout(&creation, &context)).flatten();
+                rollout.unwrap_or_else(|| policies.authors_version(&creation, &context))
+            });
+            plan.compare(subject, &reviews, [&before, &after], &context)
         })
     })?;
     warn_of_unread_kinds(live.as_deref());

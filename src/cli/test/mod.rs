@@ -32,6 +32,9 @@ pub struct Args {
     /// Also write the results to this file as JUnit XML
     #[arg(long, value_name = "FILE", env = "USHER_JUNIT")]
     junit: Option<PathBuf>,
+    /// Expect the annotation usher.dev/changes in the cases' results too
+    #[arg(long, env = "USHER_SHOW_RECEIPT")]
+    show_receipt: bool,
     /// List the cases that pass too
     #[arg(short, long, env = "USHER_VERBOSE")]
     verbose: bool,
@@ -106,6 +109,7 @@ impl Args {
         }
         if needs_policies {
             let mut runner = Runner::new(&snapshot, jiff::Timestamp::now())?;
+            runner.shows_receipts = self.show_receipt;
             for suite in &tests.suites {
                 results.reports.push(runner.run(suite, |case| self.wants(&suite.name, case))?);
             }

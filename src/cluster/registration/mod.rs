@@ -5,6 +5,7 @@ mod control_plane;
 mod cover;
 mod last_good;
 mod plan;
+mod receipts;
 mod region;
 mod registrar;
 mod target;

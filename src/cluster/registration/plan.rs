@@ -9,9 +9,11 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
 use super::cover::{Cover, Needs, Selection};
+use super::receipts::{self, CustomResource};
 use super::region::{Key, Region};
 use super::target::Target;
 use super::{Endpoint, NAME, Registration, cel};
+use crate::catalog::Catalog;
 use crate::catalog::requests::{Exemption, SYSTEM_NAMESPACES};
 use crate::cluster::api::new_object;
 use crate::cluster::resource::Resources;
@@ -21,6 +23,7 @@ use crate::policy::FailurePolicy;
 use crate::scheduling::{Operator, Requirement, syntax};
 
 const TIMEOUT_SECONDS: i32 = 5;
+const HAS_A_RECEIPT: &str = "has-a-receipt";
 
 type Guards = Vec<(&'static str, String)>;
 
@@ -41,18 +44,30 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(scopes: &[Scope], resources: &Resources, registration: &Registration) -> Self {
+    /// `registered` are the custom resources that the stored configuration has.
+    pub fn new(
+        scopes: &[Scope],
+        resources: &Resources,
+        registration: &Registration,
+        registered: &BTreeSet<CustomResource>,
+        catalog: Catalog<'_>,
+    ) -> Self {
         let excluded = registration.excluded_namespaces.iter().map(String::as_str).chain(SYSTEM_NAMESPACES);
         let excluded = excluded.filter(|name| syntax::label_value(name).is_ok()).map(Text::from).collect();
         let mut plan =
             Self { entries: Vec::new(), endpoint: registration.endpoint.clone(), excluded, is_too_wide: false };
-        for phase in [Phase::Mutate, Phase::Validate] {
-            plan.add(phase, scopes.iter().filter(|scope| scope.phase == phase), resources);
-        }
+        let [mutating, _] = [Phase::Mutate, Phase::Validate]
+            .map(|phase| plan.add(phase, scopes.iter().filter(|scope| scope.phase == phase), resources));
+        plan.add_receipts(&mutating, registered, catalog);
         plan
     }
 
-    fn add<'a>(&mut self, phase: Phase, scopes: impl Iterator<Item = &'a Scope>, resources: &Resources) {
+    fn add<'a>(
+        &mut self,
+        phase: Phase,
+        scopes: impl Iterator<Item = &'a Scope>,
+        resources: &Resources,
+    ) -> Vec<(Target, Vec<Selection>)> {
         let mut needs = BTreeMap::<Target, Needs>::new();
         for scope in scopes {
             let region = Region::from_scope(scope, &self.excluded);
@@ -68,7 +83,7 @@ impl Plan {
         needs.sort_by_key(|(target, _)| std::cmp::Reverse(target.wildcards()));
         // Most targets have the same needs as some other: all the workload kinds, for one.
         let mut covers = BTreeMap::new();
-        let mut chosen: Vec<(&Target, Vec<Selection>)> = Vec::new();
+        let mut chosen: Vec<(Target, Vec<Selection>)> = Vec::new();
         let mut grouped = BTreeMap::<_, Vec<Target>>::new();
         for (target, needs) in &needs {
             let wider = chosen.iter().filter(|(other, _)| other.covers(target));
@@ -81,12 +96,44 @@ impl Plan {
                     grouped.entry((selection, guards, target.conversion())).or_default().push(target.clone());
                 }
             }
-            chosen.push((target, cover.selections.clone()));
+            chosen.push((target.clone(), cover.selections.clone()));
         }
         let entries =
             grouped.into_iter().map(|((selection, guards, _), targets)| Entry { phase, selection, guards, targets });
         self.entries.extend(entries);
         self.entries.sort_by_key(|entry| std::cmp::Reverse(entry.selection.labels_avoided()));
+        chosen
+    }
+
+    /// The updates of objects with a receipt that no other entry sends.
+    fn add_receipts(
+        &mut self,
+        chosen: &[(Target, Vec<Selection>)],
+        registered: &BTreeSet<CustomResource>,
+        catalog: Catalog<'_>,
+    ) {
+        let own = chosen.iter().filter(|(target, _)| target.subresource.is_empty());
+        let own = own.map(|(target, _)| (target.group.clone(), target.plural.clone())).filter(receipts::is_custom);
+        let everything = Needs::from([(FailurePolicy::Ignore, [Region::default()].into())]);
+        let mut grouped = BTreeMap::<_, Vec<Target>>::new();
+        for (target, condition) in receipts::targets(&own.chain(registered.iter().cloned()).collect(), catalog) {
+            // A custom resource has one scope, whichever its policy's entry names.
+            let sends_it = |other: &Target| {
+                other.covers(&target)
+                    || (other.plural == target.plural && other.covers(&Target { scope: other.scope, ..target.clone() }))
+            };
+            let taken =
+                chosen.iter().filter(|(other, _)| sends_it(other)).flat_map(|(_, selections)| selections.clone());
+            for selection in Cover::for_needs(&everything, &Vec::from_iter(taken)).selections {
+                let selection = Selection { region: target.applicable(&selection.region), ..selection };
+                for (selection, mut guards) in guarded(&selection, &target) {
+                    guards.push((HAS_A_RECEIPT, condition.clone()));
+                    grouped.entry((selection, guards)).or_default().push(target.clone());
+                }
+            }
+        }
+        let entry = |((selection, guards), targets)| Entry { phase: Phase::Mutate, selection, guards, targets };
+        self.entries.extend(grouped.into_iter().map(entry));
     }
 
     pub fn warning(&self) -> Option<&'static str> {
@@ -110,6 +157,7 @@ impl Plan {
         for entry in self.entries.iter().filter(|entry| entry.phase == phase) {
             let (failure_policy, suffix) = match entry.selection.failure_policy {
                 FailurePolicy::Fail => ("Fail", ""),
+                _ if entry.guards.iter().any(|(name, _)| *name == HAS_A_RECEIPT) => ("Ignore", "-receipts"),
                 FailurePolicy::Ignore => ("Ignore", "-ignore"),
             };
             let number = match *counts.entry(suffix).and_modify(|count| *count += 1).or_insert(1) {

@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::plan::opt_out_of_enforcers;
+use super::receipts::{CustomResource, custom_resources_in};
 use super::{LAST_GOOD, NAME, Plan, Registration, RegistrationState, RegistrationStatus, last_good};
 use crate::catalog::Kind;
 use crate::cluster::api::{Api, ApiError};
@@ -94,6 +95,8 @@ struct Planned {
     scopes: Arc<[Scope]>,
     kinds: BTreeSet<Kind>,
     resources: Resources,
+    /// The custom resources of the stored configuration, when the plan was made.
+    registered: BTreeSet<CustomResource>,
     plan: Option<Arc<Plan>>,
     discovered_at: Option<Instant>,
     saved_at: Option<Instant>,
@@ -138,9 +141,10 @@ impl Writer {
             }
             return Ok(RegistrationState::Following);
         }
-        let plan = self.plan(published).await?;
         // A failure with one object must not keep the others from being written.
         let (mutating, validating) = (self.read(MUTATING).await, self.read(VALIDATING).await);
+        let registered = mutating.as_ref().ok().map(|stored| stored.iter().flat_map(custom_resources_in).collect());
+        let plan = self.plan(published, registered).await?;
         let kept = [&mutating, &validating].into_iter().flatten().flatten().filter(|stored| !is_paused(stored));
         let bundle = Bundle::new(ca_bundle, &Vec::from_iter(kept), Timestamp::now());
         let wanted = |phase| plan.configuration(phase, &bundle.pem);
@@ -156,15 +160,28 @@ impl Writer {
         })
     }
 
-    /// Plans anew for a new revision, and when a kind has been installed.
-    async fn plan(&mut self, published: &Published) -> anyhow::Result<Arc<Plan>> {
+    /// Plans anew for a new revision, and when a kind has been installed. `registered` is `None` if it is not known.
+    async fn plan(
+        &mut self,
+        published: &Published,
+        registered: Option<BTreeSet<CustomResource>>,
+    ) -> anyhow::Result<Arc<Plan>> {
         let policies = Arc::downgrade(&published.policies);
         let earlier = self.planned.take_if(|planned| !planned.policies.ptr_eq(&policies));
         let planned = self.planned.get_or_insert_with(|| {
             let scopes: Arc<[Scope]> = published.policies.scopes().into();
             let kinds = scopes.iter().map(|scope| scope.kind.clone()).collect();
             let resources = earlier.map(|earlier| earlier.resources).unwrap_or_default();
-            Planned { policies, scopes, kinds, resources, plan: None, discovered_at: None, saved_at: None }
+            Planned {
+                policies,
+                scopes,
+                kinds,
+                resources,
+                registered: BTreeSet::new(),
+                plan: None,
+                discovered_at: None,
+                saved_at: None,
+            }
         });
         let mut resources = planned.resources.clone();
         if planned.discovered_at.is_none_or(|discovered_at| discovered_at.elapsed() > DISCOVERY_INTERVAL) {
@@ -172,13 +189,21 @@ impl Writer {
             let _ = tokio::time::timeout(INTERVAL, resources.discover(&self.api, &planned.kinds)).await;
             planned.discovered_at = Some(Instant::now());
         }
-        if let Some(plan) = planned.plan.clone().filter(|_| resources == planned.resources) {
+        let registered = registered.unwrap_or_else(|| planned.registered.clone());
+        if let Some(plan) =
+            planned.plan.clone().filter(|_| resources == planned.resources && registered == planned.registered)
+        {
             return Ok(plan);
         }
         planned.resources.clone_from(&resources);
-        let (scopes, registration) = (planned.scopes.clone(), self.registration.clone());
-        let plan = tokio::task::spawn_blocking(move || Plan::new(&scopes, &resources, &registration)).await?;
-        if let Some(warning) = plan.warning() {
+        planned.registered.clone_from(&registered);
+        let (scopes, registration, policies) =
+            (planned.scopes.clone(), self.registration.clone(), published.policies.clone());
+        let plan = move || Plan::new(&scopes, &resources, &registration, &registered, policies.source_catalog());
+        let plan = tokio::task::spawn_blocking(plan).await?;
+        if let Some(warning) =
+            plan.warning().filter(|_| planned.plan.as_ref().is_none_or(|earlier| earlier.warning().is_none()))
+        {
             tracing::warn!("{warning}");
         }
         Ok(planned.plan.insert(Arc::new(plan)).clone())

@@ -34,11 +34,23 @@ fn label(key: &str, value: &str) -> Selector {
 
 fn plan(scopes: impl IntoIterator<Item = Scope>) -> Plan {
     let registration = Registration { endpoint: Endpoint::Url("https://a".into()), excluded_namespaces: Vec::new() };
-    Plan::new(&Vec::from_iter(scopes), &Resources::default(), &registration)
+    Plan::new(
+        &Vec::from_iter(scopes),
+        &Resources::default(),
+        &registration,
+        &Default::default(),
+        crate::catalog::Catalog::embedded(),
+    )
 }
 
 fn webhooks(scopes: impl IntoIterator<Item = Scope>) -> Vec<Json> {
-    plan(scopes).configuration(Phase::Mutate, b"").field("webhooks").items().to_vec()
+    for_policies(&plan(scopes))
+}
+
+/// Without the entries for objects with a receipt, which every plan has.
+fn for_policies(plan: &Plan) -> Vec<Json> {
+    let is_for_a_policy = |webhook: &&Json| !webhook.str_at(&["name"]).starts_with("mutate-receipts");
+    plan.configuration(Phase::Mutate, b"").field("webhooks").items().iter().filter(is_for_a_policy).cloned().collect()
 }
 
 struct Request {
@@ -145,7 +157,7 @@ fn a_thousand_policies_make_one_entry() {
     ];
     for (position, shape) in shapes.into_iter().enumerate() {
         let plan = plan((0..1_000).map(|number| shape(format!("n{number}"))));
-        assert_eq!(plan.configuration(Phase::Mutate, b"").field("webhooks").items().len(), 1, "shape {position}");
+        assert_eq!(for_policies(&plan).len(), 1, "shape {position}");
         assert_eq!(plan.warning(), None, "shape {position}");
     }
 }

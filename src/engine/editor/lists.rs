@@ -26,8 +26,9 @@ impl<'a> Editor<'a> {
             return Ok(false);
         }
         self.has_undone |= is_shorter;
+        let before = list.read(&self.object).clone();
         self.put(list, value)?;
-        self.record(by, list, Some(message));
+        self.record(by, list, before, Some(message));
         Ok(true)
     }
 

@@ -11,6 +11,7 @@ use super::Error;
 use super::claims::{Access, Claim, StepWriter, ancestors};
 use super::entries::counterpart;
 use super::schema_fit::SchemaFit;
+use super::writable::Writable;
 use super::{Finding, FindingKind};
 use crate::catalog::KindFacts;
 use crate::field_path::Segment;
@@ -40,6 +41,9 @@ struct Write {
 pub struct Change {
     pub field: Pointer,
     pub finding: Finding,
+    /// The field's values.
+    pub before: Json,
+    pub after: Json,
 }
 
 impl Change {
@@ -62,7 +66,7 @@ pub struct Editor<'a> {
     pub object: Json,
     pub received: Json,
     facts: KindFacts<'a>,
-    frozen: Vec<Pointer>,
+    pub writable: Writable,
     session: &'a Session,
     /// Writes tried so far.
     tries: usize,
@@ -96,7 +100,7 @@ impl<'a> Editor<'a> {
     pub fn new(
         received: &Json,
         facts: KindFacts<'a>,
-        frozen: Vec<Pointer>,
+        writable: Writable,
         uncreatable: Vec<CreatedEntry>,
         session: &'a Session,
     ) -> Self {
@@ -105,7 +109,7 @@ impl<'a> Editor<'a> {
             object: received.clone(),
             received: received.clone(),
             facts,
-            frozen,
+            writable,
             session,
             tries: 0,
             claims,
@@ -199,7 +203,7 @@ impl<'a> Editor<'a> {
 
     /// Writes one field, and claims it against the steps that follow. The first of these rules that applies decides:
     ///
-    /// 1. A field that is frozen, or claimed by an earlier step, is left alone. So are such parts within the field.
+    /// 1. A field that is not writable, or claimed by an earlier step, is left alone. So are such parts within the field.
     /// 2. If the request came with another value, `onConflict` keeps it, refuses the request, or overwrites it.
     /// 3. Under `keep`, a value that a higher priority wrote in an earlier pass stays.
     pub fn write(
@@ -250,9 +254,10 @@ impl<'a> Editor<'a> {
                 Message::new("set {} to {}", &[&field, &by.quote(&self.facts, &field, &target)])
             };
             self.has_undone |= !current.is_null();
+            let before = current.clone();
             self.put(&field, target.clone())?;
             let write = Write { rank: by.rank, value: target, change: self.changes.len() };
-            self.record(by, &field, (!is_restored).then_some(message));
+            self.record(by, &field, before, (!is_restored).then_some(message));
             // The same write in a later pass undoes nothing.
             if self
                 .writes
@@ -275,8 +280,9 @@ impl<'a> Editor<'a> {
         self.notes.push(by.finding(FindingKind::Violation, message));
     }
 
-    fn record(&mut self, by: StepWriter<'a>, field: &Pointer, message: Option<Message>) {
-        let change = |message| Change { field: field.clone(), finding: by.finding(FindingKind::Change, message) };
+    fn record(&mut self, by: StepWriter<'a>, field: &Pointer, before: Json, message: Option<Message>) {
+        let (field, after) = (field.clone(), field.read(&self.object).clone());
+        let change = |message| Change { field, finding: by.finding(FindingKind::Change, message), before, after };
         self.changes.push(message.map(change));
     }
 
@@ -291,15 +297,9 @@ impl<'a> Editor<'a> {
         });
     }
 
-    /// Replaces the whole object, but for its frozen parts.
-    pub fn replace_object(&mut self, mut object: Json) {
-        for frozen in &self.frozen {
-            match frozen.get(&self.object) {
-                _ if frozen.tokens().is_empty() => return,
-                value if value != frozen.get(&object) => drop(frozen.put(&mut object, value.cloned())),
-                _ => {}
-            }
-        }
+    /// Replaces the whole object, as far as it may be written.
+    pub fn replace_object(&mut self, object: Json) {
+        let object = self.writable.allowed_part_of(&self.object, object);
         self.has_undone |= self.object != object;
         self.object = object;
     }

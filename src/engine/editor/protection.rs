@@ -1,4 +1,4 @@
-//! The fields that a step may not write: those that are frozen, and those that an earlier step has claimed.
+//! The fields that a step may not write: those that an update may not change, and those that an earlier step has claimed.
 
 use std::ops::Bound;
 
@@ -11,19 +11,15 @@ use crate::json::{Json, Pointer};
 use crate::message::Message;
 
 impl<'a> Editor<'a> {
-    pub fn is_frozen(&self, field: &Pointer) -> bool {
-        self.frozen.iter().any(|frozen| frozen.contains(field))
-    }
-
     /// Whether a higher priority or the API server has a say in a list entry, or in some part of it.
     pub fn is_protected(&self, entry: &Pointer) -> bool {
         self.claims.contains_key(entry) || self.protected_parts(entry).next().is_some()
     }
 
-    /// Whether the field is frozen, or an earlier step has a say in it. Where only their names put that step first,
+    /// Whether the field is not writable, or an earlier step has a say in it. Where only their names put that step first,
     /// the client is told.
     pub fn is_barred(&mut self, by: StepWriter<'a>, field: &Pointer, value: &Json, access: Access) -> bool {
-        if self.is_frozen(field) {
+        if !self.writable.allows(field) {
             return true;
         }
         let mut claims =
@@ -73,12 +69,10 @@ impl<'a> Editor<'a> {
     pub(super) fn protected_parts<'b>(&'b self, field: &'b Pointer) -> impl Iterator<Item = &'b Pointer> {
         let after =
             self.claims.range::<Pointer, _>((Bound::Excluded(field), Bound::Unbounded)).map(|(claimed, _)| claimed);
-        after
-            .take_while(|claimed| field.contains(claimed))
-            .chain(self.frozen.iter().filter(|frozen| field.contains(frozen)))
+        after.take_while(|claimed| field.contains(claimed)).chain(self.writable.closed_within(field))
     }
 
-    /// The value, with those parts of the field that are claimed or frozen as they are now. `None` if they have no
+    /// The value, with those parts of the field that are claimed or closed as they are now. `None` if they have no
     /// place in it.
     pub(super) fn with_protected_parts(&self, field: &Pointer, mut value: Json) -> Option<Json> {
         for part in self.protected_parts(field) {

@@ -5,6 +5,7 @@ mod forms;
 mod loading;
 mod matching;
 mod properties;
+mod receipts;
 mod rules;
 mod storage;
 mod updates;
@@ -16,7 +17,7 @@ use serde_json::json;
 
 use super::*;
 use crate::diagnostic::{Diagnostics, SourceFile};
-use crate::json::Json;
+use crate::json::{Json, Pointer};
 use crate::message::Audience;
 use crate::source::{self, Compiled, Snapshot};
 use crate::yaml;
@@ -97,6 +98,11 @@ fn steps(steps: &str) -> World {
     world(&[&format!("mutate: [{steps}]")])
 }
 
+/// With none for the kinds that the tests use. A source cannot be empty.
+fn without_policies() -> World {
+    World::from_files(&[("other.yaml", &document("other", "match: {kinds: [LimitRange]}, mutate: [labels: {a: b}]"))])
+}
+
 impl World {
     #[track_caller]
     fn from_files(files: &[(&str, &str)]) -> Self {
@@ -112,6 +118,11 @@ impl World {
         self
     }
 
+    /// Its results have their receipts, as stored objects do.
+    fn with_receipts(self) -> Self {
+        Self { context: Context { shows_receipts: true, ..self.context }, ..self }
+    }
+
     /// Also checks what holds for every decision: the patch gives the result, and the result is a fixed point.
     #[track_caller]
     fn admit(&self, review: &Review) -> Verdict {
@@ -121,8 +132,8 @@ impl World {
             .unwrap();
         assert_eq!(patched, json!(decision.object));
         if decision.is_allowed() {
-            let again =
-                self.policies.decide(&review.with_object(decision.object.clone()), Phase::Mutate, &self.context);
+            let whole = self.policies.admit(review, &Context { shows_receipts: true, ..self.context.clone() }).object;
+            let again = self.policies.decide(&review.with_object(whole), Phase::Mutate, &self.context);
             assert!(again.patch.is_empty() && again.is_allowed(), "not a fixed point: {again:?}\nafter {decision:?}");
         }
         let traced = self.policies.admit(review, &Context { explain: true, ..self.context.clone() });

@@ -208,7 +208,13 @@ fn affinity_never_widens() {
 
 #[test]
 fn applying_the_manifest_again_restores_the_stored_spec() {
-    for_admitted_pods(|_, _, world, before, after| {
-        assert_eq!(world.update(after, before).object().field("spec"), after.field("spec"));
+    for_admitted_pods(|_, _, world, before, _| {
+        let stored = world
+            .policies
+            .admit(&request(before, ""), &Context { shows_receipts: true, ..world.context.clone() })
+            .object;
+        for world in [world, &without_policies()] {
+            assert_eq!(world.update(&stored, before).object().field("spec"), stored.field("spec"));
+        }
     });
 }

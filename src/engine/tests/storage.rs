@@ -122,8 +122,11 @@ fn deckhouses_own_kinds_get_their_own_forms() {
 #[test]
 fn a_pool_keeps_the_groups_that_it_was_made_with() {
     let pool = |spec: &str| deckhouse("ReplicatedStoragePool", spec);
+    let stored = for_deckhouse("ReplicatedStoragePool", "volumeGroups: {names: [old]}")
+        .with_receipts()
+        .create(&pool("{type: LVM}"));
     for_deckhouse("ReplicatedStoragePool", FAST)
-        .update(&pool("{type: LVM, lvmVolumeGroups: [{name: old}]}"), &pool("{type: LVM}"))
+        .update(&stored.object(), &pool("{type: LVM}"))
         .has("spec.lvmVolumeGroups", "[{name: old}]");
 }
 

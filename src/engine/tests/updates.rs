@@ -28,25 +28,32 @@ fn a_manifest_can_be_applied_again_whatever_the_policy_says_by_now() {
         )
     };
     for (kind, manifest) in [("Pod", pod(&own)), ("Job", workload("Job", "", "", &own))] {
-        let stored = for_kind(kind, &changes(1)).create(&manifest).object();
+        let stored = for_kind(kind, &changes(1)).with_receipts().create(&manifest).object();
         let create_only =
             world(&[&format!("match: {{kinds: [{kind}], operations: [CREATE]}}, mutate: [{}]", changes(2))]);
-        for world in [for_kind(kind, &changes(1)), for_kind(kind, &changes(2)), create_only] {
-            assert_eq!(world.update(&stored, &manifest).warns(&["kept the stored spec."]).object(), stored);
+        for world in [for_kind(kind, &changes(1)), for_kind(kind, &changes(2)), create_only, without_policies()] {
+            assert_eq!(
+                world.with_receipts().update(&stored, &manifest).warns(&["kept the stored spec."]).object(),
+                stored
+            );
         }
     }
 }
 
 #[test]
-fn only_a_selecting_policy_that_enforces_puts_things_back() {
+fn without_a_receipt_only_what_a_create_would_give_is_put_back() {
     let stored = pod(&format!("tolerations: [{BATCH}]"));
     for spec in [
         "match: {kinds: [Pod], names: [db]}, mutate: [labels: {a: b}]",
         "mode: warn, mutate: [labels: {a: b}]",
         "validate: [require: 'true']",
+        "mutate: [tolerations: [{key: other}]]",
     ] {
-        world(&[spec]).update(&stored, &pod("")).unchanged();
+        let result = world(&[spec]).update(&stored, &pod("")).object();
+        assert!(!result.at(&["spec", "tolerations"]).items().contains(&y(BATCH)), "{spec}");
     }
+    let for_creation = format!("match: {{kinds: [Pod], operations: [CREATE]}}, mutate: [tolerations: [{BATCH}]]");
+    assert_eq!(world(&[&for_creation]).with_receipts().update(&stored, &pod("")).object(), stored);
 }
 
 #[test]
@@ -75,14 +82,15 @@ fn replaced_default_seconds_survive_a_second_apply() {
         ))
     };
     let sent = RequestBuilder::default().review(&pod(""), &world(30).policies, &world(30).context).unwrap().object;
-    let stored = world(30).create(&sent).object();
-    assert_eq!(world(60).update(&stored, &sent).object(), stored);
+    let stored = world(30).with_receipts().create(&sent).object();
+    assert_eq!(world(60).with_receipts().update(&stored, &sent).object(), stored);
 }
 
 #[test]
 fn a_storage_class_keeps_its_parameters() {
     let world = for_kind("StorageClass", "storageParameters: {vg: b}");
-    let stored = with_parameters("parameters: {vg: a}");
+    let stored =
+        for_kind("StorageClass", "storageParameters: {vg: a}").with_receipts().create(&with_parameters("")).object();
     world.update(&stored, &stored).unchanged().warns(&["only if it is recreated"]);
     world
         .update(&stored, &with_parameters(""))
@@ -93,16 +101,77 @@ fn a_storage_class_keeps_its_parameters() {
 }
 
 #[test]
-fn a_differing_value_is_put_back_only_where_a_step_overwrites() {
-    let (stored, edited) =
-        (with_parameters("parameters: {vg: a, fs: ext4}"), with_parameters("parameters: {vg: own, fs: xfs}"));
-    for_kind("StorageClass", "storageParameters: {vg: b}").update(&stored, &edited).unchanged();
-    for_kind("StorageClass", "{storageParameters: {vg: b}, onConflict: overwrite}")
-        .update(&stored, &edited)
-        .has("parameters", "{vg: a, fs: xfs}");
-    for_kind("StorageClass", "remove: parameters.vg")
-        .update(&with_parameters("parameters: {fs: xfs}"), &edited)
-        .has("parameters", "{fs: xfs}");
+fn a_replaced_or_removed_value_is_known_again_by_its_digest() {
+    let class = |vg: &str| with_parameters(&format!("parameters: {{vg: {vg}, fs: xfs}}"));
+    let job = |name: &str| workload("Job", "", "", &format!("hostname: {name}"));
+    for (kind, step, object) in [
+        ("StorageClass", "{storageParameters: {vg: a}, onConflict: overwrite}", &class as &dyn Fn(&str) -> Json),
+        ("StorageClass", "remove: parameters.vg", &class),
+        ("Job", "{set: {path: spec.template.spec.hostname, value: a}, onConflict: overwrite}", &job),
+        ("Job", "remove: spec.template.spec.hostname", &job),
+    ] {
+        let stored = for_kind(kind, step).with_receipts().create(&object("own")).object();
+        for world in [for_kind(kind, step).with_receipts(), without_policies().with_receipts()] {
+            assert_eq!(world.update(&stored, &object("own")).object(), stored, "{step}");
+        }
+        for_kind(kind, step).update(&stored, &object("other")).unchanged();
+    }
+}
+
+#[test]
+fn an_edited_template_keeps_what_an_update_cannot_decide() {
+    let deployment = |rest: &str| workload("Deployment", "", "", rest);
+    let stored = for_kind("Deployment", "nodeSelector: {a: b}").with_receipts().create(&deployment("")).object();
+    let mut edited = stored.clone();
+    edited.set_at(&["spec", "template", "spec", "hostname"], "h".into());
+    for (conditions, rest, expected) in [
+        ("operations: [CREATE]", "mutate: [nodeSelector: {c: d}]", "{a: b}"),
+        ("users: [ann]", "mutate: [nodeSelector: {c: d}]", "{a: b}"),
+        ("", "onError: allow, mutate: [nodeSelector: {c: {$rego: input.object.missing}}]", "{a: b}"),
+        ("", "mutate: [nodeSelector: {c: d}]", "{c: d}"),
+        ("", "mode: warn, mutate: [nodeSelector: {a: b}]", "null"),
+        ("names: [other]", "mutate: [nodeSelector: {a: b}]", "null"),
+    ] {
+        let world = world(&[&format!("match: {{kinds: [Deployment], {conditions}}}, {rest}")]);
+        world.update(&stored, &edited).has("spec.template.spec.nodeSelector", expected);
+    }
+    let result = without_policies().with_receipts().update(&stored, &edited);
+    result.has("spec.template", "{metadata: {}, spec: {containers: [{name: app, image: a}], hostname: h}}");
+    assert_texts(
+        &result.0.warnings(true),
+        &["usher.dev/changes: took off spec.template.spec.nodeSelector.a, which a no longer"],
+    );
+}
+
+#[test]
+fn a_value_that_the_author_has_edited_is_the_authors() {
+    let stored = for_kind("Deployment", "nodeSelector: {a: b}")
+        .with_receipts()
+        .create(&workload("Deployment", "", "", ""))
+        .object();
+    let mut edited = stored.clone();
+    edited.set_at(&["spec", "template", "spec", "nodeSelector", "a"], "own".into());
+    without_policies().update(&stored, &edited).has("spec.template.spec.nodeSelector", "{a: own}");
+    // So it is if usher never saw that edit.
+    let mut later = edited.clone();
+    later.set_at(&["spec", "template", "spec", "hostname"], "h".into());
+    without_policies().update(&edited, &later).has("spec.template.spec.nodeSelector", "{a: own}");
+}
+
+#[test]
+fn winding_down_is_excused_for_old_violations_only() {
+    let world = world(&["match: {kinds: [Deployment]}, validate: [
+        {deny: 'sprintf(\"%d replicas\", [input.object.spec.replicas])', when: input.object.spec.replicas > 2},
+        {deny: 'input.object.metadata.labels.bad'},
+        {require: input.object.spec.replicas > 0, message: none}]"]);
+    let deployment = |metadata: &str, spec: &str| workload("Deployment", metadata, spec, "");
+    let stored = deployment("labels: {bad: old}", "replicas: 9");
+    world.update(&stored, &deployment("labels: {bad: old}", "replicas: 8")).unchanged();
+    world.update(&stored, &deployment("labels: {bad: old}", "replicas: 9, paused: true")).unchanged();
+    world.update(&stored, &deployment("labels: {bad: new}", "replicas: 8")).denied(&["new"]);
+    world.update(&stored, &deployment("", "replicas: 10")).denied(&["10 replicas"]);
+    world.update(&stored, &deployment("", "replicas: 0")).denied(&["none"]);
+    world.update(&stored, &deployment("", "replicas: 8, minReadySeconds: 1")).denied(&["8 replicas"]);
 }
 
 #[test]

@@ -6,8 +6,10 @@ use crate::engine::Error;
 use crate::engine::claims::{Access, Claim};
 use crate::engine::editor::Assignment;
 use crate::engine::entries::counterpart;
+use crate::engine::receipts::includes;
+use crate::engine::writable::Writable;
 use crate::field_path::Path;
-use crate::json::{Json, Pointer, Token, View};
+use crate::json::{Json, Pointer, Token};
 use crate::policy::OnConflict;
 
 /// The entry that a step wants in one list.
@@ -142,22 +144,11 @@ impl StepRun<'_, '_> {
         list.put(&mut object, Some(others));
         let mut run = self.run.for_requests(self.run.requests, self.run.review);
         run.is_hypothetical = true;
-        let result = run.mutate(&object, &[], self.by.mode).object;
+        let result = run.mutate(&object, &Writable::all(), self.by.mode).object;
         let entries = counterpart(list, &object, &result, || run.facts.schema())
             .map_or(&[][..], |list| list.read(&result).items());
         entries
             .iter()
             .any(|given| is_it(given) && (includes(entry, given) || includes(entry, &wanted.schema.as_stored(given))))
-    }
-}
-
-/// Whether `whole` has everything that `part` has.
-fn includes(whole: &Json, part: &Json) -> bool {
-    match (whole.view(), part.view()) {
-        (View::Object(_), View::Object(fields)) => fields.iter().all(|(key, value)| includes(whole.field(key), value)),
-        (View::Array(entries), View::Array(wanted)) => {
-            wanted.iter().all(|value| entries.iter().any(|entry| includes(entry, value)))
-        }
-        _ => whole == part,
     }
 }

@@ -93,7 +93,7 @@ impl StepRun<'_, '_> {
             && fit.at(field).is_equivalent(field.read(object), &fit.schema.as_stored_in(object, field, value))
     }
 
-    /// Writes whatever the request had, as far as claims and frozen fields allow.
+    /// Writes whatever the request had, as far as claims and the update allow.
     pub(super) fn overwrite(&mut self, field: Pointer, value: Json) -> Result<(), Error> {
         self.editor.write(self.by, Assignment { field, value, received: None, on_conflict: OnConflict::Overwrite })
     }

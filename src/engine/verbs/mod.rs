@@ -10,11 +10,13 @@ use super::Error;
 use super::claims::StepWriter;
 use super::editor::Editor;
 use super::run::Run;
+use super::writable::Writable;
 use crate::catalog::pod_spec::CONTAINER_LISTS;
 use crate::catalog::{Place, PodField};
 use crate::json::{Json, Pointer};
 use crate::message::Message;
-use crate::policy::{At, Entries, ForEach, Step, Target, Verb};
+use crate::policy::{At, Entries, Step, Target, Verb};
+use crate::review::string_data::{DATA, STRING_DATA};
 
 /// One step at work on the object, or on one entry of its `forEach`.
 pub struct StepRun<'a, 'w> {
@@ -64,7 +66,7 @@ impl<'a> StepRun<'a, '_> {
                 self.editor.warn(self.by, message);
             }
             let field = place.field(wanted, &self.editor.object);
-            let Some(field) = field.filter(|field| !self.editor.is_frozen(field)) else { continue };
+            let Some(field) = field.filter(|field| self.editor.writable.allows_within(field)) else { continue };
             let missing = place.missing_maps(&self.editor.object);
             act(self, &place, &field)?;
             for (map, start) in
@@ -108,7 +110,9 @@ impl<'a> Run<'a> {
         let Some(for_each) = &step.clause.for_each else {
             return starts.unwrap_or(vec![Pointer::default()]).into_iter().map(|start| (start, None)).collect();
         };
-        let [lists @ .., _ephemeral] = &CONTAINER_LISTS;
+        // A debug container can be written only while it is added.
+        let [others @ .., _ephemeral] = &CONTAINER_LISTS;
+        let lists = if self.review.subresource == "ephemeralcontainers" { &CONTAINER_LISTS[..] } else { others };
         let mut entries = self.entries(for_each, starts.as_deref(), object, lists);
         if step.verb.fixed().is_some_and(|verb| matches!(verb, Verb::Remove(path) if path.0.is_empty())) {
             // From the back, so that the positions of the entries still to go hold.
@@ -123,17 +127,30 @@ impl<'a> Run<'a> {
         places.filter(|place| step.at != At::Pods || !place.inherits()).map(|place| place.root).collect()
     }
 
-    /// The fields at or under which the step writes; none if that is not known before it runs.
-    pub fn reach_of(&self, step: &Step, object: &Json) -> Vec<Pointer> {
-        let places = || self.places_of(step, object, &Pointer::default()).into_iter();
-        match (step.target, &step.clause.for_each) {
+    /// Whether the step could write anything that is writable, if its paths start at `base`.
+    pub fn may_write(&self, step: &Step, base: &Pointer, object: &Json, writable: &Writable) -> bool {
+        let in_places =
+            |field| self.places_of(step, object, base).into_iter().filter_map(move |place| place.field(field, object));
+        let in_metadata = |metadata: Pointer| ["labels", "annotations"].map(|map| metadata.then(&[map]));
+        let fields: Vec<Pointer> = match (step.target, step.target.pod_field()) {
+            _ if !writable.is_restricted() => return true,
             (Target::Parameters, _) => vec![Pointer::fixed(&["parameters"])],
             (Target::VolumeGroups, _) => self.facts.volume_group_fields(),
-            (Target::Metadata, _) if step.at == At::Default => vec![Pointer::fixed(&["metadata"])],
-            (Target::Metadata, _) => places().filter_map(|place| place.field(PodField::Metadata, object)).collect(),
-            (Target::AnyField, Some(ForEach::List(path, _))) if step.at == At::Default => vec![path.fixed_start()],
-            (Target::AnyField, None) if step.at == At::Default => step.reach.clone(),
-            _ => places().map(|place| place.root).collect(),
-        }
+            (Target::Metadata, _) if step.at == At::Default => in_metadata(Pointer::fixed(&["metadata"])).into(),
+            (Target::Metadata, _) => in_places(PodField::Metadata).flat_map(in_metadata).collect(),
+            (Target::AnyField, _) if !step.reach.is_empty() => {
+                let fields = step.reach.iter().map(|field| base.join(field));
+                let is_string_data = |field: &Pointer| Pointer::fixed(&[STRING_DATA]).contains(field);
+                // Taking an entry out is a write to its list.
+                let list = base.split_last().filter(|_| step.reach.contains(&Pointer::default())).map(|(list, _)| list);
+                fields
+                    .map(|field| if is_string_data(&field) { Pointer::fixed(&[DATA]) } else { field })
+                    .chain(list)
+                    .collect()
+            }
+            (Target::AnyField, _) | (_, None) => vec![base.clone()],
+            (_, Some(field)) => in_places(field).collect(),
+        };
+        fields.iter().any(|field| writable.allows_within(field))
     }
 }

@@ -1,4 +1,4 @@
-//! Proves each `immutable` and `changeable` path of `kinds.yaml`.
+//! Proves each `immutable`, `changeable` and `mayOnlyGrow` path of `kinds.yaml`.
 
 use serde_json::{Value, json};
 
@@ -10,9 +10,88 @@ const AFFINITY: &str = "[{weight: 1, preference: {matchExpressions: [{key: a, op
 const ON_A_NODE: &str =
     "nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]}]}}";
 
+/// The smallest valid form of the volume sources that can be made read-only.
+const SOURCES: [(&str, &str); 12] = [
+    ("spec.awsElasticBlockStore", "volumeID: a"),
+    ("spec.azureDisk", r#"diskName: a, diskURI: "https://a""#),
+    ("spec.azureFile", "secretName: a, shareName: a"),
+    ("spec.cephfs", "monitors: [a]"),
+    ("spec.cinder", "volumeID: a"),
+    ("spec.fc", "wwids: [a]"),
+    ("spec.flexVolume", "driver: a"),
+    ("spec.gcePersistentDisk", "pdName: a"),
+    ("spec.glusterfs", "endpoints: a, path: a"),
+    ("spec.iscsi", "targetPortal: a, iqn: 'iqn.2000-01.com.example:a', lun: 0"),
+    ("spec.portworxVolume", "volumeID: a"),
+    ("spec.rbd", "monitors: [a], image: a"),
+];
+
 /// What the stored object has besides the smallest valid one, and a valid change of this path: two merge patches.
 fn change(kind: &str, path: &str) -> (String, String) {
+    if let Some((_, source)) = SOURCES.iter().find(|(own, _)| *own == path) {
+        let name = path.trim_start_matches("spec.");
+        return (
+            format!("spec: {{hostPath: null, {name}: {{{source}}}}}"),
+            format!("spec: {{{name}: {{readOnly: true}}}}"),
+        );
+    }
     let (stored, changed): (&str, &str) = match (kind, path) {
+        ("Deployment" | "DaemonSet" | "ReplicaSet", "spec") | (_, "spec.minReadySeconds") => {
+            ("", "spec: {minReadySeconds: 5}")
+        }
+        ("CronJob", "spec") => ("", "spec: {jobTemplate: {spec: {completions: 2}}}"),
+        ("LimitRange", "spec") => ("", "spec: {limits: [{type: Pod, max: {cpu: 1}}]}"),
+        ("HorizontalPodAutoscaler", "spec") => (
+            "spec: {maxReplicas: 1, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}",
+            "spec: {scaleTargetRef: {name: b}}",
+        ),
+        ("Ingress", "spec") => ("", "spec: {ingressClassName: a}"),
+        ("NetworkPolicy", "spec") => ("", "spec: {podSelector: {matchLabels: {a: b}}}"),
+        ("PodDisruptionBudget", "spec") => ("", "spec: {selector: {matchLabels: {a: b}}}"),
+        ("Job", "spec.activeDeadlineSeconds") => {
+            ("spec: {activeDeadlineSeconds: 8}", "spec: {activeDeadlineSeconds: 9}")
+        }
+        (_, "spec.backoffLimit") => ("", "spec: {backoffLimit: 1}"),
+        (_, "spec.ttlSecondsAfterFinished") => ("", "spec: {ttlSecondsAfterFinished: 1}"),
+        (_, "spec.completions") => (
+            "spec: {completionMode: Indexed, completions: 1, parallelism: 1}",
+            "spec: {completions: 2, parallelism: 2}",
+        ),
+        (_, "spec.replicas") => ("", "spec: {replicas: 2}"),
+        (_, "spec.revisionHistoryLimit") => ("", "spec: {revisionHistoryLimit: 2}"),
+        (_, "spec.updateStrategy") => ("", "spec: {updateStrategy: {type: OnDelete, rollingUpdate: null}}"),
+        (_, "spec.persistentVolumeClaimRetentionPolicy") => {
+            ("", "spec: {persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}}")
+        }
+        (_, "spec.template.metadata.labels") => ("", "spec: {template: {metadata: {labels: {a: b}}}}"),
+        (_, "spec.resources" | "spec.resources.requests.storage") => {
+            ("spec: {storageClassName: growing}", "spec: {resources: {requests: {storage: 2Gi}}}")
+        }
+        (_, "spec.volumeAttributesClassName") => ("", "spec: {volumeAttributesClassName: a}"),
+        (_, "spec.volumeName") => ("spec: {volumeName: a}", "spec: {volumeName: b}"),
+        (_, "spec.vsphereVolume") => {
+            ("spec: {hostPath: null, vsphereVolume: {volumePath: a}}", "spec: {vsphereVolume: {volumePath: b}}")
+        }
+        (_, "spec.mountOptions") => {
+            ("spec: {hostPath: null, nfs: {server: a, path: /a}}", "spec: {mountOptions: [ro]}")
+        }
+        (_, "spec.persistentVolumeReclaimPolicy") => ("", "spec: {persistentVolumeReclaimPolicy: Delete}"),
+        (_, "spec.loadBalancerClass") => ("", "spec: {type: LoadBalancer, loadBalancerClass: example.com/a}"),
+        (_, "spec.scopes") => ("", "spec: {scopes: [BestEffort]}"),
+        (_, "spec.hard") => ("", "spec: {hard: {secrets: 1000}}"),
+        (_, "automountServiceAccountToken") => ("", "automountServiceAccountToken: false"),
+        (_, "imagePullSecrets") => ("", "imagePullSecrets: [{name: a}]"),
+        (_, "allowVolumeExpansion") => ("", "allowVolumeExpansion: true"),
+        (_, "allowedTopologies") => ("", "allowedTopologies: [{matchLabelExpressions: [{key: a, values: [b]}]}]"),
+        (_, "mountOptions") => ("", "mountOptions: [ro]"),
+        ("Pod", "spec.tolerations") => {
+            ("spec: {tolerations: [{operator: Exists}]}", "spec: {tolerations: [{operator: Exists}, {key: a}]}")
+        }
+        ("Pod", "spec.nodeSelector") => ("", "spec: {nodeSelector: {a: b}}"),
+        ("Pod", terms) if terms.ends_with("nodeSelectorTerms") => (
+            "",
+            "spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]}]}}}}",
+        ),
         ("Pod", "spec") => ("", "spec: {hostname: a}"),
         (_, "spec.containers[*].image") => ("", "spec: {containers: [{name: app, image: other}]}"),
         (_, "spec.initContainers[*].image") => {
@@ -108,7 +187,11 @@ fn is_changeable(cluster: &Cluster, kind: &str, path: &str, when: &Value) -> boo
     let (mut object, patch) = (valid(kind), yaml(&format!("{{{changed}}}")));
     json_patch::merge(&mut object, &yaml(&format!("{{{stored}}}")));
     for (path, wanted) in when.as_object().into_iter().flatten().filter(|(_, wanted)| !wanted.is_null()) {
-        put(&mut object, &pointer(path), if wanted == "*" { json!([{"name": "a"}]) } else { wanted.clone() });
+        put(
+            &mut object,
+            &pointer(path),
+            if wanted == "*" { json!([{"name": "a"}]) } else { wanted.get(1).unwrap_or(wanted).clone() },
+        );
     }
     object["metadata"]["name"] = json!(format!("sample-{}", fastrand::u64(..)));
     let mut fresh = object.clone();
@@ -117,8 +200,11 @@ fn is_changeable(cluster: &Cluster, kind: &str, path: &str, when: &Value) -> boo
     assert_ne!(object.pointer(&field), fresh.pointer(&field), "the case for {kind} {path} changes another field");
     cluster.api.post(&format!("{}?dryRun=All", collection(&fresh)), &fresh).ok();
     cluster.api.post(&collection(&object), &object).ok();
+    if let Some(status) = object.get("status") {
+        cluster.api.patch(&format!("{}/status", path_of(&object)), &json!({"status": status})).ok();
+    }
     let reply = cluster.api.patch(&format!("{}?dryRun=All", path_of(&object)), &patch);
-    let reasons = ["immutable", "Forbidden", "cannot change", "may not be changed"];
+    let reasons = ["immutable", "Forbidden", "cannot change", "may not be changed", "may not change once set"];
     assert!(reply.is_success() || reasons.iter().any(|reason| reply.body.contains(reason)), "{kind} {path}: {reply}");
     reply.is_success()
 }
@@ -126,6 +212,7 @@ fn is_changeable(cluster: &Cluster, kind: &str, path: &str, when: &Value) -> boo
 #[test]
 fn an_update_may_change_what_the_overlay_says_and_no_more() {
     let cluster = Cluster::start();
+    cluster.apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: growing}, provisioner: a, allowVolumeExpansion: true}");
     for profile in yaml_documents(&std::fs::read_to_string(repo("src/catalog/data/kinds.yaml")).unwrap()) {
         let spec = &profile["spec"];
         for kind in spec["kinds"]
@@ -134,12 +221,13 @@ fn an_update_may_change_what_the_overlay_says_and_no_more() {
             .flatten()
             .map(|kind| kind.as_str().unwrap().rsplit('/').next().unwrap())
         {
-            for (key, wanted) in [("immutable", false), ("changeable", true)] {
+            for (key, wanted) in [("immutable", false), ("changeable", true), ("mayOnlyGrow", true)] {
                 for part in spec[key].as_array().into_iter().flatten() {
                     for path in part["paths"].as_array().map_or(std::slice::from_ref(part), Vec::as_slice) {
                         let (path, when) = (path.as_str().unwrap(), &part["when"]);
                         assert_eq!(is_changeable(&cluster, kind, path, when), wanted, "{kind} {path}");
-                        if !when.is_null() {
+                        // The case in which `immutable` is set is among the immutable parts.
+                        if !when.is_null() && !when["immutable"].is_array() {
                             assert_eq!(
                                 is_changeable(&cluster, kind, path, &Value::Null),
                                 !wanted,

@@ -7,6 +7,6 @@ mod immutability;
 mod pack_cases;
 mod profiles;
 mod random_objects;
-mod samples;
+pub mod samples;
 mod steps;
 mod views;

@@ -27,7 +27,8 @@ impl Cluster {
         server
     }
 
-    /// The entries of both configurations named `usher`, the mutating ones first. None unless both exist.
+    /// The entries of both configurations named `usher`, the mutating ones first, without those for objects with a
+    /// receipt, which are there under any policies. None unless both exist.
     pub fn webhooks(&self) -> Option<Vec<Value>> {
         let mut webhooks = Vec::new();
         for collection in WEBHOOK_CONFIGURATIONS {
@@ -35,6 +36,7 @@ impl Cluster {
             webhooks
                 .extend(reply.is_success().then(|| reply.json())?["webhooks"].as_array().cloned().unwrap_or_default());
         }
+        webhooks.retain(|webhook| !webhook["name"].as_str().unwrap().starts_with("mutate-receipts"));
         Some(webhooks)
     }
 

@@ -1,0 +1,56 @@
+//! Which change has made a difference. List entries move while steps run, so fields are compared without positions.
+
+use std::collections::BTreeMap;
+
+use super::differences::{Difference, includes};
+use crate::engine::editor::Change;
+use crate::json::{Json, Pointer, Text, Token};
+
+pub struct Attribution<'a> {
+    changes: &'a [Change],
+    /// Empty if there is only one change.
+    by_keys: BTreeMap<Vec<&'a Text>, Vec<&'a Change>>,
+}
+
+impl<'a> Attribution<'a> {
+    pub fn new(changes: &'a [Change]) -> Self {
+        let mut by_keys = BTreeMap::<_, Vec<_>>::new();
+        if changes.len() > 1 {
+            changes.iter().for_each(|change| by_keys.entry(keys(&change.field)).or_default().push(change));
+        }
+        Self { changes, by_keys }
+    }
+
+    /// The first that wrote the value, or else the last that wrote near it: a default follows from a neighbour.
+    pub fn change_of(&self, difference: &Difference) -> Option<&'a Change> {
+        let path = if self.by_keys.is_empty() { Vec::new() } else { keys(&difference.field) };
+        let starts = || (0..=path.len()).rev().filter_map(|length| path.split_at_checked(length));
+        let is_its_work = |change: &Change, rest: &[&Text]| match difference.after.is_null() {
+            true => has(&change.before, rest, &difference.before) && !has(&change.after, rest, &difference.before),
+            false => has(&change.after, rest, &difference.after) && !has(&change.before, rest, &difference.after),
+        };
+        let exact = starts().find_map(|(start, rest)| {
+            self.by_keys.get(start)?.iter().copied().find(|change| is_its_work(change, rest))
+        });
+        let near = || {
+            starts().find_map(|(start, _)| {
+                let within = self.by_keys.range(start.to_vec()..).take_while(|(keys, _)| keys.starts_with(start));
+                within.map(|(_, changes)| changes).next()?.last().copied()
+            })
+        };
+        exact.or_else(near).or(self.changes.last())
+    }
+}
+
+fn keys(field: &Pointer) -> Vec<&Text> {
+    field.tokens().iter().filter_map(|token| if let Token::Key(key) = token { Some(key) } else { None }).collect()
+}
+
+/// Whether `wanted` stands under these keys, in any entry of the lists on the way. It may have grown since.
+fn has(value: &Json, keys: &[&Text], wanted: &Json) -> bool {
+    let is_here = match keys.split_first() {
+        Some((key, rest)) => value.get(key).is_some_and(|field| has(field, rest, wanted)),
+        None => value == wanted || (value.is_object() && !value.is_unset() && includes(wanted, value)),
+    };
+    is_here || value.items().iter().rev().any(|entry| has(entry, keys, wanted))
+}

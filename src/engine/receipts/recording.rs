@@ -1,0 +1,133 @@
+//! Turns what the steps have done into a receipt's entries, with no digest of a single value that is withheld.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use super::attribution::Attribution;
+use super::differences::{Difference, differences};
+use super::recorded::{Recorded, Resent};
+use crate::catalog::pod_spec::{CHANGED_IN_A_POD, CHANGED_IN_A_TEMPLATE};
+use crate::catalog::{Kind, Schema};
+use crate::engine::disclosure::{is_public_field, may_hold_a_credential, stands_in};
+use crate::engine::editor::Change;
+use crate::engine::run::Run;
+use crate::field_path::Path;
+use crate::json::{Json, Pointer};
+use crate::receipt::{Action, Digest, Entry, MOST_ENTRIES, Original, is_plain};
+
+impl Run<'_> {
+    /// The entries for the changes that have made `after` of `before`.
+    pub fn record(&self, before: &Json, after: &Json, changes: &[Change]) -> Vec<Recorded> {
+        let kind = self.kind_in_receipts();
+        if changes.is_empty() || !is_plain(&kind) {
+            return Vec::new();
+        }
+        // The defaults that follow from a change have to go with it. Placement and labels have none.
+        let has_defaults = self.set.names_fields() && changes.iter().any(|change| !self.is_public(&change.field));
+        let schema = if has_defaults { self.facts.schema() } else { Schema::any() };
+        let [old, new] = [before, after].map(|object| schema.as_stored(object));
+        let found = differences(&old, &new, &self.facts, &|field| self.is_public(field));
+        let (attribution, originals) = (Attribution::new(changes), Originals::new(self, &new));
+        let holders: Vec<Pointer> = super::holders(&new, &self.facts).collect();
+        let recorded = found.iter().take(MOST_ENTRIES + 1).filter_map(|difference| {
+            let Difference { path, field, before, after: value, under } = difference;
+            let policy = &*attribution.change_of(difference)?.finding.origin.policy;
+            let action = match (before.is_null(), value.is_null()) {
+                (true, _) => Action::Added,
+                (false, false) => Action::Replaced,
+                (false, true) => Action::Removed,
+            };
+            let is_literal = || self.set.policy(policy).is_some_and(|policy| stands_in(policy, field.read(after)));
+            let has_digest =
+                action != Action::Removed && !self.has_secrets() && (self.is_public(field) || is_literal());
+            let is_default = || {
+                let is_field = path.0.len() == field.tokens().len();
+                let places = if is_field { path.locate(&old, &Pointer::default()) } else { Vec::new() };
+                places.first().is_some_and(|field| schema.as_stored_in(&old, field, Json::null()) == *before)
+            };
+            let was = match action {
+                Action::Added => Original::Unrecorded,
+                _ if is_default() => Original::Default,
+                _ => originals.digest(field, before),
+            };
+            let holder =
+                holders.iter().rfind(|holder| holder.contains(field) && holder.tokens().len() < path.0.len())?;
+            let holder_length = holder.tokens().len();
+            let entry = Entry {
+                kind: kind.clone(),
+                policy: policy.into(),
+                action,
+                field: Path(path.0.get(holder_length..)?.to_vec()),
+                digest: has_digest.then(|| Digest::of(value)),
+                was,
+                under: under.clone(),
+            };
+            Some(Recorded { entry, field: field.clone(), value: value.clone(), holder_length })
+        });
+        recorded.collect()
+    }
+
+    fn is_public(&self, field: &Pointer) -> bool {
+        is_public_field(&self.facts, field) && !may_hold_a_credential(field)
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.review.kind.matches(&Kind::SECRET) || self.session.has_read_secret()
+    }
+}
+
+/// Digests the values that usher has replaced or removed in one object.
+pub struct Originals<'a> {
+    run: &'a Run<'a>,
+    /// With usher's changes.
+    object: &'a Json,
+    parts: RefCell<BTreeMap<Pointer, [Digest; 2]>>,
+}
+
+impl<'a> Originals<'a> {
+    pub fn new(run: &'a Run<'a>, object: &'a Json) -> Self {
+        Self { run, object, parts: RefCell::default() }
+    }
+
+    /// Whether this is the value that the field had before.
+    pub fn compare(&self, recorded: &Recorded, value: &Json) -> Resent {
+        match (recorded.entry.was, self.digest(&recorded.field, value)) {
+            (Original::Unrecorded, _) => Resent::Unknown,
+            (then, now) if then == now => Resent::Original,
+            (Original::Value(_), Original::Value(_)) => Resent::Other,
+            (Original::InPart { part: then, .. }, Original::InPart { part: now, .. }) if then == now => Resent::Other,
+            _ => Resent::Unknown,
+        }
+    }
+
+    fn digest(&self, field: &Pointer, value: &Json) -> Original {
+        match self.part_around(field) {
+            _ if self.run.review.kind.matches(&Kind::SECRET) || may_hold_a_credential(field) => Original::Unrecorded,
+            _ if self.run.is_public(field) => Original::Value(Digest::of(value)),
+            None => Original::Unrecorded,
+            Some(part) => {
+                let [part, unwritten] =
+                    *self.parts.borrow_mut().entry(part).or_insert_with_key(|part| self.digests(part));
+                let with_value = Digest::of_all(&[&format!("{part}{unwritten}").into(), value], &[]);
+                Original::InPart { part, with_value }
+            }
+        }
+    }
+
+    /// The template or the immutable part that holds the field, or else the object's `spec`.
+    fn part_around(&self, field: &Pointer) -> Option<Pointer> {
+        let facts = &self.run.facts;
+        let parts = facts.templates(self.object).into_iter().chain(facts.immutable_parts(self.object));
+        parts.chain([Pointer::fixed(&["spec"])]).find(|part| part.contains(field) && part != field)
+    }
+
+    /// Two digests of the part, without what may change while it stands. No receipt shows the second, so a guess at a
+    /// value cannot be checked without the object.
+    fn digests(&self, part: &Pointer) -> [Digest; 2] {
+        let is_pod = self.run.review.kind.matches(&Kind::POD);
+        let left_out = [CHANGED_IN_A_TEMPLATE, if is_pod { CHANGED_IN_A_POD } else { &[] }].concat();
+        let object = self.run.facts.schema().as_stored(self.object);
+        let part = part.read(&object);
+        [Digest::of_all(&[part], &left_out), Digest::of_all(&[part, Json::null()], &left_out)]
+    }
+}

@@ -1,0 +1,139 @@
+//! The parts that an update may not change, and the fields within them that it may.
+
+use super::Update;
+use crate::catalog::pod_spec::WRITTEN_ON_CREATION_ONLY;
+use crate::engine::entries::counterpart;
+use crate::engine::receipts::{Recorded, includes};
+use crate::json::{Json, Pointer, Token};
+use crate::scheduling::{Toleration, affinity};
+
+impl Update<'_> {
+    pub(super) fn decide_immutable_parts(&mut self, parts: &[Pointer]) {
+        let (sent, stored, facts) = (self.versions.sent, self.versions.stored, &self.run.facts);
+        let edited: Vec<&Pointer> = parts.iter().filter(|part| part.get(sent) != part.get(stored)).collect();
+        parts.iter().for_each(|part| self.writable.close(part.clone()));
+        if edited.is_empty() {
+            return;
+        }
+        let is_in_one = |field: &Pointer| edited.iter().any(|part| part.contains(field));
+        let changeable = |object: &Json| {
+            let all = facts.changeable_parts(stored, object).into_iter().chain(facts.growing_parts(stored, object));
+            all.filter(is_in_one).collect::<Vec<_>>()
+        };
+        // Both objects lose the fields that the first may change.
+        let is_same = |part: &Pointer, own: &Json, other: &Json| {
+            let (mut left, mut right) = (own.clone(), other.clone());
+            for field in changeable(own) {
+                let in_other = self.counterpart(&field, own, other);
+                for (field, object) in [(Some(field), &mut left), (in_other, &mut right)] {
+                    field.iter().for_each(|field| remove_with_empty_parents(field, object));
+                }
+            }
+            part.read(&left) == part.read(&right)
+        };
+        let versions = &self.versions;
+        let is_unchanged = |part: &&&Pointer| {
+            is_same(part, &versions.authors_sent, &versions.authors_stored)
+                || versions.as_created_unless_recorded(part).is_some_and(|created| is_same(part, created, stored))
+        };
+        let mut object = self.object.clone();
+        for part in edited.iter().filter(is_unchanged) {
+            put(part, &mut object, part.get(stored), stored);
+        }
+        let fields: Vec<_> = changeable(sent)
+            .into_iter()
+            .filter_map(|field| Some((self.counterpart(&field, sent, &object)?, field)))
+            .collect();
+        self.object = object;
+        let growing = facts.growing_parts(stored, sent);
+        for (field, in_sent) in fields {
+            self.decide_changeable_field(field, &in_sent, growing.contains(&in_sent));
+        }
+    }
+
+    fn decide_changeable_field(&mut self, field: Pointer, in_sent: &Pointer, may_only_grow: bool) {
+        let versions = &self.versions;
+        let (sent, stored) = (versions.sent, versions.stored);
+        let read =
+            |object: &Json| self.counterpart(in_sent, sent, object).map_or(Json::NULL, |own| own.read(object).clone());
+        let in_stored = self.counterpart(in_sent, sent, stored).unwrap_or(field.clone());
+        let is_within = |each: &&Recorded| in_stored.contains(&each.field) || each.field.contains(&in_stored);
+        let is_never_written =
+            matches!(field.tokens().last(), Some(Token::Key(key)) if WRITTEN_ON_CREATION_ONLY.contains(&&**key));
+
+        // An original that the author may send has its way once the policy no longer selects the object.
+        let mut own = sent.clone();
+        for each in versions.resent.iter().filter(is_within) {
+            if may_only_grow || is_never_written || self.standing.selects(&each.entry.policy) {
+                versions.redo(each, &mut own);
+            }
+        }
+        let (kept, [before, after]) = (read(stored), [&versions.authors_stored, &versions.authors_sent].map(read));
+        let value = match may_only_grow {
+            false => read(&own),
+            true if read(&own) == kept => kept.clone(),
+            true if before == after && versions.recorded_at(&in_stored).next().is_some() => kept.clone(),
+            true if versions.as_created_unless_recorded(&in_stored).is_some_and(|created| read(created) == kept) => {
+                kept.clone()
+            }
+            true if field.tokens().last() == Some(&Token::Key("nodeSelectorTerms".into())) => {
+                affinity::narrowed(kept.items(), before.items(), after.items()).map_or_else(|| read(&own), Json::from)
+            }
+            true => {
+                for each in versions.recorded.iter().filter(is_within).filter(|each| each.entry.is_reversible()) {
+                    let is_list = matches!(each.field.tokens().last(), Some(Token::Index(_)));
+                    if is_list || each.field.get(&own).is_none() {
+                        each.put_back(stored, &mut own, &self.run.facts);
+                    }
+                }
+                read(&own)
+            }
+        };
+        let is_edited = value != kept;
+        put(&field, &mut self.object, Some(&value), if is_edited { sent } else { stored });
+        if is_edited && !is_never_written {
+            self.growing.extend(may_only_grow.then(|| field.clone()));
+            self.writable.open(field);
+        }
+    }
+
+    /// The API server would refuse a step's change to what such a field has already.
+    pub(super) fn undo_what_has_not_only_grown(&self, input: &Json, result: &mut Json) {
+        for field in &self.growing {
+            let stored = field.read(self.versions.stored);
+            let has_grown = |object: &Json| match (field.tokens().last(), field.read(object)) {
+                (Some(Token::Key(key)), list) if key == "tolerations" => stored.items().iter().all(|old| {
+                    list.items().iter().any(|new| Toleration::from_json(new).is_same(&Toleration::from_json(old)))
+                }),
+                (Some(Token::Key(key)), terms) if key == "nodeSelectorTerms" => {
+                    affinity::has_only_narrowed(stored.items(), terms.items())
+                }
+                (_, value) => stored.is_null() || includes(value, stored),
+            };
+            if field.get(input) != field.get(result) && has_grown(input) && !has_grown(result) {
+                field.put(result, field.get(input).cloned());
+            }
+        }
+    }
+
+    fn counterpart(&self, field: &Pointer, from: &Json, to: &Json) -> Option<Pointer> {
+        counterpart(field, from, to, || self.run.facts.schema())
+    }
+}
+
+fn remove_with_empty_parents(field: &Pointer, object: &mut Json) {
+    field.remove(object);
+    field.remove_empty_parents(object, |_| false);
+}
+
+/// Without a value, the maps that held it go too, unless `model` has them.
+fn put(field: &Pointer, object: &mut Json, value: Option<&Json>, model: &Json) {
+    match value.filter(|value| !value.is_null()) {
+        Some(value) => drop(field.put(object, Some(value.clone()))),
+        None if field.read(object).is_null() => {}
+        None => {
+            field.remove(object);
+            field.remove_empty_parents(object, |parent| parent.get(model).is_some());
+        }
+    }
+}

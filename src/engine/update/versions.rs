@@ -1,0 +1,140 @@
+//! The stored and the sent object, and their authors' versions.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+
+use crate::catalog::KindFacts;
+use crate::engine::mutation::Mutated;
+use crate::engine::receipts::{Held, Originals, Receipts, Recorded, Resent, counterpart_in, take_off};
+use crate::engine::run::{Requests, Run};
+use crate::engine::writable::Writable;
+use crate::json::{Json, Pointer};
+use crate::policy::Mode;
+use crate::receipt::Action;
+
+pub struct Versions<'a> {
+    run: &'a Run<'a>,
+    receipts: &'a Receipts,
+    pub sent: &'a Json,
+    pub stored: &'a Json,
+    /// The entries of the stored object.
+    pub recorded: Vec<Recorded>,
+    /// Those that the sent object has, with usher's value.
+    pub carried: Vec<Recorded>,
+    /// What only the sent object's own receipt says. It is passed on, for a second review, and decides nothing.
+    pub only_sent: Vec<Recorded>,
+    /// The stored entries for which the author has sent what usher replaced or removed.
+    pub resent: Vec<Recorded>,
+    /// Whether the receipts could be checked in full.
+    is_certain: bool,
+    pub authors_stored: Json,
+    /// Where the author has sent an original again, it has what `authors_stored` has.
+    pub authors_sent: Json,
+    as_created: OnceCell<Json>,
+}
+
+impl<'a> Versions<'a> {
+    pub fn new(run: &'a Run<'a>, receipts: &'a Receipts) -> Self {
+        let (sent, stored) = (&run.review.object, &run.review.old_object);
+        let (recorded, mut is_certain) = run.recorded_in(&receipts.stored, stored);
+        let (mut carried, mut only_sent) = (Vec::new(), Vec::new());
+        for held in &receipts.sent {
+            let earlier = counterpart_in(&receipts.stored, &held.holder, sent, stored);
+            if !held.holder.tokens().is_empty() && earlier.is_none_or(|earlier| earlier.text != held.text) {
+                carried.extend(run.recorded_in([held], sent).0);
+                continue;
+            }
+            let [own, known] = [Some(held), earlier]
+                .map(|held| held.iter().flat_map(|held| &held.receipt.entries).collect::<HashSet<_>>());
+            let is_in_both = |each: &&Recorded| {
+                earlier.is_some_and(|earlier| earlier.holder.tokens() == each.holder()) && own.contains(&each.entry)
+            };
+            carried.extend(recorded.iter().filter(is_in_both).filter_map(|each| each.held_by(stored, sent)));
+            let mut new: Held = held.clone();
+            new.receipt.entries.retain(|entry| !known.contains(entry));
+            only_sent.extend(run.recorded_in([&new], sent).0);
+        }
+
+        let (originals, mut resent) = (Originals::new(run, stored), Vec::new());
+        for each in recorded.iter().filter(|each| !each.entry.is_reversible()) {
+            let value = each.followed(stored, sent).and_then(|each| each.other_value_in(sent));
+            match value.map(|value| originals.compare(each, value.read(sent))) {
+                Some(Resent::Original) => resent.push(each.clone()),
+                Some(Resent::Unknown) => is_certain = false,
+                Some(Resent::Other) | None => {}
+            }
+        }
+        let mut versions = Self {
+            run,
+            receipts,
+            sent,
+            stored,
+            authors_stored: authors_version(stored, &recorded, &run.facts),
+            authors_sent: sent.clone(),
+            recorded,
+            carried,
+            only_sent,
+            resent,
+            is_certain,
+            as_created: OnceCell::new(),
+        };
+        let mut object = sent.clone();
+        versions.resent.iter().for_each(|each| versions.redo(each, &mut object));
+        versions.authors_sent = authors_version(&object, &versions.carried_by(&object), &run.facts);
+        versions
+    }
+
+    /// Replaces or removes the original again, as the stored entry says.
+    pub fn redo(&self, recorded: &Recorded, object: &mut Json) {
+        let Some(field) = recorded.followed(self.stored, object).and_then(|each| each.other_value_in(object)) else {
+            return;
+        };
+        if recorded.entry.action == Action::Replaced {
+            field.put(object, Some(recorded.value.clone()));
+        } else {
+            field.remove(object);
+            let depth = |parent: &Pointer| recorded.field.tokens().iter().take(parent.tokens().len()).cloned();
+            field.remove_empty_parents(object, |parent| Pointer::from_iter(depth(parent)).get(self.stored).is_some());
+        }
+    }
+
+    /// The carried entries, in a form of the sent object that still has their values.
+    pub fn carried_by(&self, object: &Json) -> Vec<Recorded> {
+        self.carried.iter().filter_map(|each| each.held_by(self.sent, object)).collect()
+    }
+
+    /// The stored entries within this part of the stored object, or around it.
+    pub fn recorded_at<'b>(&'b self, part: &'b Pointer) -> impl Iterator<Item = &'b Recorded> {
+        self.recorded.iter().filter(|each| part.contains(&each.field) || each.field.contains(part))
+    }
+
+    /// Whether this template was sent with another receipt than the stored one.
+    pub fn has_its_own_receipt(&self, template: &Pointer, object: &Json) -> bool {
+        let [sent, stored] = [(&self.receipts.sent, self.sent), (&self.receipts.stored, self.stored)]
+            .map(|(held, other)| counterpart_in(held, template, object, other).map(|held| &held.text));
+        sent.is_some() && sent != stored
+    }
+
+    /// What a create of the update would store, if the receipts do not account for this part of the stored object.
+    pub fn as_created_unless_recorded(&self, part: &Pointer) -> Option<&Json> {
+        let create = || self.run.facts.schema().as_stored(&self.create(|mutated| mutated.object));
+        (!self.is_certain || self.recorded_at(part).next().is_none()).then(|| self.as_created.get_or_init(create))
+    }
+
+    /// Runs the steps as for a create of the update, by anyone.
+    pub fn create<T>(&self, read: impl FnOnce(Mutated<'_>) -> T) -> T {
+        let creation = self.run.review.as_creation_of(self.sent.clone());
+        read(self.run.for_requests(Requests::Any, &creation).mutate(self.sent, &Writable::all(), Mode::Enforce))
+    }
+}
+
+fn authors_version(object: &Json, recorded: &[Recorded], facts: &KindFacts<'_>) -> Json {
+    let mut object = take_off(object, recorded, facts);
+    // A receipt leaves no trace of whether the `metadata` that held it was there before.
+    for metadata in facts.templates(&object).iter().map(|template| template.then(&["metadata"])) {
+        if metadata.read(&object).is_unset() {
+            metadata.remove(&mut object);
+        }
+    }
+    object
+}
