@@ -35,6 +35,8 @@ pub struct Entry {
     pub was: Original,
     /// The key of the map or list on the way that the object had, though empty.
     pub under: Option<Text>,
+    /// Whether a custom kind's field could not change. usher no longer reads the CRD once the kind has no policy.
+    pub is_immutable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -28,7 +28,7 @@ fn the_first_format_reads_whole() {
         ]
     );
     assert_eq!(receipt.entries[1].field.keys(), ["spec", "nodeSelector", "example.com/pool (a)"]);
-    assert_eq!(receipt.entries[5].under.as_deref(), Some("resources"));
+    assert_eq!((receipt.entries[5].under.as_deref(), receipt.entries[5].is_immutable), (Some("resources"), true));
     assert_eq!(receipt.templates, [("Deployment".into(), digest("00000006"))]);
 }
 

@@ -60,10 +60,19 @@ fn entry(kind: &str, text: &str) -> Option<Entry> {
     // A path never ends in a bracket of this shape, since a key that has one is quoted.
     let (field, notes) = rest.strip_suffix(')').map_or(Some((rest, "")), |rest| rest.rsplit_once(" ("))?;
     let field = Path::parse(field).ok().filter(|path| !path.0.is_empty() && path.0.iter().all(is_definite))?;
-    let mut entry =
-        Entry { kind: kind.into(), policy, action, field, digest: None, was: Original::Unrecorded, under: None };
+    let mut entry = Entry {
+        kind: kind.into(),
+        policy,
+        action,
+        field,
+        digest: None,
+        was: Original::Unrecorded,
+        under: None,
+        is_immutable: false,
+    };
     for note in notes.split(", ").filter(|_| !notes.is_empty()) {
         match note.split_once(' ') {
+            None if note == "immutable" => entry.is_immutable = true,
             None => entry.digest = Some(Digest::parse(note)?),
             Some(("under", key)) if is_plain(key) => entry.under = Some(key.into()),
             Some(("was", "default")) => entry.was = Original::Default,
@@ -109,6 +118,9 @@ impl fmt::Display for Entry {
             Original::InPart { part, with_value } => note(format_args!("was {part}/{with_value}"))?,
         }
         self.under.iter().try_for_each(|key| note(format_args!("under {key}")))?;
+        if self.is_immutable {
+            note(format_args!("immutable"))?;
+        }
         if has_notes { out.write_char(')') } else { Ok(()) }
     }
 }

@@ -67,8 +67,10 @@ impl Walk<'_> {
             }
         }
         match (before.view(), after.view()) {
-            (View::Null | View::Object(_), View::Object([_, ..])) => self.maps(before.fields(), after.fields()),
-            (View::Null | View::Array(_), View::Array([_, ..])) => self.lists(before, after),
+            (View::Null, View::Object([_, ..])) | (View::Object(_), View::Object(_)) => {
+                self.maps(before.fields(), after.fields())
+            }
+            (View::Null, View::Array([_, ..])) | (View::Array(_), View::Array(_)) => self.lists(before, after),
             _ => self.note(before, after),
         }
         self.under = outer;

@@ -29,6 +29,7 @@ impl Run<'_> {
         let found = differences(&old, &new, &self.facts, &|field| self.is_public(field));
         let (attribution, originals) = (Attribution::new(changes), Originals::new(self, &new));
         let holders: Vec<Pointer> = super::holders(&new, &self.facts).collect();
+        let immutable = if self.facts.is_built_in() { Vec::new() } else { self.facts.immutable_parts(&new) };
         let recorded = found.iter().take(MOST_ENTRIES + 1).filter_map(|difference| {
             let Difference { path, field, before, after: value, under } = difference;
             let policy = &*attribution.change_of(difference)?.finding.origin.policy;
@@ -61,6 +62,7 @@ impl Run<'_> {
                 digest: has_digest.then(|| Digest::of(value)),
                 was,
                 under: under.clone(),
+                is_immutable: immutable.iter().any(|part| part.contains(field)),
             };
             Some(Recorded { entry, field: field.clone(), value: value.clone(), holder_length })
         });

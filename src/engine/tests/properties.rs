@@ -213,8 +213,10 @@ fn applying_the_manifest_again_restores_the_stored_spec() {
             .policies
             .admit(&request(before, ""), &Context { shows_receipts: true, ..world.context.clone() })
             .object;
+        let [stored, before] =
+            [&stored, before].map(|pod| Catalog::embedded().facts(&Kind::from_object(pod)).schema().as_stored(pod));
         for world in [world, &without_policies()] {
-            assert_eq!(world.update(&stored, before).object().field("spec"), stored.field("spec"));
+            assert_eq!(world.update(&stored, &before).object().field("spec"), stored.field("spec"), "{stored}");
         }
     });
 }

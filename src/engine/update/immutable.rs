@@ -34,7 +34,9 @@ impl Update<'_> {
         let versions = &self.versions;
         let is_unchanged = |part: &&&Pointer| {
             is_same(part, &versions.authors_sent, &versions.authors_stored)
-                || versions.as_created_unless_recorded(part).is_some_and(|created| is_same(part, created, stored))
+                || versions
+                    .as_created_unless_recorded(part, &changeable(stored))
+                    .is_some_and(|created| is_same(part, created, stored))
         };
         let mut object = self.object.clone();
         for part in edited.iter().filter(is_unchanged) {
@@ -73,7 +75,10 @@ impl Update<'_> {
             false => read(&own),
             true if read(&own) == kept => kept.clone(),
             true if before == after && versions.recorded_at(&in_stored).next().is_some() => kept.clone(),
-            true if versions.as_created_unless_recorded(&in_stored).is_some_and(|created| read(created) == kept) => {
+            true if versions
+                .as_created_unless_recorded(&in_stored, &[])
+                .is_some_and(|created| read(created) == kept) =>
+            {
                 kept.clone()
             }
             true if field.tokens().last() == Some(&Token::Key("nodeSelectorTerms".into())) => {
@@ -91,7 +96,8 @@ impl Update<'_> {
         };
         let is_edited = value != kept;
         put(&field, &mut self.object, Some(&value), if is_edited { sent } else { stored });
-        if is_edited && !is_never_written {
+        // A step must not hide from the API server that the author has taken something away.
+        if is_edited && !is_never_written && (!may_only_grow || has_only_grown(&field, &kept, &value)) {
             self.growing.extend(may_only_grow.then(|| field.clone()));
             self.writable.open(field);
         }
@@ -100,17 +106,7 @@ impl Update<'_> {
     /// The API server would refuse a step's change to what such a field has already.
     pub(super) fn undo_what_has_not_only_grown(&self, input: &Json, result: &mut Json) {
         for field in &self.growing {
-            let stored = field.read(self.versions.stored);
-            let has_grown = |object: &Json| match (field.tokens().last(), field.read(object)) {
-                (Some(Token::Key(key)), list) if key == "tolerations" => stored.items().iter().all(|old| {
-                    list.items().iter().any(|new| Toleration::from_json(new).is_same(&Toleration::from_json(old)))
-                }),
-                (Some(Token::Key(key)), terms) if key == "nodeSelectorTerms" => {
-                    affinity::has_only_narrowed(stored.items(), terms.items())
-                }
-                (_, value) => stored.is_null() || includes(value, stored),
-            };
-            if field.get(input) != field.get(result) && has_grown(input) && !has_grown(result) {
+            if !has_only_grown(field, field.read(self.versions.stored), field.read(result)) {
                 field.put(result, field.get(input).cloned());
             }
         }
@@ -118,6 +114,19 @@ impl Update<'_> {
 
     fn counterpart(&self, field: &Pointer, from: &Json, to: &Json) -> Option<Pointer> {
         counterpart(field, from, to, || self.run.facts.schema())
+    }
+}
+
+/// Whether a single value, such as a size, has grown is for the API server to say.
+fn has_only_grown(field: &Pointer, before: &Json, after: &Json) -> bool {
+    let is_kept =
+        |old: &Json| after.items().iter().any(|new| Toleration::from_json(new).is_same(&Toleration::from_json(old)));
+    match field.tokens().last() {
+        Some(Token::Key(key)) if key == "tolerations" => before.items().iter().all(is_kept),
+        Some(Token::Key(key)) if key == "nodeSelectorTerms" => {
+            affinity::has_only_narrowed(before.items(), after.items())
+        }
+        _ => !(before.is_object() || before.is_array()) || includes(after, before),
     }
 }
 

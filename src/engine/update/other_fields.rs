@@ -43,7 +43,7 @@ impl Update<'_> {
             let is_left_alone = !in_stored.is_in_a_part(&each.field) && !in_stored.allows(&each.field_or_list());
             if !is_left_alone
                 || each.held_by(versions.stored, &self.object).is_some()
-                || !self.standing.selects(&each.entry.policy)
+                || !(each.entry.is_immutable || self.standing.selects(&each.entry.policy))
             {
                 continue;
             } else if each.entry.is_reversible() {

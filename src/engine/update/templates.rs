@@ -28,11 +28,13 @@ impl Update<'_> {
         let is_stored = |object: &Json| template.read(object) == earlier.read(versions.stored);
         let is_unchanged = || {
             template.read(&versions.authors_sent) == earlier.read(&versions.authors_stored)
-                || versions.as_created_unless_recorded(earlier).is_some_and(is_stored)
+                || versions.as_created_unless_recorded(earlier, &[]).is_some_and(is_stored)
         };
         // To send an object anew with the labels of another pool is to ask for that pool.
         let is_moved = || versions.recorded_at(earlier).any(|each| standing.is_left(&each.entry.policy));
-        is_stored(versions.sent) || (!standing.selecting().is_empty() && !is_moved() && is_unchanged())
+        let is_immutable = versions.recorded_at(earlier).any(|each| each.entry.is_immutable);
+        is_stored(versions.sent)
+            || ((is_immutable || (!standing.selecting().is_empty() && !is_moved())) && is_unchanged())
     }
 
     /// A workload's selector cannot lose a label that usher gave it, so its template keeps that label too.

@@ -116,9 +116,12 @@ impl<'a> Versions<'a> {
     }
 
     /// What a create of the update would store, if the receipts do not account for this part of the stored object.
-    pub fn as_created_unless_recorded(&self, part: &Pointer) -> Option<&Json> {
+    /// An entry in one of its `changeable` fields may be younger than the rest.
+    pub fn as_created_unless_recorded(&self, part: &Pointer, changeable: &[Pointer]) -> Option<&Json> {
         let create = || self.run.facts.schema().as_stored(&self.create(|mutated| mutated.object));
-        (!self.is_certain || self.recorded_at(part).next().is_none()).then(|| self.as_created.get_or_init(create))
+        (!self.is_certain
+            || self.recorded_at(part).all(|each| changeable.iter().any(|field| field.contains(&each.field))))
+        .then(|| self.as_created.get_or_init(create))
     }
 
     /// Runs the steps as for a create of the update, by anyone.

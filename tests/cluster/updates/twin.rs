@@ -112,7 +112,7 @@ impl Twins {
         let api = &self.governed.cluster.api;
         if style == "apply" {
             let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-            let output = self.governed.send("apply --validate=false -o name", &list).run();
+            let output = self.governed.send("apply --validate=false --openapi-patch=false -o name", &list).run();
             let is_applied = |side: &str| output.stdout.contains(&format!("/{side}-"));
             return SIDES.map(|side| if is_applied(side) { Ok(()) } else { Err(output.stderr.clone()) });
         }
