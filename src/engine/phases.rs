@@ -93,7 +93,7 @@ impl<'a> Run<'a> {
             return self.change_update(receipts, mode);
         }
         let mutated = self.mutate(sent, &Writable::all(), mode);
-        let object = self.without_dangling_mounts(sent, self.without_outdated_plugin_values(mutated.object.clone()));
+        let object = self.without_dangling_mounts(sent, mutated.object.clone());
         let is_stored = review.subresource.is_empty() && !is_pod_request(&review.kind);
         let recorded = (is_stored && mode == Mode::Enforce && !mutated.changes.is_empty()).then(|| {
             // A second review adds to the receipt of the first.
@@ -102,6 +102,8 @@ impl<'a> Run<'a> {
             add_earlier(&mut recorded, &earlier, sent, &object);
             recorded
         });
+        // What the plugins have derived is not the author's, so no receipt speaks of it.
+        let object = self.without_outdated_plugin_values(object);
         Changed { object, findings: mutated.into_findings(), recorded }
     }
 

@@ -76,6 +76,12 @@ impl Exception {
 }
 
 impl Policy {
+    /// Whether what its steps write can depend on the object's other values.
+    pub fn reads_the_object(&self) -> bool {
+        self.expressions().next().is_some()
+            || self.steps.iter().any(|step| matches!(step.verb.fixed(), Some(super::Verb::JsonPatch(_))))
+    }
+
     /// Whether an expression or a path of its own can reach any field.
     pub fn names_fields(&self) -> bool {
         self.expressions().next().is_some() || self.steps.iter().any(|step| step.target == super::Target::AnyField)

@@ -15,6 +15,18 @@ impl Authorship {
         Self::ManagedFields(object.at(&["metadata", "managedFields"]).clone())
     }
 
+    /// Whether `managedFields` name this field, which is in maps only, or a map around it that is managed as a whole.
+    pub fn has_a_manager(&self, field: &Pointer) -> bool {
+        let Self::ManagedFields(managers) = self else { return false };
+        managers.items().iter().any(|manager| {
+            let record = field.tokens().iter().try_fold(manager.field("fieldsV1"), |record, token| match token {
+                Token::Key(key) if !record.is_unset() => record.get(&format!("f:{key}")),
+                _ => Some(record),
+            });
+            record.is_some() && !manager.field("fieldsV1").is_unset()
+        })
+    }
+
     /// Whether a client wrote anything at this field of the object. `None` if that is not on record.
     /// Lists are followed by their entries' names.
     pub fn has_written(&self, object: &Json, field: &Pointer) -> Option<bool> {

@@ -119,9 +119,9 @@ fn leak(text: &str) -> Option<&str> {
 }
 
 #[test]
-fn no_value_reaches_a_log_an_audit_annotation_a_metric_the_status_a_report_or_a_plan() {
+fn no_value_reaches_a_log_an_audit_annotation_a_receipt_a_metric_the_status_a_report_or_a_plan() {
     let (mut random, repository, mut told_the_requester) = (Random::new(), Repository::new(), 0);
-    let dir = &repository.dir;
+    let (dir, mut receipts) = (&repository.dir, 0);
     repository.commit(&[]);
     for _ in 0..25 {
         // Some combinations are refused at load.
@@ -149,7 +149,7 @@ fn no_value_reaches_a_log_an_audit_annotation_a_metric_the_status_a_report_or_a_
             dir.usher(&["serve", "--resources", "cluster.json", "--log-level", "debug"])
                 .env("USHER_TRUST_CALLERS", "true"),
         );
-        let mut outputs = Vec::new();
+        let (mut outputs, mut stored_objects) = (Vec::new(), String::new());
         for created in &objects {
             let mut review = admission_review(created);
             review["request"]["dryRun"] = random.one_in(2).into();
@@ -157,12 +157,33 @@ fn no_value_reaches_a_log_an_audit_annotation_a_metric_the_status_a_report_or_a_
                 review["request"]["operation"] = "UPDATE".into();
                 review["request"]["oldObject"] = object(&mut random, created["kind"].as_str().unwrap(), "old");
             }
-            for response in [server.mutate(&review), server.validate(&review)] {
+            // The result is sent again with an edit, so that its receipt is read too.
+            let first = server.mutate(&review);
+            let (stored, mut update) = (
+                if first["allowed"] == true { patched(created, &first) } else { created.clone() },
+                admission_review(created),
+            );
+            let mut edited = stored.clone();
+            edited.pointer_mut("/spec/template/spec").into_iter().for_each(|spec| spec["subdomain"] = json!("a"));
+            update["request"]["object"] = edited;
+            json_patch::merge(&mut update, &json!({"request": {"operation": "UPDATE", "oldObject": stored}}));
+            for holder in [&stored, &stored["spec"]["template"]] {
+                let receipt = holder["metadata"]["annotations"]["usher.dev/changes"].as_str().unwrap_or_default();
+                receipts += usize::from(!receipt.is_empty());
+                // An entry that the object holds is known by its name.
+                let is_held = stored.to_string().contains(&format!("\"name\":\"{CANARY}\""));
+                outputs.push(if is_held { receipt.replace(&format!("[name={CANARY}]"), "") } else { receipt.into() });
+            }
+            stored_objects += &stored.to_string();
+            for response in [first, server.validate(&review), server.mutate(&update)] {
                 outputs.push(response["auditAnnotations"].to_string());
                 told_the_requester += usize::from(leak(&response.to_string()).is_some());
             }
         }
         outputs.extend([server.get("/metrics").body, server.get("/status").body, server.stop().stderr]);
+        dir.write("stored.json", stored_objects);
+        outputs
+            .push(dir.usher(&["audit", "--resources", "stored.json", "-p"]).arg(repo("policies/starter")).run().stdout);
         for command in [
             "audit -o table",
             "audit -o json",
@@ -184,6 +205,7 @@ fn no_value_reaches_a_log_an_audit_annotation_a_metric_the_status_a_report_or_a_
         assert_eq!(outputs.iter().find_map(|output| leak(output)), None, "under {policies}");
         repository.commit(&[]);
     }
+    assert!(receipts > 20, "only {receipts} receipts were written");
     assert!(told_the_requester > 20, "the canary was quoted to the requester only {told_the_requester} times");
 }
 

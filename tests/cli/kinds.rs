@@ -147,8 +147,9 @@ fn a_field_that_the_cluster_would_drop_or_refuse_is_not_written() {
 
 #[test]
 fn the_common_forms_of_old_self_make_a_field_immutable() {
-    let spec = "match: {kinds: [example.com/Cache]}, mutate: [set: {path: spec.tier, value: a}]";
-    let dir = Scratch::with(&[("old.json", &cache(json!({})).to_string())]);
+    let spec =
+        "match: {kinds: [example.com/Cache]}, mutate: [{set: {path: spec.tier, value: a}, onConflict: overwrite}]";
+    let dir = Scratch::with(&[("old.json", &cache(json!({"tier": "b"})).to_string())]);
     let old = dir.join("old.json");
     for (rule, is_immutable) in [
         ("self == oldSelf", true),
@@ -162,9 +163,13 @@ fn the_common_forms_of_old_self_make_a_field_immutable() {
             "{{type: object, properties: {{spec: {{type: object, properties: {{tier: {{type: string}}}}, x-kubernetes-validations: [{{rule: {}}}]}}}}}}",
             json!(rule)
         );
-        let result =
-            eval(spec, &[&crd_for(&cache(json!({})), &schema)], &cache(json!({})), &["--old", old.to_str().unwrap()])
-                .json();
+        let result = eval(
+            spec,
+            &[&crd_for(&cache(json!({})), &schema)],
+            &cache(json!({"tier": "c"})),
+            &["--old", old.to_str().unwrap()],
+        )
+        .json();
         assert_eq!(result[0]["patch"] == json!([]), is_immutable, "{rule}");
     }
 }

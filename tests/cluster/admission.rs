@@ -161,6 +161,13 @@ fn no_patch_wedges_an_object() {
         };
         let (mut pod, mut job) =
             (pod_using(&format!("pod-{suffix}"), "it"), workload("Job", &format!("job-{suffix}"), "it"));
+        // Without these, the API server refuses to replace a pod or a Job, with usher or without.
+        json_patch::merge(
+            &mut pod["spec"],
+            &json!({"serviceAccountName": "default", "automountServiceAccountToken": false}),
+        );
+        job["spec"]["selector"] = json!({"matchLabels": job["spec"]["template"]["metadata"]["labels"]});
+        job["spec"]["manualSelector"] = json!(true);
         own(&mut pod["spec"]);
         own(&mut job["spec"]["template"]["spec"]);
         let metadata = json!({"name": format!("class-{suffix}")});
@@ -239,7 +246,7 @@ fn the_examples_fare_alike_in_eval_and_in_the_cluster() {
     let _server = cluster.serve(dir.usher(&["serve"]));
 
     for (file, plain) in files.iter().zip(without_usher) {
-        let results = dir.usher(&["eval", "-o", "json"]).arg(file).run().json();
+        let results = dir.usher(&["eval", "--show-receipt", "-o", "json"]).arg(file).run().json();
         let output = dry_run(file);
         if let Some(denial) = results[0]["denials"].get(0) {
             output.fails_with(denial["message"].as_str().unwrap()).says(denial["policy"].as_str().unwrap());

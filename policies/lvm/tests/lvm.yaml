@@ -55,7 +55,13 @@ spec:
       object: {metadata: {labels: null}, provisioner: ebs.csi.aws.com}
       expect: unchanged
     - name: replacing a class keeps the group that it was stored with
-      oldObject: {parameters: {volgroup: former}}
+      oldObject:
+        metadata:
+          annotations:
+            usher.dev/changes: |-
+              v1 216c7095
+              StorageClass: lvm-defaults added parameters.volgroup (05efc7cf)
+        parameters: {volgroup: former}
       expect:
         changes: {parameters: {volgroup: former}}
         warnings: kept the stored parameters

@@ -18,21 +18,19 @@ pub struct Difference {
     pub under: Option<Text>,
 }
 
-/// An entry can be missing from a list without keys only where `is_public`, as only its digest says which one it was.
-pub fn differences(
-    before: &Json,
-    after: &Json,
-    facts: &KindFacts<'_>,
-    is_public: &dyn Fn(&Pointer) -> bool,
-) -> Vec<Difference> {
-    let mut walk = Walk { facts, is_public, path: Vec::new(), field: Vec::new(), under: None, found: Vec::new() };
+/// Whether a receipt may say which entry is gone from a list: by this name, or without one by its digest.
+type MayName<'a> = &'a dyn Fn(&Pointer, Option<&str>) -> bool;
+
+/// A list counts as replaced whole if it has lost an entry that may not be named.
+pub fn differences(before: &Json, after: &Json, facts: &KindFacts<'_>, may_name: MayName<'_>) -> Vec<Difference> {
+    let mut walk = Walk { facts, may_name, path: Vec::new(), field: Vec::new(), under: None, found: Vec::new() };
     walk.values(before, after);
     walk.found
 }
 
 struct Walk<'a> {
     facts: &'a KindFacts<'a>,
-    is_public: &'a dyn Fn(&Pointer) -> bool,
+    may_name: MayName<'a>,
     path: Vec<Segment>,
     field: Vec<Token>,
     under: Option<Text>,
@@ -91,15 +89,17 @@ impl Walk<'_> {
     fn lists(&mut self, before: &Json, after: &Json) {
         let (old, new) = (before.items(), after.items());
         let key = self.key_of(old, new);
-        let partners = match &key {
+        let partners: Vec<_> = match &key {
             Some(key) => {
                 let positions: HashMap<_, _> = new.iter().zip(0..).map(|(entry, at)| (name(entry, key), at)).collect();
                 old.iter().map(|entry| positions.get(&name(entry, key)).copied()).collect()
             }
             None => paired_in_order(old, new),
         };
-        let has_lost_an_unnamed_entry = key.is_none() && partners.contains(&None) && !(self.is_public)(&self.pointer());
-        if has_lost_an_unnamed_entry || !partners.iter().flatten().is_sorted() {
+        let mut lost = old.iter().zip(&partners).filter(|(_, partner)| partner.is_none());
+        let may_name =
+            |entry| (self.may_name)(&self.pointer(), key.as_ref().and_then(|key| name(entry, key)).as_deref());
+        if !lost.all(|(entry, _)| may_name(entry)) || !partners.iter().flatten().is_sorted() {
             return self.note(before, after);
         }
         let segment = |entry: &Json, index: usize| match key.clone().and_then(|key| Some((name(entry, &key)?, key))) {

@@ -8,7 +8,7 @@ mod recorded;
 mod recording;
 mod stored;
 
-pub use differences::includes;
+pub use differences::{Difference, differences, includes};
 pub use recorded::{Recorded, Resent, add_earlier, follow, take_off};
 pub use recording::Originals;
 pub use stored::{Drift, Given};

@@ -26,7 +26,11 @@ impl Run<'_> {
         let has_defaults = self.set.names_fields() && changes.iter().any(|change| !self.is_public(&change.field));
         let schema = if has_defaults { self.facts.schema() } else { Schema::any() };
         let [old, new] = [before, after].map(|object| schema.as_stored(object));
-        let found = differences(&old, &new, &self.facts, &|field| self.is_public(field));
+        let may_name = |list: &Pointer, name: Option<&str>| {
+            let mut policies = changes.iter().filter_map(|change| self.set.policy(&change.finding.origin.policy));
+            self.is_public(list) || name.is_some_and(|name| policies.any(|policy| stands_in(policy, &name.into())))
+        };
+        let found = differences(&old, &new, &self.facts, &may_name);
         let (attribution, originals) = (Attribution::new(changes), Originals::new(self, &new));
         let holders: Vec<Pointer> = super::holders(&new, &self.facts).collect();
         let immutable = if self.facts.is_built_in() { Vec::new() } else { self.facts.immutable_parts(&new) };

@@ -114,10 +114,10 @@ impl PolicySet {
             };
             let stale: Vec<&Recorded> = recorded.iter().filter(is_stale).collect();
             let finding = |each: &&Recorded| {
-                let (policy, field) = (Message::public(&*each.entry.policy), Message::public(each.path().to_string()));
+                let (policy, field) = (Message::public(&*each.entry.policy), &each.field);
                 let message = Message::new(
                     "{} {} {}, which no policy does any more",
-                    &[&policy, &each.entry.action.word(), &field],
+                    &[&policy, &each.entry.action.word(), field],
                 );
                 Finding {
                     kind: FindingKind::Change,
@@ -128,7 +128,7 @@ impl PolicySet {
             };
 
             let attribution = Attribution::new(&mutated.changes);
-            let lacking = differences(authors, &mutated.object, facts, &|_| false).into_iter().filter(|difference| {
+            let lacking = differences(authors, &mutated.object, facts, &|_, _| true).into_iter().filter(|difference| {
                 let value = difference.field.read(&today);
                 let places = difference.path.locate(object, &Pointer::default());
                 let list = difference.field.split_last().map_or(Json::null(), |(list, _)| list.read(object));

@@ -73,6 +73,10 @@ fn no_digest_is_of_a_single_withheld_value() {
     let copy = "set: {path: spec.subdomain, value: {$rego: input.object.spec.hostname}}";
     assert_eq!(text("Pod", copy, &pod("hostname: a")), text("Pod", copy, &pod("hostname: b")));
 
+    let by_value = "{forEach: 'spec.containers[*].env', when: 'input.item.value', remove: .}";
+    let variables = pod("containers: [{name: app, env: [{name: A}, {name: PRIVATE, value: a}]}]");
+    assert!(text("Pod", by_value, &variables).contains("replaced spec.containers[name=app].env (was "));
+
     let removed = |rest: &str| text("Pod", "remove: spec.hostname", &pod(&format!("hostname: a, {rest}")));
     assert_ne!(removed("subdomain: a").rsplit('/').next(), removed("subdomain: b").rsplit('/').next());
 }

@@ -144,6 +144,25 @@ fn an_edited_template_keeps_what_an_update_cannot_decide() {
 }
 
 #[test]
+fn what_a_policy_made_of_a_value_that_it_removed_outlasts_an_edit() {
+    let moving = |pool: &str| {
+        let steps = "{set: {path: spec.template.spec.subdomain, value: {$rego: input.object.spec.template.spec.hostname}}, \
+            when: input.object.spec.template.spec.hostname}, remove: spec.template.spec.hostname";
+        for_kind("Deployment", &format!("{steps}, tolerations: [{{key: {pool}}}]")).with_receipts()
+    };
+    let stored = moving("a").create(&workload("Deployment", "", "", "hostname: h")).object();
+    let mut edited = stored.clone();
+    edited.set_at(&["spec", "template", "spec", "priorityClassName"], "p".into());
+    moving("b")
+        .update(&stored, &edited)
+        .has("spec.template.spec.subdomain", "h")
+        .has("spec.template.spec.tolerations", "[key: b]");
+    moving("b")
+        .update(&stored, &workload("Deployment", "", "", "hostname: i"))
+        .has("spec.template.spec.subdomain", "i");
+}
+
+#[test]
 fn a_value_that_the_author_has_edited_is_the_authors() {
     let stored = for_kind("Deployment", "nodeSelector: {a: b}")
         .with_receipts()

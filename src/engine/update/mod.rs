@@ -6,22 +6,20 @@
 mod immutable;
 mod other_fields;
 mod standing;
+mod steps;
 mod subresources;
 mod templates;
 mod versions;
 mod warnings;
 
-use std::collections::BTreeSet;
-
 use self::standing::Standing;
 use self::versions::Versions;
-use super::receipts::{Receipts, Recorded, add_earlier, includes, take_off};
+use super::Finding;
+use super::receipts::{Receipts, Recorded};
 use super::run::Run;
 use super::writable::Writable;
-use super::{Finding, FindingKind};
-use crate::json::{Json, Pointer, Text, Token};
+use crate::json::{Json, Pointer};
 use crate::policy::Mode;
-use crate::receipt::Action;
 
 /// What the steps have made of a request.
 pub struct Changed {
@@ -78,117 +76,5 @@ impl<'a> Update<'a> {
             update.writable = Writable::none();
         }
         update
-    }
-
-    fn run_steps(mut self, mode: Mode) -> Changed {
-        let (run, mut failed) = (self.run, BTreeSet::<Text>::new());
-        let in_selector = self.keep_labels_of_the_selector();
-        let carried = self.versions.carried_by(&self.object);
-        let (input, taken_off, mut mutated) = loop {
-            let goes = |each: &&Recorded| {
-                each.entry.is_reversible()
-                    && self.writable.allows(&each.field_or_list())
-                    && self.writable.closed_within(&each.field).next().is_none()
-                    && !self.growing.iter().chain(&in_selector).any(|kept| kept.contains(&each.field))
-                    && !failed.contains(&each.entry.policy)
-                    && !self.standing.keeps_its_changes(&each.entry.policy)
-            };
-            let taken_off: Vec<&Recorded> = carried.iter().filter(goes).collect();
-            let input = take_off(&self.object, taken_off.iter().copied(), &run.facts);
-            let mutated = run.mutate(&input, &self.writable.followed(&self.object, &input, &run.facts), mode);
-            // What a policy wrote stays if it cannot say now whether it still gives that.
-            let errors = mutated.notes.iter().filter(|note| note.is_error()).map(|error| &*error.origin.policy);
-            let errors: Vec<&str> =
-                errors.filter(|name| taken_off.iter().any(|each| each.entry.policy == *name)).collect();
-            if errors.is_empty() {
-                break (input, taken_off, mutated);
-            }
-            failed.extend(errors.into_iter().map(Text::from));
-        };
-        self.undo_what_has_not_only_grown(&input, &mut mutated.object);
-
-        let mut object = run.without_dangling_mounts(&input, mutated.object.clone());
-        let mut recorded = run.record(&input, &object, &mutated.changes);
-        let mut gone = taken_off.clone();
-        gone.retain(|old| !recorded.iter().any(|new| new.holder() == old.holder() && new.entry.is_like(&old.entry)));
-        for part in self.parts_given_again(&taken_off, &gone, &recorded, &object) {
-            part.put(&mut object, part.get(&self.object).cloned());
-            recorded.retain(|new| !part.contains(&new.field));
-            let as_sent = carried.iter().filter(|old| part.contains(&old.field));
-            recorded.extend(as_sent.cloned());
-        }
-        self.add_lasting_entries(&mut recorded, &input, &object);
-
-        // Giving again what was taken off is no change.
-        mutated
-            .changes
-            .retain(|change| change.field.get(&object) != change.field.get(&self.object) || taken_off.is_empty());
-        gone.retain(|old| old.held_by(&self.object, &object).is_none());
-        let mut findings = self.warnings();
-        findings.extend(gone.into_iter().map(|old| self.removal(old)));
-        findings.extend(mutated.into_findings());
-        if object == self.object {
-            findings.retain(|finding| finding.kind != FindingKind::Change);
-        }
-        Changed { object, findings, recorded: Some(recorded) }
-    }
-
-    /// The parts to leave as they were sent, since the policies give them just what was taken off. Another webhook
-    /// may have added to usher's entries or after them. An author's edit of a template is always decided afresh.
-    fn parts_given_again(
-        &self,
-        taken_off: &[&Recorded],
-        gone: &[&Recorded],
-        new: &[Recorded],
-        result: &Json,
-    ) -> Vec<Pointer> {
-        let part_of = |each: &Recorded| {
-            let (holder, tokens) = (Pointer::from_iter(each.holder().iter().cloned()), each.field.tokens());
-            if !holder.tokens().is_empty() {
-                return self.versions.has_its_own_receipt(&holder, &self.object).then_some(holder);
-            }
-            let list = tokens.iter().position(|token| matches!(token, Token::Index(_)))?;
-            Some(tokens.iter().take(list).cloned().collect())
-        };
-        let count = |entries: &mut dyn Iterator<Item = &Recorded>, part: &Pointer| {
-            entries.filter(|each| part.contains(&each.field)).count()
-        };
-        let parts: BTreeSet<Pointer> = taken_off.iter().filter_map(|each| part_of(each)).collect();
-        let is_given_again = |part: &Pointer| {
-            count(&mut gone.iter().copied(), part) == 0
-                && count(&mut taken_off.iter().copied(), part) == count(&mut new.iter(), part)
-                && [part.read(result), &self.run.stored_form(part, result)]
-                    .iter()
-                    .any(|given| includes(part.read(&self.object), given))
-        };
-        parts.into_iter().filter(is_given_again).collect()
-    }
-
-    /// Adds the earlier entries that the result still bears out.
-    fn add_lasting_entries(&self, recorded: &mut Vec<Recorded>, input: &Json, result: &Json) {
-        let Versions { sent, stored, .. } = self.versions;
-        // A value that comes without its entry is the author's, unless the author cannot change it.
-        let is_still_ushers = |each: &&Recorded| {
-            let in_sent = each.held_by(stored, sent);
-            in_sent.is_none_or(|each| !self.writable.allows(&each.field_or_list()))
-        };
-        let of_sent =
-            self.versions.carried.iter().chain(&self.versions.only_sent).filter_map(|each| each.held_by(sent, input));
-        let of_stored =
-            self.versions.recorded.iter().filter(is_still_ushers).filter_map(|each| each.held_by(stored, input));
-        let mut earlier: Vec<Recorded> = of_sent.chain(of_stored).collect();
-        earlier.retain(|each| each.entry.action != Action::Removed || self.stays_removed(each));
-        add_earlier(recorded, &earlier, input, result);
-    }
-
-    /// A removal is on record until the author writes the part anew, without the receipt.
-    fn stays_removed(&self, removal: &Recorded) -> bool {
-        !self.writable.allows(&removal.field)
-            || self
-                .versions
-                .carried
-                .iter()
-                .chain(&self.versions.only_sent)
-                .any(|each| each.entry.is_like(&removal.entry))
     }
 }

@@ -26,8 +26,14 @@ impl Update<'_> {
     fn keeps_the_stored(&self, template: &Pointer, earlier: &Pointer) -> bool {
         let (versions, standing) = (&self.versions, &self.standing);
         let is_stored = |object: &Json| template.read(object) == earlier.read(versions.stored);
+        // Two templates can differ in nothing but what usher has replaced or removed.
+        let has_other_originals = || {
+            let mut lost =
+                versions.carried.iter().filter(|each| template.contains(&each.field) && !each.entry.is_reversible());
+            lost.any(|each| !versions.recorded_at(earlier).any(|stored| stored.entry == each.entry))
+        };
         let is_unchanged = || {
-            template.read(&versions.authors_sent) == earlier.read(&versions.authors_stored)
+            (template.read(&versions.authors_sent) == earlier.read(&versions.authors_stored) && !has_other_originals())
                 || versions.as_created_unless_recorded(earlier, &[]).is_some_and(is_stored)
         };
         // To send an object anew with the labels of another pool is to ask for that pool.

@@ -5,12 +5,15 @@ use std::collections::HashSet;
 
 use crate::catalog::KindFacts;
 use crate::engine::mutation::Mutated;
-use crate::engine::receipts::{Held, Originals, Receipts, Recorded, Resent, counterpart_in, take_off};
+use crate::engine::receipts::{
+    Difference, Held, Originals, Receipts, Recorded, Resent, counterpart_in, differences, take_off,
+};
 use crate::engine::run::{Requests, Run};
 use crate::engine::writable::Writable;
-use crate::json::{Json, Pointer};
+use crate::json::{Json, Pointer, Token};
 use crate::policy::Mode;
 use crate::receipt::Action;
+use crate::review::Authorship;
 
 pub struct Versions<'a> {
     run: &'a Run<'a>,
@@ -69,7 +72,7 @@ impl<'a> Versions<'a> {
             receipts,
             sent,
             stored,
-            authors_stored: authors_version(stored, &recorded, &run.facts),
+            authors_stored: comparable(take_off(stored, &recorded, &run.facts), &recorded, &run.facts),
             authors_sent: sent.clone(),
             recorded,
             carried,
@@ -80,7 +83,8 @@ impl<'a> Versions<'a> {
         };
         let mut object = sent.clone();
         versions.resent.iter().for_each(|each| versions.redo(each, &mut object));
-        versions.authors_sent = authors_version(&object, &versions.carried_by(&object), &run.facts);
+        versions.authors_sent =
+            comparable(take_off(&object, &versions.carried_by(&object), &run.facts), &versions.recorded, &run.facts);
         versions
     }
 
@@ -118,10 +122,24 @@ impl<'a> Versions<'a> {
     /// What a create of the update would store, if the receipts do not account for this part of the stored object.
     /// An entry in one of its `changeable` fields may be younger than the rest.
     pub fn as_created_unless_recorded(&self, part: &Pointer, changeable: &[Pointer]) -> Option<&Json> {
-        let create = || self.run.facts.schema().as_stored(&self.create(|mutated| mutated.object));
+        let create =
+            || self.run.facts.schema().as_stored(&self.with_earlier_values(self.create(|mutated| mutated.object)));
         (!self.is_certain
             || self.recorded_at(part).all(|each| changeable.iter().any(|field| field.contains(&each.field))))
         .then(|| self.as_created.get_or_init(create))
+    }
+
+    /// Where the steps fill a field that no client wrote in the stored object, an earlier revision filled it too.
+    fn with_earlier_values(&self, mut created: Json) -> Json {
+        let authorship = Authorship::from_managed_fields(self.stored);
+        for Difference { field, before, .. } in differences(self.sent, &created.clone(), &self.run.facts, &|_, _| true)
+        {
+            let is_in_maps = field.tokens().iter().all(|token| matches!(token, Token::Key(_)));
+            if is_in_maps && before.is_null() && field.get(self.stored).is_some() && !authorship.has_a_manager(&field) {
+                field.put(&mut created, field.get(self.stored).cloned());
+            }
+        }
+        created
     }
 
     /// Runs the steps as for a create of the update, by anyone.
@@ -131,9 +149,16 @@ impl<'a> Versions<'a> {
     }
 }
 
-fn authors_version(object: &Json, recorded: &[Recorded], facts: &KindFacts<'_>) -> Json {
-    let mut object = take_off(object, recorded, facts);
-    // A receipt leaves no trace of whether the `metadata` that held it was there before.
+/// Without the empty maps and lists that held a receipt or a removed value: nothing says if they would be there.
+fn comparable(mut object: Json, recorded: &[Recorded], facts: &KindFacts<'_>) -> Json {
+    for mut path in recorded.iter().filter(|each| each.entry.action == Action::Removed).map(Recorded::path) {
+        path.0.pop();
+        for holder in path.locate(&object, &Pointer::default()) {
+            holder
+                .index(0)
+                .remove_empty_parents(&mut object, |parent| matches!(parent.tokens().last(), Some(Token::Index(_))));
+        }
+    }
     for metadata in facts.templates(&object).iter().map(|template| template.then(&["metadata"])) {
         if metadata.read(&object).is_unset() {
             metadata.remove(&mut object);

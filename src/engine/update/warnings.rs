@@ -19,8 +19,8 @@ impl Update<'_> {
     }
 
     pub(super) fn removal(&self, recorded: &Recorded) -> Finding {
-        let (field, policy) = (Message::public(recorded.path().to_string()), &recorded.entry.policy);
-        let message = Message::new("took off {}, which {} no longer gives", &[&field, &Message::public(&**policy)]);
+        let (field, policy) = (&recorded.field, &recorded.entry.policy);
+        let message = Message::new("took off {}, which {} no longer gives", &[field, &Message::public(&**policy)]);
         Finding { kind: FindingKind::Change, mode: Mode::Enforce, origin: self.run.origin_of(policy), message }
     }
 

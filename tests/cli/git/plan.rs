@@ -88,12 +88,20 @@ fn any_two_revisions_compare_and_a_bad_one_is_named() {
 #[test]
 fn stored_pods_are_grouped_and_lose_the_old_revision_s_changes_first() {
     let repository = edited();
+    let before = Scratch::with(&[("policies/pool.yaml", &pool("a"))]);
     let pod = |name: &str| {
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "api-5d8", "controller": true});
         let metadata =
             json!({"name": name, "uid": name, "labels": {"pod-template-hash": "5d8"}, "ownerReferences": [owner]});
-        let spec = json!({"nodeName": "n1", "nodeSelector": {"pool": "a"}, "containers": [{"image": "api"}]});
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"image": "api"}]}});
+        let mut stored = before
+            .usher(&["eval", "-", "--show-receipt", "-o", "json"])
+            .stdin(pod.to_string())
+            .ok()
+            .json()[0]["object"]
+            .take();
+        stored["spec"]["nodeName"] = json!("n1");
+        stored
     };
     let pods = json!({"apiVersion": "v1", "kind": "List", "items": [pod("a"), pod("b")]}).to_string();
     let plan = repository.dir.usher(&["plan", "--from", "HEAD", "-", "--resources", "nodes.yaml"]).stdin(pods);

@@ -43,7 +43,7 @@ fn the_server_follows_a_crd_past_a_broken_api_group() {
     assert_eq!(reply.ok()["spec"], json!({"size": 3, "tier": "a", "monitorSelector": {}}));
     assert!(reply.warnings().concat().contains("left out spec.colour"), "{:?}", reply.warnings());
     let updated = cluster.api.patch(&path_of(&old), &json!({"spec": {"size": 4}})).ok();
-    assert_eq!(updated["spec"], json!({"size": 4, "monitorSelector": {"matchLabels": {"a": "b"}}}));
+    assert_eq!(updated["spec"], json!({"size": 4}));
 
     cluster.install_crd(&crd_for(&old, &schema(&format!("{FIELDS}, colour: {{type: string}}"))));
     server.wait_for_status("the finding to go", |status| !status["findings"].to_string().contains(finding));

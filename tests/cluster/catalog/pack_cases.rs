@@ -129,7 +129,8 @@ fn compare(cluster: &Cluster, dir: &Scratch, base: &Value, given: Vec<Value>, ca
     };
     let foresee = |case: &&Value| {
         let object = completed(cluster, &[base, &case["object"]]);
-        let mut eval = dir.usher(&["eval", "--live", "-o", "json", "-"]).env("KUBECONFIG", &cluster.kubeconfig);
+        let mut eval =
+            dir.usher(&["eval", "--live", "--show-receipt", "-o", "json", "-"]).env("KUBECONFIG", &cluster.kubeconfig);
         eval = eval.args(case["user"].as_str().into_iter().flat_map(|user| ["--as", user]));
         if let Some(old) = &old {
             eval = eval.arg("--old").arg(dir.write("old.json", old.to_string()));

@@ -162,7 +162,8 @@ fn steps_do_in_the_cluster_what_eval_says() {
     );
     dir.usher(&["check"]).ok();
     let send = |object: &Value| cluster.api.post(&format!("{}?dryRun=All", collection(object)), object);
-    let eval = dir.usher(&["eval", "--live", "-o", "json", "-"]).env("KUBECONFIG", &cluster.kubeconfig);
+    let eval =
+        dir.usher(&["eval", "--live", "--show-receipt", "-o", "json", "-"]).env("KUBECONFIG", &cluster.kubeconfig);
     let results = eval.stdin(json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).ok().json();
     let foreseen = Vec::from_iter(results.as_array().unwrap().iter().map(|result| send(&result["object"]).ok()));
 

@@ -40,10 +40,25 @@ fn what_was_patched_before_there_were_receipts_is_applied_again_and_starts_no_ro
             patched = with_receipt(&patched, None);
         }
         assert!(!governed.create(&patched).to_string().contains(RECEIPT));
-        let generation = governed.patch(manifest, "metadata: {labels: {other: a}}").ok()["spec"].take();
+        let spec = governed.patch(manifest, "metadata: {labels: {other: a}}").ok()["spec"].take();
         governed.reapplies(manifest);
-        assert_eq!(governed.stored(manifest)["spec"], generation);
+        assert_eq!(governed.stored(manifest)["spec"], spec);
     }
+
+    // What admission wrote has no manager, which tells an earlier revision's value from the author's own.
+    let class = |name: &str, rest: &str| merged(&valid("StorageClass"), &format!("metadata: {{name: {name}}}, {rest}"));
+    governed.create(&class("own", "parameters: {vg: own}"));
+    let receiptless = "metadata: {annotations: null}";
+    governed.create(&class("older", ""));
+    governed.server.stop();
+    WEBHOOK_CONFIGURATIONS
+        .iter()
+        .for_each(|collection| drop(governed.cluster.api.delete(&format!("{collection}/usher")).ok()));
+    governed.cluster.sync_webhooks();
+    assert!(!governed.patch(&class("older", ""), receiptless).ok().to_string().contains(RECEIPT));
+    let governed = Governed::in_cluster(governed.cluster, &policies.replace("vg: a", "vg: b"));
+    governed.reapplies(&class("older", ""));
+    governed.send("replace", &class("own", "")).run().fails_with("updates to parameters are forbidden");
 }
 
 #[test]
@@ -117,6 +132,7 @@ fn only_updates_of_objects_with_a_receipt_stay_registered_and_they_fail_open() {
         cluster,
         &(steps("a", "example.com/Gadget", "set: {path: spec.b, value: b}") + &steps("b", "Job", "labels: {a: b}")),
     );
+    eventually("usher to have the CRD", || tried(&governed, &gadget).body.contains("immutable)"));
     let [marked, plain] = ["marked", "plain"].map(|name| with_pods("Job", name, ""));
     [&gadget, &marked].into_iter().for_each(|manifest| drop(governed.apply(manifest)));
     governed.set_policies("");
