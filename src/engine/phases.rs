@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use super::index::KnownLabels;
-use super::receipts::{Receipts, add_earlier};
+use super::receipts::{Originals, Receipts, add_earlier};
 use super::run::Run;
 use super::update::Changed;
 use super::writable::Writable;
@@ -100,6 +100,9 @@ impl<'a> Run<'a> {
             let mut recorded = self.record(sent, &object, &mutated.changes);
             let (earlier, _) = self.recorded_in(&receipts.sent, sent);
             add_earlier(&mut recorded, &earlier, sent, &object);
+            if !earlier.is_empty() {
+                Originals::new(self, &object).renew(&mut recorded, &[sent]);
+            }
             recorded
         });
         // What the plugins have derived is not the author's, so no receipt speaks of it.

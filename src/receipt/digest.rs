@@ -1,6 +1,7 @@
 //! The first 32 bits of a value's SHA-256, in a form that the API server's respelling does not change.
 
 use std::fmt;
+use std::ops::BitXor;
 
 use ring::digest::{Context, SHA256};
 
@@ -30,6 +31,14 @@ impl Digest {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let is_digit = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
         (text.len() == 8 && text.bytes().all(is_digit)).then(|| u32::from_str_radix(text, 16).ok().map(Self))?
+    }
+}
+
+impl BitXor for Digest {
+    type Output = Self;
+
+    fn bitxor(self, other: Self) -> Self {
+        Self(self.0 ^ other.0)
     }
 }
 

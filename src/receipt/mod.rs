@@ -54,7 +54,7 @@ pub enum Original {
     Default,
     /// A value that anyone may read.
     Value(Digest),
-    /// Any other value is digested only together with the part of the object that it stood in. `part` shows whether
+    /// The digest of any other value is masked by one of the part of the object that it stood in. `part` shows whether
     /// that is still the same.
     InPart {
         part: Digest,

@@ -4,13 +4,14 @@
 
 mod attribution;
 mod differences;
+mod originals;
 mod recorded;
 mod recording;
 mod stored;
 
 pub use differences::{Difference, differences, includes};
-pub use recorded::{Recorded, Resent, add_earlier, follow, take_off};
-pub use recording::Originals;
+pub use originals::{Originals, Resent};
+pub use recorded::{Recorded, add_earlier, follow, take_off};
 pub use stored::{Drift, Given};
 
 use super::run::Run;

@@ -21,14 +21,6 @@ pub struct Recorded {
     pub(super) holder_length: usize,
 }
 
-/// What a sent value is, where usher has replaced or removed one.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Resent {
-    Original,
-    Other,
-    Unknown,
-}
-
 impl Recorded {
     /// In the object that has the receipt. `None` if the field is no longer as usher left it.
     pub fn find(entry: &Entry, holder: &Pointer, object: &Json) -> Option<Self> {

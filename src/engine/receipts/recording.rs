@@ -1,12 +1,9 @@
 //! Turns what the steps have done into a receipt's entries, with no digest of a single value that is withheld.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-
 use super::attribution::Attribution;
 use super::differences::{Difference, differences};
-use super::recorded::{Recorded, Resent};
-use crate::catalog::pod_spec::{CHANGED_IN_A_POD, CHANGED_IN_A_TEMPLATE};
+use super::originals::Originals;
+use super::recorded::Recorded;
 use crate::catalog::{Kind, Schema};
 use crate::engine::disclosure::{is_public_field, may_hold_a_credential, stands_in};
 use crate::engine::editor::Change;
@@ -50,19 +47,20 @@ impl Run<'_> {
                 let places = if is_field { path.locate(&old, &Pointer::default()) } else { Vec::new() };
                 places.first().is_some_and(|field| schema.as_stored_in(&old, field, Json::null()) == *before)
             };
-            let was = match action {
-                Action::Added => Original::Unrecorded,
-                _ if is_default() => Original::Default,
-                _ => originals.digest(field, before),
-            };
             let holder =
                 holders.iter().rfind(|holder| holder.contains(field) && holder.tokens().len() < path.0.len())?;
             let holder_length = holder.tokens().len();
+            let relative = Path(path.0.get(holder_length..)?.to_vec());
+            let was = match action {
+                Action::Added => Original::Unrecorded,
+                _ if is_default() => Original::Default,
+                _ => originals.digest(field, &relative, before),
+            };
             let entry = Entry {
                 kind: kind.clone(),
                 policy: policy.into(),
                 action,
-                field: Path(path.0.get(holder_length..)?.to_vec()),
+                field: relative,
                 digest: has_digest.then(|| Digest::of(value)),
                 was,
                 under: under.clone(),
@@ -73,67 +71,11 @@ impl Run<'_> {
         recorded.collect()
     }
 
-    fn is_public(&self, field: &Pointer) -> bool {
+    pub(super) fn is_public(&self, field: &Pointer) -> bool {
         is_public_field(&self.facts, field) && !may_hold_a_credential(field)
     }
 
     pub fn has_secrets(&self) -> bool {
         self.review.kind.matches(&Kind::SECRET) || self.session.has_read_secret()
-    }
-}
-
-/// Digests the values that usher has replaced or removed in one object.
-pub struct Originals<'a> {
-    run: &'a Run<'a>,
-    /// With usher's changes.
-    object: &'a Json,
-    parts: RefCell<BTreeMap<Pointer, [Digest; 2]>>,
-}
-
-impl<'a> Originals<'a> {
-    pub fn new(run: &'a Run<'a>, object: &'a Json) -> Self {
-        Self { run, object, parts: RefCell::default() }
-    }
-
-    /// Whether this is the value that the field had before.
-    pub fn compare(&self, recorded: &Recorded, value: &Json) -> Resent {
-        match (recorded.entry.was, self.digest(&recorded.field, value)) {
-            (Original::Unrecorded, _) => Resent::Unknown,
-            (then, now) if then == now => Resent::Original,
-            (Original::Value(_), Original::Value(_)) => Resent::Other,
-            (Original::InPart { part: then, .. }, Original::InPart { part: now, .. }) if then == now => Resent::Other,
-            _ => Resent::Unknown,
-        }
-    }
-
-    fn digest(&self, field: &Pointer, value: &Json) -> Original {
-        match self.part_around(field) {
-            _ if self.run.review.kind.matches(&Kind::SECRET) || may_hold_a_credential(field) => Original::Unrecorded,
-            _ if self.run.is_public(field) => Original::Value(Digest::of(value)),
-            None => Original::Unrecorded,
-            Some(part) => {
-                let [part, unwritten] =
-                    *self.parts.borrow_mut().entry(part).or_insert_with_key(|part| self.digests(part));
-                let with_value = Digest::of_all(&[&format!("{part}{unwritten}").into(), value], &[]);
-                Original::InPart { part, with_value }
-            }
-        }
-    }
-
-    /// The template or the immutable part that holds the field, or else the object's `spec`.
-    fn part_around(&self, field: &Pointer) -> Option<Pointer> {
-        let facts = &self.run.facts;
-        let parts = facts.templates(self.object).into_iter().chain(facts.immutable_parts(self.object));
-        parts.chain([Pointer::fixed(&["spec"])]).find(|part| part.contains(field) && part != field)
-    }
-
-    /// Two digests of the part, without what may change while it stands. No receipt shows the second, so a guess at a
-    /// value cannot be checked without the object.
-    fn digests(&self, part: &Pointer) -> [Digest; 2] {
-        let is_pod = self.run.review.kind.matches(&Kind::POD);
-        let left_out = [CHANGED_IN_A_TEMPLATE, if is_pod { CHANGED_IN_A_POD } else { &[] }].concat();
-        let object = self.run.facts.schema().as_stored(self.object);
-        let part = part.read(&object);
-        [Digest::of_all(&[part], &left_out), Digest::of_all(&[part, Json::null()], &left_out)]
     }
 }

@@ -6,7 +6,7 @@ use super::versions::Versions;
 use super::{Changed, Update};
 use crate::engine::FindingKind;
 use crate::engine::mutation::Mutated;
-use crate::engine::receipts::{Recorded, add_earlier, includes, take_off};
+use crate::engine::receipts::{Originals, Recorded, add_earlier, includes, take_off};
 use crate::json::{Json, Pointer, Token};
 use crate::policy::{Mode, Policy};
 use crate::receipt::Action;
@@ -136,6 +136,7 @@ impl<'a> Update<'a> {
         let mut earlier: Vec<Recorded> = of_sent.chain(of_stored).collect();
         earlier.retain(|each| each.entry.action != Action::Removed || self.stays_removed(each));
         add_earlier(recorded, &earlier, input, result);
+        Originals::new(self.run, result).renew(recorded, &[stored, sent]);
     }
 
     /// A removal is on record until the author writes the part anew, without the receipt.

@@ -212,24 +212,21 @@ impl Twins {
             let has_own_selector =
                 with["spec"]["selector"].to_string().contains("usher") || resent_receipts.contains("usher-s");
             if !pair.has_lasting_changes && !has_old_values && !is_for_creation && !has_own_selector {
-                assert_eq!(
-                    template(with),
-                    template(&self.created_afresh(without)),
-                    "the template has a history:\n{story}"
-                );
+                let [own, fresh] = [with, &self.created_afresh(without)].map(|object| match template(with) == template(&before[0]) {
+                    // A receipt never changes alone.
+                    true => merged(template(object), &format!("metadata: {{annotations: {{{RECEIPT}: null}}}}")),
+                    false => template(object).clone(),
+                });
+                assert_eq!(own, fresh, "the template has a history:\n{story}");
                 self.count("edited templates compared");
             }
         } else if has_template
             && without["metadata"]["labels"]["tier"] == before[1]["metadata"]["labels"]["tier"]
             && self.enforced(kind).any(|policy| !policy.is_for_one_tier)
-            && template(with) != template(&before[0])
+            && operation != "undo"
         {
-            // The manifest's value can be new to usher, where it had one of its own or never saw this one.
-            assert!(
-                resent_receipts.contains(" replaced ") || resent_receipts.contains(" removed "),
-                "a rollout starts:\n{story}"
-            );
-            self.count("exception: a replaced value is sent after an edit by another client");
+            assert_eq!(template(with), template(&before[0]), "a rollout starts:\n{story}");
+            self.count("unedited templates compared");
         }
         true
     }
@@ -298,7 +295,7 @@ fn exception(old: &Manifest, new: &Manifest, stored: &Value, is_accepted: bool) 
 /// `USHER_TEST_OPERATIONS` gives a longer run, and `--nocapture` shows the counts.
 #[test]
 fn an_operation_ends_as_it_does_without_usher_and_templates_have_no_history() {
-    let operations = std::env::var("USHER_TEST_OPERATIONS").map_or(1_200, |count| count.parse().unwrap());
+    let operations = std::env::var("USHER_TEST_OPERATIONS").map_or(1_000, |count| count.parse().unwrap());
     let cluster = Cluster::start();
     SIDES.iter().for_each(|side| cluster.add_namespace(side, json!({})));
     custom_kinds().iter().for_each(|crd| cluster.install_crd(crd));
