@@ -32,9 +32,10 @@ class Load:
         self.response: dict[str, Any] = json.loads(self.answer)["response"]
 
     def patch(self) -> list[dict[str, Any]]:
+        """Without the operation that adds usher's receipt."""
         require(self.response["allowed"], f"the review was refused: {self.response}")
         operations: list[dict[str, Any]] = json.loads(base64.b64decode(self.response.get("patch", "W10=")))
-        return operations
+        return [operation for operation in operations if "usher.dev~1changes" not in operation["path"]]
 
     def send(self, count: int) -> None:
         """Keeps one request in flight on each connection, until so many are answered."""

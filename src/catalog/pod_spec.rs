@@ -44,6 +44,14 @@ pub const CHANGED_IN_A_POD: &[&str] = &[
     "volumes",
 ];
 
+/// Whether a container of the pod spec uses the volume of this name, and there is none.
+pub fn has_dangling_mount(spec: &Json, name: &str) -> bool {
+    let has_it = |list: &Json| list.items().iter().any(|entry| entry.str_at(&["name"]) == name);
+    let mut containers = CONTAINER_LISTS.iter().flat_map(|list| spec.field(list).items());
+    !has_it(spec.field("volumes"))
+        && containers.any(|each| has_it(each.field("volumeMounts")) || has_it(each.field("volumeDevices")))
+}
+
 /// Takes out of `after` the mounts and devices of those volumes that only `before` has, in the pod spec at `spec`.
 pub fn remove_dangling_mounts(before: &Json, after: &mut Json, spec: &Pointer) {
     let names = |object: &Json| -> HashSet<Text> {

@@ -235,7 +235,7 @@ impl<'a> Attempt<'a, '_> {
                 // A mutator does not say where it wrote.
                 let (field, after) = (Pointer::default(), as_sent(&after));
                 let before = std::mem::replace(&mut before, after.clone());
-                self.editor.changes.push(Some(Change { field, finding, before, after }));
+                self.editor.changes.push(Some(Change { field, finding, before, after, is_amendment: false }));
             }
         }
         if self.editor.writable.allows_within(&Pointer::default()) {

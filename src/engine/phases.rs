@@ -98,7 +98,8 @@ impl<'a> Run<'a> {
         let recorded = (is_stored && mode == Mode::Enforce && !mutated.changes.is_empty()).then(|| {
             // A second review adds to the receipt of the first.
             let mut recorded = self.record(sent, &object, &mutated.changes);
-            let (earlier, _) = self.recorded_in(&receipts.sent, sent);
+            let (mut earlier, _) = self.recorded_in(&receipts.sent, sent);
+            earlier.retain(|each| each.is_proven);
             add_earlier(&mut recorded, &earlier, sent, &object);
             if !earlier.is_empty() {
                 Originals::new(self, &object).renew(&mut recorded, &[sent]);

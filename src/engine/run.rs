@@ -155,6 +155,15 @@ impl<'a> Run<'a> {
         self.facts.schema().at(part).unwrap_or(Schema::any()).as_stored(part.read(object))
     }
 
+    /// Whether the field is in the tolerations, the node selector or the node affinity of a place of the review's object.
+    pub fn is_placement(&self, field: &Pointer) -> bool {
+        let object = &self.review.object;
+        self.facts.places(object).iter().any(|place| {
+            let fields = [PodField::Tolerations, PodField::NodeSelector, PodField::NodeAffinity].into_iter();
+            fields.filter_map(|own| place.field(own, object)).any(|own| own.contains(field))
+        })
+    }
+
     pub fn is_daemon_set_pod(&self) -> bool {
         self.review.kind.matches(&Kind::POD)
             && is_from_the_daemon_set_controller(self.review.subject(), self.review.user())

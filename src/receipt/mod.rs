@@ -17,8 +17,8 @@ pub const MOST_ENTRIES: usize = 2_048;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Receipt {
     pub entries: Vec<Entry>,
-    /// By kind, a digest of the template that usher gave. It is never checked: it only makes the receipts of two
-    /// templates differ.
+    /// By kind, a digest of the template that usher gave. It vouches for the entries without a digest of
+    /// their own, and makes the receipts of two templates differ.
     pub templates: Vec<(Text, Digest)>,
 }
 

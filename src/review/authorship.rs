@@ -15,15 +15,29 @@ impl Authorship {
         Self::ManagedFields(object.at(&["metadata", "managedFields"]).clone())
     }
 
-    /// Whether `managedFields` name this field, which is in maps only, or a map around it that is managed as a whole.
-    pub fn has_a_manager(&self, field: &Pointer) -> bool {
+    /// Whether `managedFields` name this field of the object, or a map or list around it that is managed as a whole.
+    pub fn has_a_manager(&self, object: &Json, field: &Pointer) -> bool {
         let Self::ManagedFields(managers) = self else { return false };
-        managers.items().iter().any(|manager| {
-            let record = field.tokens().iter().try_fold(manager.field("fieldsV1"), |record, token| match token {
-                Token::Key(key) if !record.is_unset() => record.get(&format!("f:{key}")),
-                _ => Some(record),
+        let mut records =
+            managers.items().iter().map(|manager| manager.field("fieldsV1")).filter(|all| !all.is_unset());
+        records.any(|all| {
+            let mut part = object;
+            let record = field.tokens().iter().try_fold(all, |record, token| {
+                part = Pointer::from_iter([token.clone()]).read(part);
+                let is_for_the_entry = |key: &str| {
+                    let keys = key.strip_prefix("k:").and_then(|keys| Json::parse(keys.to_owned()).ok());
+                    keys.is_some_and(|keys| keys.fields().iter().all(|(key, value)| part.get(key) == Some(value)))
+                        || key.strip_prefix("v:") == Some(&part.to_string())
+                };
+                match token {
+                    _ if record.is_unset() => Some(record),
+                    Token::Key(key) => record.get(&format!("f:{key}")),
+                    Token::Index(_) => {
+                        record.fields().iter().find(|(key, _)| is_for_the_entry(key)).map(|(_, entry)| entry)
+                    }
+                }
             });
-            record.is_some() && !manager.field("fieldsV1").is_unset()
+            record.is_some()
         })
     }
 

@@ -28,7 +28,7 @@ impl<'a> Editor<'a> {
         self.has_undone |= is_shorter;
         let before = list.read(&self.object).clone();
         self.put(list, value)?;
-        self.record(by, list, before, Some(message));
+        self.record(by, list, before, true, Some(message));
         Ok(true)
     }
 

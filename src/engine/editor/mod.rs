@@ -44,6 +44,8 @@ pub struct Change {
     /// The field's values.
     pub before: Json,
     pub after: Json,
+    /// Whether it only adds entries to a list or takes some out.
+    pub is_amendment: bool,
 }
 
 impl Change {
@@ -257,7 +259,7 @@ impl<'a> Editor<'a> {
             let before = current.clone();
             self.put(&field, target.clone())?;
             let write = Write { rank: by.rank, value: target, change: self.changes.len() };
-            self.record(by, &field, before, (!is_restored).then_some(message));
+            self.record(by, &field, before, false, (!is_restored).then_some(message));
             // The same write in a later pass undoes nothing.
             if self
                 .writes
@@ -280,9 +282,17 @@ impl<'a> Editor<'a> {
         self.notes.push(by.finding(FindingKind::Violation, message));
     }
 
-    fn record(&mut self, by: StepWriter<'a>, field: &Pointer, before: Json, message: Option<Message>) {
+    fn record(
+        &mut self,
+        by: StepWriter<'a>,
+        field: &Pointer,
+        before: Json,
+        is_amendment: bool,
+        message: Option<Message>,
+    ) {
         let (field, after) = (field.clone(), field.read(&self.object).clone());
-        let change = |message| Change { field, finding: by.finding(FindingKind::Change, message), before, after };
+        let change =
+            |message| Change { field, finding: by.finding(FindingKind::Change, message), before, after, is_amendment };
         self.changes.push(message.map(change));
     }
 

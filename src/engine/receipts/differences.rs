@@ -18,19 +18,28 @@ pub struct Difference {
     pub under: Option<Text>,
 }
 
-/// Whether a receipt may say which entry is gone from a list: by this name, or without one by its digest.
-type MayName<'a> = &'a dyn Fn(&Pointer, Option<&str>) -> bool;
+/// How a receipt can say that an entry is gone from a list.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Loss {
+    ByName,
+    /// With a digest, since the name may not be shown.
+    ByPosition,
+    /// Only as the list's replacement, since another entry may be what has become of it.
+    Unknown,
+}
 
-/// A list counts as replaced whole if it has lost an entry that may not be named.
-pub fn differences(before: &Json, after: &Json, facts: &KindFacts<'_>, may_name: MayName<'_>) -> Vec<Difference> {
-    let mut walk = Walk { facts, may_name, path: Vec::new(), field: Vec::new(), under: None, found: Vec::new() };
+/// It is given the list, the entry's name, and whether the list has gained an entry too.
+type LossOf<'a> = &'a dyn Fn(&Pointer, Option<&str>, bool) -> Loss;
+
+pub fn differences(before: &Json, after: &Json, facts: &KindFacts<'_>, loss_of: LossOf<'_>) -> Vec<Difference> {
+    let mut walk = Walk { facts, loss_of, path: Vec::new(), field: Vec::new(), under: None, found: Vec::new() };
     walk.values(before, after);
     walk.found
 }
 
 struct Walk<'a> {
     facts: &'a KindFacts<'a>,
-    may_name: MayName<'a>,
+    loss_of: LossOf<'a>,
     path: Vec<Segment>,
     field: Vec<Token>,
     under: Option<Text>,
@@ -68,7 +77,9 @@ impl Walk<'_> {
             (View::Null, View::Object([_, ..])) | (View::Object(_), View::Object(_)) => {
                 self.maps(before.fields(), after.fields())
             }
-            (View::Null, View::Array([_, ..])) | (View::Array(_), View::Array(_)) => self.lists(before, after),
+            (View::Null, View::Array([_, ..]))
+            | (View::Array([_, ..]), View::Null)
+            | (View::Array(_), View::Array(_)) => self.lists(before, after),
             _ => self.note(before, after),
         }
         self.under = outer;
@@ -96,10 +107,11 @@ impl Walk<'_> {
             }
             None => paired_in_order(old, new),
         };
+        let (loss_of, list) = (self.loss_of, partners.contains(&None).then(|| self.pointer()).unwrap_or_default());
+        let has_gained = new.len() > partners.iter().flatten().count();
+        let loss = |entry| loss_of(&list, key.as_ref().and_then(|key| name(entry, key)).as_deref(), has_gained);
         let mut lost = old.iter().zip(&partners).filter(|(_, partner)| partner.is_none());
-        let may_name =
-            |entry| (self.may_name)(&self.pointer(), key.as_ref().and_then(|key| name(entry, key)).as_deref());
-        if !lost.all(|(entry, _)| may_name(entry)) || !partners.iter().flatten().is_sorted() {
+        if lost.any(|(entry, _)| loss(entry) == Loss::Unknown) || !partners.iter().flatten().is_sorted() {
             return self.note(before, after);
         }
         let segment = |entry: &Json, index: usize| match key.clone().and_then(|key| Some((name(entry, &key)?, key))) {
@@ -110,7 +122,11 @@ impl Walk<'_> {
         for (index, (entry, partner)) in old.iter().zip(partners).enumerate() {
             match partner.and_then(|position| earlier.get_mut(position)) {
                 Some(slot) => *slot = Some(entry),
-                None => self.at(segment(entry, index), None, |walk| walk.note(entry, Json::null())),
+                None => {
+                    let segment =
+                        if loss(entry) == Loss::ByName { segment(entry, index) } else { Segment::Index(index) };
+                    self.at(segment, None, |walk| walk.note(entry, Json::null()));
+                }
             }
         }
         for (index, (entry, earlier)) in new.iter().zip(earlier).enumerate().filter(|(_, (new, old))| *old != Some(new))

@@ -9,16 +9,18 @@ mod recorded;
 mod recording;
 mod stored;
 
-pub use differences::{Difference, differences, includes};
+pub use differences::{Difference, Loss, differences, includes};
 pub use originals::{Originals, Resent};
-pub use recorded::{Recorded, add_earlier, follow, take_off};
+pub use recorded::{Recorded, add_earlier, follow, nearest, take_off};
 pub use stored::{Drift, Given};
+
+use std::cell::LazyCell;
 
 use super::run::Run;
 use crate::catalog::KindFacts;
 use crate::json::{Json, Pointer, Text};
 use crate::receipt::{ANNOTATION, Digest, Receipt};
-use crate::review::Review;
+use crate::review::{Authorship, Review};
 
 const ANNOTATIONS: &[&str] = &["metadata", "annotations"];
 
@@ -114,11 +116,18 @@ impl Run<'_> {
     pub fn recorded_in<'h>(&self, held: impl IntoIterator<Item = &'h Held>, object: &Json) -> (Vec<Recorded>, bool) {
         let (mut found, mut is_complete) = (Vec::new(), true);
         for Held { holder, receipt, .. } in held {
-            let kind = self.kind_in_receipts();
+            let (kind, authorship) = (self.kind_in_receipts(), Authorship::from_managed_fields(object));
+            let is_as_given = LazyCell::new(|| {
+                let mut digests = receipt.templates.iter().filter(|(own, _)| *own == kind);
+                digests.any(|(_, digest)| *digest == Digest::of(&self.stored_form(holder, object)))
+            });
             for entry in receipt.entries.iter().filter(|entry| entry.kind == kind) {
                 let recorded = self.session.check_time().ok().and_then(|()| Recorded::find(entry, holder, object));
                 is_complete &= recorded.is_some();
-                found.extend(recorded);
+                found.extend(recorded.map(|each| Recorded {
+                    is_proven: each.is_proven || *is_as_given || !authorship.has_a_manager(object, &each.field),
+                    ..each
+                }));
             }
         }
         (found, is_complete)

@@ -17,6 +17,8 @@ pub struct Recorded {
     pub field: Pointer,
     /// As the object has it. Null if usher removed it.
     pub value: Json,
+    /// Whether the value is known to be usher's. A withheld one has no digest, and a copy of the object may have another.
+    pub is_proven: bool,
     /// How many of the field's tokens lead to the template that has the receipt.
     pub(super) holder_length: usize,
 }
@@ -47,7 +49,8 @@ impl Recorded {
             value = value.items().get(index)?;
         }
         let (field, holder_length) = (field.into_iter().collect(), holder.tokens().len());
-        let found = Self { entry: entry.clone(), field, value: value.clone(), holder_length };
+        let is_proven = !entry.is_reversible() || value.is_null() || entry.digest == Some(Digest::of(value));
+        let found = Self { entry: entry.clone(), field, value: value.clone(), is_proven, holder_length };
         (value.is_null() == (entry.action == Action::Removed) && found.holds_in(object)).then_some(found)
     }
 
@@ -86,6 +89,15 @@ impl Recorded {
             _ => return (!present.is_null() && *present != self.value).then(|| self.field.clone()),
         };
         position.map(|position| self.field.index(position))
+    }
+
+    /// The position that an entry had in its list, if only a masked digest says which entry it was.
+    pub fn position_of_unnamed(&self) -> Option<usize> {
+        match (self.entry.action, self.entry.field.0.last()?, self.entry.was) {
+            (_, _, Original::Value(_)) => None,
+            (Action::Removed, Segment::Index(index), _) => Some(*index),
+            _ => None,
+        }
     }
 
     /// The field, or the list if it is an entry of one.
@@ -194,7 +206,7 @@ fn follow_by<'s>(
     tokens.collect()
 }
 
-fn nearest(items: &[Json], index: usize, is_it: impl Fn(&Json) -> bool) -> Option<usize> {
+pub fn nearest(items: &[Json], index: usize, is_it: impl Fn(&Json) -> bool) -> Option<usize> {
     let index = index.min(items.len());
     let distances = 0..=FARTHEST_MOVE.min(items.len());
     let positions = distances.flat_map(|distance| [index.checked_sub(distance), Some(index + distance + 1)]);

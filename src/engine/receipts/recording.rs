@@ -1,7 +1,7 @@
 //! Turns what the steps have done into a receipt's entries, with no digest of a single value that is withheld.
 
 use super::attribution::Attribution;
-use super::differences::{Difference, differences};
+use super::differences::{Difference, Loss, differences};
 use super::originals::Originals;
 use super::recorded::Recorded;
 use crate::catalog::{Kind, Schema};
@@ -23,11 +23,21 @@ impl Run<'_> {
         let has_defaults = self.set.names_fields() && changes.iter().any(|change| !self.is_public(&change.field));
         let schema = if has_defaults { self.facts.schema() } else { Schema::any() };
         let [old, new] = [before, after].map(|object| schema.as_stored(object));
-        let may_name = |list: &Pointer, name: Option<&str>| {
+        let loss_of = |list: &Pointer, name: Option<&str>, has_gained: bool| {
             let mut policies = changes.iter().filter_map(|change| self.set.policy(&change.finding.origin.policy));
-            self.is_public(list) || name.is_some_and(|name| policies.any(|policy| stands_in(policy, &name.into())))
+            let is_rewrite =
+                |change: &Change| !change.is_amendment && (change.field.contains(list) || list.contains(&change.field));
+            if has_gained && changes.iter().any(is_rewrite) {
+                Loss::Unknown
+            } else if name
+                .is_some_and(|name| self.is_public(list) || policies.any(|policy| stands_in(policy, &name.into())))
+            {
+                Loss::ByName
+            } else {
+                Loss::ByPosition
+            }
         };
-        let found = differences(&old, &new, &self.facts, &may_name);
+        let found = differences(&old, &new, &self.facts, &loss_of);
         let (attribution, originals) = (Attribution::new(changes), Originals::new(self, &new));
         let holders: Vec<Pointer> = super::holders(&new, &self.facts).collect();
         let immutable = if self.facts.is_built_in() { Vec::new() } else { self.facts.immutable_parts(&new) };
@@ -66,7 +76,7 @@ impl Run<'_> {
                 under: under.clone(),
                 is_immutable: immutable.iter().any(|part| part.contains(field)),
             };
-            Some(Recorded { entry, field: field.clone(), value: value.clone(), holder_length })
+            Some(Recorded { entry, field: field.clone(), value: value.clone(), is_proven: true, holder_length })
         });
         recorded.collect()
     }

@@ -1,18 +1,19 @@
 //! What its receipts say of a stored object, for the commands. Each takes the review of creating the object as it stands.
 
 use super::attribution::Attribution;
-use super::differences::{differences, includes};
+use super::differences::{Loss, differences, includes};
 use super::recorded::{Recorded, take_off};
 use super::{Receipts, without_receipts};
 use crate::engine::phases::distinct;
 use crate::engine::run::Run;
 use crate::engine::writable::Writable;
 use crate::engine::{Context, Finding, FindingKind, PolicySet};
+use crate::field_path::Path;
 use crate::json::{Json, Pointer};
 use crate::message::Message;
-use crate::policy::Mode;
+use crate::policy::{Mode, Origin};
 use crate::receipt::Entry;
-use crate::review::Review;
+use crate::review::{Authorship, Review};
 
 /// How a stored object differs from what its author's version would be given today.
 pub struct Drift {
@@ -43,7 +44,11 @@ impl PolicySet {
         let (receipts, bare) = Receipts::take_from(review, &self.catalog(context).facts(&review.kind));
         let session = context.session();
         let run = Run::new(self, bare.as_ref().unwrap_or(review), context, &session, None);
-        read(&run, run.recorded_in(&receipts.sent, &run.review.object).0)
+        let mut object = run.review.object.clone();
+        if let Authorship::ManagedFields(managers) = &review.authorship {
+            object.set_at(&["metadata", "managedFields"], managers.clone());
+        }
+        read(&run, run.recorded_in(&receipts.sent, &object).0.into_iter().filter(|each| each.is_proven).collect())
     }
 
     pub fn given(&self, review: &Review, context: &Context) -> Vec<Given> {
@@ -53,7 +58,7 @@ impl PolicySet {
         let given = lines.map(|(entry, holder)| Given {
             value: Recorded::find(entry, holder, &bare).map(|found| found.value),
             is_inherited: entry.kind != kind,
-            entry: Entry { field: crate::field_path::Path::to(holder).join(&entry.field), ..entry.clone() },
+            entry: Entry { field: Path::to(holder).join(&entry.field), ..entry.clone() },
         });
         given.collect()
     }
@@ -104,13 +109,15 @@ impl PolicySet {
             let mutated = run.mutate(authors, &Writable::all(), Mode::Enforce);
             let (today, selecting) = (facts.schema().as_stored(&mutated.object), run.policies_selecting(authors));
             let is_stale = |each: &&Recorded| {
-                let is_by = |origin: &crate::policy::Origin| *origin.policy == *each.entry.policy;
+                let is_by = |origin: &Origin| *origin.policy == *each.entry.policy;
                 let given = each.followed(object, &today).map_or(Json::null(), |each| each.field.read(&today));
                 let is_given = match each.entry.is_reversible() {
                     true => given.is_null() == each.value.is_null() && includes(&each.value, given),
                     false => selecting.iter().chain(&run.policies_selecting(object)).any(is_by),
                 };
-                !is_given && !mutated.notes.iter().any(|note| note.is_error() && is_by(&note.origin))
+                !is_given
+                    && !(self.asks_who(&each.entry.policy) && selecting.iter().any(is_by))
+                    && !mutated.notes.iter().any(|note| note.is_error() && is_by(&note.origin))
             };
             let stale: Vec<&Recorded> = recorded.iter().filter(is_stale).collect();
             let finding = |each: &&Recorded| {
@@ -122,19 +129,21 @@ impl PolicySet {
                 Finding {
                     kind: FindingKind::Change,
                     mode: Mode::Enforce,
-                    origin: run.origin_of(&each.entry.policy),
+                    origin: Origin { policy: (*each.entry.policy).into(), ..run.origin_of(&each.entry.policy) },
                     message,
                 }
             };
 
             let attribution = Attribution::new(&mutated.changes);
-            let lacking = differences(authors, &mutated.object, facts, &|_, _| true).into_iter().filter(|difference| {
-                let value = difference.field.read(&today);
-                let places = difference.path.locate(object, &Pointer::default());
-                let list = difference.field.split_last().map_or(Json::null(), |(list, _)| list.read(object));
-                let mut present = places.iter().map(|field| field.read(object)).chain(list.items());
-                !difference.after.is_null() && !present.any(|present| includes(present, value))
-            });
+            let lacking = differences(authors, &mutated.object, facts, &|_, _, _| Loss::ByName).into_iter().filter(
+                |difference| {
+                    let value = difference.field.read(&today);
+                    let places = difference.path.locate(object, &Pointer::default());
+                    let list = difference.field.split_last().map_or(Json::null(), |(list, _)| list.read(object));
+                    let mut present = places.iter().map(|field| field.read(object)).chain(list.items());
+                    !difference.after.is_null() && !present.any(|present| includes(present, value))
+                },
+            );
             let mut missing: Vec<Finding> =
                 lacking.filter_map(|each| Some(attribution.change_of(&each)?.finding.clone())).collect();
             if run.has_secrets() {

@@ -75,7 +75,7 @@ fn no_digest_is_of_a_single_withheld_value() {
 
     let by_value = "{forEach: 'spec.containers[*].env', when: 'input.item.value', remove: .}";
     let variables = pod("containers: [{name: app, env: [{name: A}, {name: PRIVATE, value: a}]}]");
-    assert!(text("Pod", by_value, &variables).contains("replaced spec.containers[name=app].env (was "));
+    assert!(text("Pod", by_value, &variables).contains("removed spec.containers[name=app].env[1] (was "));
 
     let removed = |rest: &str| text("Pod", "remove: spec.hostname", &pod(&format!("hostname: a, {rest}")));
     assert_ne!(removed("subdomain: a").rsplit('/').next(), removed("subdomain: b").rsplit('/').next());

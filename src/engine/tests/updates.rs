@@ -129,6 +129,9 @@ fn an_edited_template_keeps_what_an_update_cannot_decide() {
         ("users: [ann]", "mutate: [nodeSelector: {c: d}]", "{a: b}"),
         ("", "onError: allow, mutate: [nodeSelector: {c: {$rego: input.object.missing}}]", "{a: b}"),
         ("", "mutate: [nodeSelector: {c: d}]", "{c: d}"),
+        ("", "exclude: [users: [ann]], mutate: [nodeSelector: {c: d}]", "{c: d}"),
+        ("when: not input.oldObject", "mutate: [nodeSelector: {c: d}]", "{a: b}"),
+        ("", "mutate: [nodeSelector: {a: {$rego: input.request.operation}}]", "{a: b}"),
         ("", "mode: warn, mutate: [nodeSelector: {a: b}]", "null"),
         ("names: [other]", "mutate: [nodeSelector: {a: b}]", "null"),
     ] {
@@ -160,6 +163,75 @@ fn what_a_policy_made_of_a_value_that_it_removed_outlasts_an_edit() {
     moving("b")
         .update(&stored, &workload("Deployment", "", "", "hostname: i"))
         .has("spec.template.spec.subdomain", "i");
+}
+
+/// The template's pod spec, with these fields.
+fn edited(object: &Json, fields: &str) -> Json {
+    let mut object = object.clone();
+    for (key, value) in y(&format!("{{{fields}}}")).fields() {
+        object.set_at(&["spec", "template", "spec", key], value.clone());
+    }
+    object
+}
+
+#[test]
+fn a_volume_stays_while_it_is_mounted() {
+    let world = for_kind("Deployment", "{at: pod, add: {path: volumes, value: {name: logs, emptyDir: {}}}}");
+    let stored = world.with_receipts().create(&workload("Deployment", "", "", "")).object();
+    let mounting = edited(&stored, "containers: [{name: app, volumeMounts: [{name: logs, mountPath: /a}]}]");
+    without_policies().update(&stored, &mounting).has("spec.template.spec.volumes[0].name", "logs");
+    without_policies().update(&stored, &edited(&stored, "hostname: h")).has("spec.template.spec.volumes", "null");
+}
+
+#[test]
+fn taking_out_an_unnamed_entry_hides_no_addition() {
+    let policies = |kind: &str, pool: &str| {
+        let removing =
+            "{at: pod, forEach: 'containers[*].args', when: 'startswith(input.item, \"--debug\")', remove: .}";
+        let adding = format!("{{forEach: containers, add: {{path: args, value: {pool}}}}}");
+        let [removing, adding] =
+            [removing, &adding].map(|step| format!("match: {{kinds: [{kind}]}}, mutate: [{step}]"));
+        world(&[&removing, &adding]).with_receipts()
+    };
+    let with_args = |kind: &str, args: &str| {
+        edited(&workload(kind, "", "", ""), &format!("containers: [{{name: app, args: [{args}]}}]"))
+    };
+    let stored = policies("Deployment", "a").create(&with_args("Deployment", "--debug, x")).object();
+    let moved = policies("Deployment", "b").update(&stored, &edited(&stored, "hostname: h"));
+    moved.has("spec.template.spec.containers[0].args", "[x, b]");
+    let again = edited(&with_args("Deployment", "--debug, x"), "hostname: h");
+    assert_eq!(policies("Deployment", "a").update(&moved.object(), &again).object(), moved.object());
+
+    let job = policies("Job", "a").create(&with_args("Job", "--debug, x")).object();
+    assert_eq!(without_policies().with_receipts().update(&job, &with_args("Job", "--debug, x")).object(), job);
+    without_policies()
+        .update(&job, &with_args("Job", "--debug=2, x"))
+        .has("spec.template.spec.containers[0].args", "[--debug=2, x]");
+}
+
+#[test]
+fn placement_moves_whole_or_not_at_all() {
+    let pool = |kind: &str, name: &str| {
+        for_kind(kind, &format!("tolerations: [{{key: {name}}}], nodeSelector: {{pool: {name}}}")).with_receipts()
+    };
+    let run = |own: &str| {
+        y(&format!(
+            "{{apiVersion: k6.io/v1alpha1, kind: TestRun, metadata: {{name: a}}, spec: {{runner: {{tolerations: [key: {own}]}}}}}}"
+        ))
+    };
+    let stored = pool("k6.io/TestRun", "a").create(&run("own")).object();
+    for name in ["a", "b"] {
+        let mut applied = stored.clone();
+        applied.set_at(&["spec", "runner", "tolerations"], y("[key: other]"));
+        pool("k6.io/TestRun", name)
+            .update(&stored, &applied)
+            .has("spec.runner", "{tolerations: [key: other, key: a], nodeSelector: {pool: a}}");
+    }
+    let job = pool("Job", "a").create(&workload("Job", "", "suspend: true", "")).object();
+    let moved = pool("Job", "b").update(&job, &edited(&job, "tolerations: [key: own]"));
+    moved
+        .has("spec.template.spec.tolerations", "[key: own, key: b]")
+        .has("spec.template.spec.nodeSelector", "{pool: b}");
 }
 
 #[test]

@@ -48,8 +48,14 @@ impl Update<'_> {
             .collect();
         self.object = object;
         let growing = facts.growing_parts(stored, sent);
-        for (field, in_sent) in fields {
-            self.decide_changeable_field(field, &in_sent, growing.contains(&in_sent));
+        for (field, in_sent) in &fields {
+            self.decide_changeable_field(field.clone(), in_sent, growing.contains(in_sent));
+        }
+        // A suspended Job moves whole: with one pool's selector and another's tolerations it would run nowhere.
+        let placement = fields.into_iter().map(|(field, _)| field).filter(|field| self.run.is_placement(field));
+        let placement = Vec::from_iter(placement.filter(|_| growing.is_empty()));
+        if placement.iter().any(|field| self.writable.allows(field)) {
+            placement.into_iter().for_each(|field| self.writable.open(field));
         }
     }
 
@@ -71,6 +77,7 @@ impl Update<'_> {
             }
         }
         let (kept, [before, after]) = (read(stored), [&versions.authors_stored, &versions.authors_sent].map(read));
+        let is_terms = matches!(field.tokens().last(), Some(Token::Key(key)) if key == "nodeSelectorTerms");
         let value = match may_only_grow {
             false => read(&own),
             true if read(&own) == kept => kept.clone(),
@@ -81,7 +88,7 @@ impl Update<'_> {
             {
                 kept.clone()
             }
-            true if field.tokens().last() == Some(&Token::Key("nodeSelectorTerms".into())) => {
+            true if is_terms => {
                 affinity::narrowed(kept.items(), before.items(), after.items()).map_or_else(|| read(&own), Json::from)
             }
             true => {
@@ -97,7 +104,9 @@ impl Update<'_> {
         let is_edited = value != kept;
         put(&field, &mut self.object, Some(&value), if is_edited { sent } else { stored });
         // A step must not hide from the API server that the author has taken something away.
-        if is_edited && !is_never_written && (!may_only_grow || has_only_grown(&field, &kept, &value)) {
+        // Nor may it narrow terms that have an earlier policy's requirements.
+        let is_narrowed = may_only_grow && is_terms && versions.recorded_at(&in_stored).next().is_some();
+        if is_edited && !is_never_written && !is_narrowed && (!may_only_grow || has_only_grown(&field, &kept, &value)) {
             self.growing.extend(may_only_grow.then(|| field.clone()));
             self.writable.open(field);
         }

@@ -1,9 +1,11 @@
-//! The fields outside templates and immutable parts: those that are known to be free, and those of which nothing is known.
+//! The fields outside templates and immutable parts: those known to be free, and those of which nothing is known.
 
 use super::Update;
 use crate::catalog::Kind;
 use crate::engine::entries::counterpart;
-use crate::json::{FieldFinder, Json, Pointer, View};
+use crate::engine::writable::Writable;
+use crate::json::{FieldFinder, Json, Pointer, Text, View};
+use crate::receipt::Action;
 
 impl Update<'_> {
     /// Today's policies decide these. A pod is placed for good, so its labels and annotations are open only where the
@@ -33,13 +35,15 @@ impl Update<'_> {
         let (versions, facts) = (&self.versions, &self.run.facts);
         let mut edited = Vec::new();
         find_edits(&versions.authors_stored, &versions.authors_sent, Pointer::default(), &self.writable, &mut edited);
-        let mut in_stored = self.writable.clone();
-        for field in &edited {
-            in_stored.open_elsewhere(
-                counterpart(field, &versions.authors_sent, versions.stored, || facts.schema()).unwrap_or(field.clone()),
-            );
+        let mut in_stored = self.with_edits_in_stored(&edited);
+        if self.would_move_halfway(&in_stored) {
+            let has_ushers_share = |field: &Pointer| versions.recorded.iter().any(|each| field.contains(&each.field));
+            edited.retain(|field| !(self.run.is_placement(field) && has_ushers_share(field)));
+            in_stored = self.with_edits_in_stored(&edited);
         }
-        for each in &versions.recorded {
+        for each in
+            versions.recorded.iter().chain(versions.resent.iter().filter(|each| each.entry.action == Action::Removed))
+        {
             let is_left_alone = !in_stored.is_in_a_part(&each.field) && !in_stored.allows(&each.field_or_list());
             if !is_left_alone
                 || each.held_by(versions.stored, &self.object).is_some()
@@ -49,7 +53,7 @@ impl Update<'_> {
             } else if each.entry.is_reversible() {
                 each.put_back(versions.stored, &mut self.object, facts);
             }
-            if each.entry.action != crate::receipt::Action::Added {
+            if each.entry.action != Action::Added {
                 versions.redo(each, &mut self.object);
             }
         }
@@ -58,9 +62,33 @@ impl Update<'_> {
             field.into_iter().for_each(|field| self.writable.open_elsewhere(field));
         }
     }
+
+    fn with_edits_in_stored(&self, edited: &[Pointer]) -> Writable {
+        let (versions, mut writable) = (&self.versions, self.writable.clone());
+        for field in edited {
+            let in_stored = counterpart(field, &versions.authors_sent, versions.stored, || self.run.facts.schema());
+            writable.open_elsewhere(in_stored.unwrap_or(field.clone()));
+        }
+        writable
+    }
+
+    /// Whether a part of usher's placement is open, while another has to stay as it is no longer given. With one
+    /// pool's selector and another's tolerations, the pods would run nowhere.
+    fn would_move_halfway(&self, in_stored: &Writable) -> bool {
+        let versions = &self.versions;
+        let placement = versions
+            .recorded
+            .iter()
+            .filter(|each| !in_stored.is_in_a_part(&each.field) && self.run.is_placement(&each.field));
+        let (open, closed): (Vec<_>, Vec<_>) = placement.partition(|each| in_stored.allows(&each.field_or_list()));
+        !open.is_empty() && !closed.is_empty() && {
+            let today = versions.create(&versions.authors_sent, |created| created.object);
+            closed.iter().any(|each| each.held_by(versions.stored, &today).is_none())
+        }
+    }
 }
 
-pub(super) fn changed_keys(before: &Json, after: &Json) -> Vec<crate::json::Text> {
+pub(super) fn changed_keys(before: &Json, after: &Json) -> Vec<Text> {
     let differing = |own: &Json, other: &Json, is_counted: &dyn Fn(Option<&Json>, &Json) -> bool| {
         let mut others = FieldFinder::new(other.fields());
         let fields = own.fields().iter().enumerate();
@@ -73,13 +101,7 @@ pub(super) fn changed_keys(before: &Json, after: &Json) -> Vec<crate::json::Text
 }
 
 /// A list counts as one field, unless the edits are within entries that keep their names and places.
-fn find_edits(
-    before: &Json,
-    after: &Json,
-    field: Pointer,
-    decided: &crate::engine::writable::Writable,
-    found: &mut Vec<Pointer>,
-) {
+fn find_edits(before: &Json, after: &Json, field: Pointer, decided: &Writable, found: &mut Vec<Pointer>) {
     if before == after || decided.is_in_a_part(&field) {
         return;
     }

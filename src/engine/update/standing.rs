@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::versions::Versions;
 use crate::engine::Phase;
+use crate::engine::receipts::Recorded;
 use crate::engine::run::{Requests, Run};
 use crate::json::{Json, Pointer};
-use crate::policy::{Mode, Origin};
+use crate::policy::{Code, Mode, Origin};
 use crate::review::Operation;
 
 /// The policies that select one object.
@@ -25,7 +26,7 @@ pub struct Standing<'a> {
 impl<'a> Standing<'a> {
     pub fn new(run: &'a Run<'a>, versions: &Versions<'_>) -> Self {
         let (mut labelled, metadata) = (versions.sent.clone(), Pointer::fixed(&["metadata"]));
-        let is_omitted = |each: &&crate::engine::receipts::Recorded| each.field.get(versions.sent).is_none();
+        let is_omitted = |each: &&Recorded| each.field.get(versions.sent).is_none();
         for each in versions.recorded_at(&metadata).filter(is_omitted) {
             each.put_back(versions.stored, &mut labelled, &run.facts);
         }
@@ -76,8 +77,8 @@ impl Run<'_> {
         found
     }
 
-    /// Whether an update cannot show if the policy still gives what it gave: it acts on a create only, or on the
-    /// requests of some users.
+    /// Whether an update cannot show if the policy still gives what it gave: it acts on a create only or for other
+    /// users, or its steps ask about the request.
     pub fn keeps_changes_of(&self, name: &str, selects: impl FnOnce() -> bool) -> bool {
         let Some(policy) = self.set.policy(name) else {
             return self
@@ -86,11 +87,21 @@ impl Run<'_> {
                 .as_ref()
                 .is_some_and(|extension| extension.is_for_creation_only(name, self.review));
         };
-        let reads = |keys: &[&str]| policy.expressions().any(|code| code.expression.may_read(keys));
+        let asks_about_the_request = |code: &Code| {
+            [&["oldObject"][..], &["request", "operation"], &["request", "userInfo"]]
+                .into_iter()
+                .any(|keys| code.expression.may_read(keys))
+        };
+        let is_for_other_requests = || {
+            let mut conditions = policy.all_matches().filter_map(|given| given.when.as_ref());
+            (conditions.any(asks_about_the_request) || (self.set.asks_who(name) && selects()))
+                && !self.untraced(self.review).matches(policy, &self.review.object, Phase::Mutate).unwrap_or(false)
+        };
+        let mut of_steps = policy.steps.iter().flat_map(|step| step.clause.when.iter().chain(step.verb.expressions()));
         self.mode_of(policy) == Mode::Enforce
             && (!policy.matches.operations.contains(&Operation::Update)
-                || [&["oldObject"][..], &["request", "operation"], &["request", "userInfo"]].into_iter().any(reads)
-                || (self.set.asks_who(name) && selects()))
+                || of_steps.any(asks_about_the_request)
+                || is_for_other_requests())
     }
 
     /// Where a finding about an entry of this policy comes from. A receipt can name anything, so a policy that is gone

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::versions::Versions;
 use super::{Changed, Update};
+use crate::catalog::pod_spec::has_dangling_mount;
 use crate::engine::FindingKind;
 use crate::engine::mutation::Mutated;
 use crate::engine::receipts::{Originals, Recorded, add_earlier, includes, take_off};
@@ -17,6 +18,7 @@ impl<'a> Update<'a> {
         let carried = self.versions.carried_by(&self.object);
         let goes = |each: &&Recorded| {
             each.entry.is_reversible()
+                && each.is_proven
                 && self.writable.allows(&each.field_or_list())
                 && self.writable.closed_within(&each.field).next().is_none()
                 && !self.growing.iter().chain(&in_selector).any(|kept| kept.contains(&each.field))
@@ -61,7 +63,7 @@ impl<'a> Update<'a> {
     }
 
     /// What a policy wrote stays if the policy fails now. So does what it may have made of a value that it replaced or
-    /// removed, unless it gives something else there: that value is no longer at hand.
+    /// removed, unless it gives something else there: that value is no longer at hand. A volume stays while it is mounted.
     fn keep_what_cannot_be_decided(
         &self,
         taken_off: &mut Vec<&Recorded>,
@@ -84,9 +86,18 @@ impl<'a> Update<'a> {
             });
             before == after
         };
+        let is_still_mounted = |each: &Recorded| match each.field.tokens() {
+            [spec @ .., Token::Key(list), Token::Index(_)] if list == "volumes" => has_dangling_mount(
+                Pointer::from_iter(spec.iter().cloned()).read(&mutated.object),
+                each.value.str_at(&["name"]),
+            ),
+            _ => false,
+        };
         taken_off.retain(|each| {
             let policy = &*each.entry.policy;
-            !(failed.contains(policy) || (lacking_input.contains(policy) && is_given_nothing(each)))
+            !(failed.contains(policy)
+                || is_still_mounted(each)
+                || (lacking_input.contains(policy) && is_given_nothing(each)))
         });
     }
 
@@ -135,18 +146,20 @@ impl<'a> Update<'a> {
             self.versions.recorded.iter().filter(is_still_ushers).filter_map(|each| each.held_by(stored, input));
         let mut earlier: Vec<Recorded> = of_sent.chain(of_stored).collect();
         earlier.retain(|each| each.entry.action != Action::Removed || self.stays_removed(each));
+        earlier.retain(|each| each.is_proven || !self.writable.allows(&each.field_or_list()));
         add_earlier(recorded, &earlier, input, result);
         Originals::new(self.run, result).renew(recorded, &[stored, sent]);
     }
 
     /// A removal is on record until the author writes the part anew, without the receipt.
     fn stays_removed(&self, removal: &Recorded) -> bool {
+        let Versions { carried, only_sent, sent, stored, .. } = &self.versions;
+        let is_list_as_stored = || {
+            removal.field.get(sent) == removal.field.get(stored)
+                || self.versions.has_its_own_receipt(&removal.holder().iter().cloned().collect(), sent)
+        };
         !self.writable.allows(&removal.field)
-            || self
-                .versions
-                .carried
-                .iter()
-                .chain(&self.versions.only_sent)
-                .any(|each| each.entry.is_like(&removal.entry))
+            || (carried.iter().chain(only_sent).any(|each| each.entry.is_like(&removal.entry))
+                && (removal.position_of_unnamed().is_none() || is_list_as_stored()))
     }
 }

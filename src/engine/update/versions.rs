@@ -1,18 +1,20 @@
 //! The stored and the sent object, and their authors' versions.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::catalog::KindFacts;
+use crate::catalog::pod_spec::CONTAINER_LISTS;
 use crate::engine::mutation::Mutated;
 use crate::engine::receipts::{
-    Difference, Held, Originals, Receipts, Recorded, Resent, counterpart_in, differences, take_off,
+    Difference, Held, Loss, Originals, Receipts, Recorded, Resent, counterpart_in, differences, nearest, take_off,
 };
 use crate::engine::run::{Requests, Run};
 use crate::engine::writable::Writable;
+use crate::field_path::Path;
 use crate::json::{Json, Pointer, Token};
 use crate::policy::Mode;
-use crate::receipt::Action;
+use crate::receipt::{Action, Digest, Original};
 use crate::review::Authorship;
 
 pub struct Versions<'a> {
@@ -44,7 +46,18 @@ impl<'a> Versions<'a> {
         for held in &receipts.sent {
             let earlier = counterpart_in(&receipts.stored, &held.holder, sent, stored);
             if !held.holder.tokens().is_empty() && earlier.is_none_or(|earlier| earlier.text != held.text) {
-                carried.extend(run.recorded_in([held], sent).0);
+                let mut own = run.recorded_in([held], sent).0;
+                own.retain(|each| each.is_proven);
+                // An edited export has an older receipt, but the stored one may still say which values are usher's.
+                let is_named = |each: &&Recorded| held.receipt.entries.iter().any(|entry| entry.is_like(&each.entry));
+                let mut known =
+                    Vec::from_iter(recorded.iter().filter(is_named).filter_map(|each| each.held_by(stored, sent)));
+                known.retain(|each| {
+                    each.entry.is_reversible()
+                        && each.holder() == held.holder.tokens()
+                        && own.iter().all(|own| own.field != each.field)
+                });
+                carried.extend(own.into_iter().chain(known));
                 continue;
             }
             let [own, known] = [Some(held), earlier]
@@ -60,6 +73,18 @@ impl<'a> Versions<'a> {
 
         let (originals, mut resent) = (Originals::new(run, stored), Vec::new());
         for each in recorded.iter().filter(|each| !each.entry.is_reversible()) {
+            if let Some((position, list)) = each.position_of_unnamed().zip(each.followed(stored, sent)) {
+                let entries = list.field.read(sent).items();
+                let original = nearest(entries, position, |entry| originals.compare(each, entry) == Resent::Original);
+                is_certain &= entries.first().is_none_or(|entry| originals.compare(each, entry) != Resent::Unknown);
+                // From here on it is known by the digest of its own, which is written nowhere.
+                let mut found = each.clone();
+                if let Some(entry) = original.and_then(|position| entries.get(position)) {
+                    found.entry.was = Original::Value(Digest::of(entry));
+                    resent.push(found);
+                }
+                continue;
+            }
             let value = each.followed(stored, sent).and_then(|each| each.other_value_in(sent));
             match value.map(|value| originals.compare(each, value.read(sent))) {
                 Some(Resent::Original) => resent.push(each.clone()),
@@ -122,8 +147,12 @@ impl<'a> Versions<'a> {
     /// What a create of the update would store, if the receipts do not account for this part of the stored object.
     /// An entry in one of its `changeable` fields may be younger than the rest.
     pub fn as_created_unless_recorded(&self, part: &Pointer, changeable: &[Pointer]) -> Option<&Json> {
-        let create =
-            || self.run.facts.schema().as_stored(&self.with_earlier_values(self.create(|mutated| mutated.object)));
+        let create = || {
+            self.run
+                .facts
+                .schema()
+                .as_stored(&self.with_earlier_values(self.create(self.sent, |mutated| mutated.object)))
+        };
         (!self.is_certain
             || self.recorded_at(part).all(|each| changeable.iter().any(|field| field.contains(&each.field))))
         .then(|| self.as_created.get_or_init(create))
@@ -132,24 +161,29 @@ impl<'a> Versions<'a> {
     /// Where the steps fill a field that no client wrote in the stored object, an earlier revision filled it too.
     fn with_earlier_values(&self, mut created: Json) -> Json {
         let authorship = Authorship::from_managed_fields(self.stored);
-        for Difference { field, before, .. } in differences(self.sent, &created.clone(), &self.run.facts, &|_, _| true)
+        for Difference { field, before, .. } in
+            differences(self.sent, &created.clone(), &self.run.facts, &|_, _, _| Loss::ByName)
         {
             let is_in_maps = field.tokens().iter().all(|token| matches!(token, Token::Key(_)));
-            if is_in_maps && before.is_null() && field.get(self.stored).is_some() && !authorship.has_a_manager(&field) {
+            if is_in_maps
+                && before.is_null()
+                && field.get(self.stored).is_some()
+                && !authorship.has_a_manager(self.stored, &field)
+            {
                 field.put(&mut created, field.get(self.stored).cloned());
             }
         }
         created
     }
 
-    /// Runs the steps as for a create of the update, by anyone.
-    pub fn create<T>(&self, read: impl FnOnce(Mutated<'_>) -> T) -> T {
-        let creation = self.run.review.as_creation_of(self.sent.clone());
-        read(self.run.for_requests(Requests::Any, &creation).mutate(self.sent, &Writable::all(), Mode::Enforce))
+    /// Runs the steps as for a create of a form of the update, by anyone.
+    pub fn create<T>(&self, object: &Json, read: impl FnOnce(Mutated<'_>) -> T) -> T {
+        let creation = self.run.review.as_creation_of(object.clone());
+        read(self.run.for_requests(Requests::Any, &creation).mutate(object, &Writable::all(), Mode::Enforce))
     }
 }
 
-/// Without the empty maps and lists that held a receipt or a removed value: nothing says if they would be there.
+/// Without what is no edit. Nothing says if the empty map or list that held a receipt or a removed value would be there.
 fn comparable(mut object: Json, recorded: &[Recorded], facts: &KindFacts<'_>) -> Json {
     for mut path in recorded.iter().filter(|each| each.entry.action == Action::Removed).map(Recorded::path) {
         path.0.pop();
@@ -157,6 +191,21 @@ fn comparable(mut object: Json, recorded: &[Recorded], facts: &KindFacts<'_>) ->
             holder
                 .index(0)
                 .remove_empty_parents(&mut object, |parent| matches!(parent.tokens().last(), Some(Token::Index(_))));
+        }
+    }
+    // The patch that `kubectl apply` works out moves the variables of one name together.
+    for place in facts.places(&object) {
+        let lists = CONTAINER_LISTS.iter().map(|list| Path::to(&place.root.then(&[list])).entries().key("env"));
+        for list in lists.flat_map(|path| path.locate(&object, &Pointer::default())).collect::<Vec<_>>() {
+            let (mut variables, mut firsts) = (list.read(&object).items().to_vec(), HashMap::new());
+            variables
+                .iter()
+                .enumerate()
+                .for_each(|(position, each)| _ = firsts.entry(each.str_at(&["name"]).to_owned()).or_insert(position));
+            if firsts.len() < variables.len() {
+                variables.sort_by_key(|each| firsts.get(each.str_at(&["name"])).copied());
+                list.put(&mut object, Some(variables.into()));
+            }
         }
     }
     for metadata in facts.templates(&object).iter().map(|template| template.then(&["metadata"])) {

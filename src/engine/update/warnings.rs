@@ -72,6 +72,6 @@ impl Update<'_> {
                 &[field, &claim.by.quote(facts, field, &claim.value)],
             ),
         };
-        self.versions.create(|created| created.claims.iter().filter(differs).map(warning).collect())
+        self.versions.create(self.versions.sent, |created| created.claims.iter().filter(differs).map(warning).collect())
     }
 }

@@ -165,3 +165,40 @@ fn only_updates_of_objects_with_a_receipt_stay_registered_and_they_fail_open() {
     governed.server.stop();
     governed.patch(&gadget, "metadata: {labels: {c: d}}").ok();
 }
+
+#[test]
+fn a_receipt_in_an_edited_export_does_not_claim_the_authors_values() {
+    let name = "{$rego: 'concat(\"=\", [\"--name\", input.object.metadata.name])'}";
+    let computed = format!(
+        "{{forEach: containers, add: {{path: args, value: {name}}}}}, {{forEach: containers, add: {{path: env, value: {{name: A, value: a}}}}}}"
+    );
+    let governed = Governed::start(
+        &(steps("secret", "Secret", "set: {path: data.a, value: YQ==}") + &steps("name", "Deployment", &computed)),
+    );
+    let export = |manifest: &Value| {
+        merged(
+            &governed.create(manifest),
+            "metadata: {resourceVersion: null, uid: null, managedFields: null, creationTimestamp: null}",
+        )
+    };
+    let copy = merged(&export(&valid("Secret")), "metadata: {name: copy}, data: {a: Yg==}");
+    governed.create(&copy);
+    assert_eq!(governed.patch(&copy, "metadata: {labels: {a: b}}").ok()["data"]["a"], "Yg==");
+
+    let mut file = export(&with_pods("Deployment", "web", ""));
+    for image in ["app", "other", "third"] {
+        let container = json!({"name": "app", "image": image, "args": ["--own", "--name=web"], "env": [{"name": "A", "value": "own"}]});
+        file["spec"]["template"]["spec"]["containers"] = json!([container]);
+        let stored = template(&governed.apply(&file))["spec"]["containers"][0].clone();
+        assert_eq!([&stored["args"], &stored["env"]], [&container["args"], &container["env"]], "{image}");
+    }
+}
+
+#[test]
+fn a_job_with_a_repeated_variable_is_applied_again() {
+    let governed =
+        Governed::start(&steps("a", "Job", "{forEach: containers, add: {path: env, value: {name: X, value: x}}}"));
+    let variables = "[{name: A, value: a}, {name: B, value: b}, {name: A, value: c}]";
+    let job = with_pods("Job", "a", &format!("containers: [{{name: app, image: app, env: {variables}}}]"));
+    assert_eq!(governed.apply(&job)["spec"], governed.apply(&job)["spec"]);
+}

@@ -45,6 +45,8 @@ struct Pair {
     earlier_templates: Vec<[Value; 2]>,
     /// Whether it has had a change from a policy for CREATE only, which stays.
     has_lasting_changes: bool,
+    /// Whether the steps undid the last edit whole, so that the receipt stayed as it was.
+    has_unrecorded_edit: bool,
     history: Vec<String>,
 }
 
@@ -104,6 +106,7 @@ impl Twins {
             stored,
             earlier_templates: Vec::new(),
             has_lasting_changes,
+            has_unrecorded_edit: false,
             history,
         }
     }
@@ -208,19 +211,31 @@ impl Twins {
                 (line.contains(" replaced ") || line.contains(" removed ")) && !line.contains("was default")
             };
             let has_old_values = operation != "replace" && resent_receipts.lines().any(stays);
+            // No manifest that is applied takes back what an undo has brought, on the side that still has it.
+            let has_old_values = has_old_values
+                || (template(without).to_string().contains("DEBUG")
+                    && !pair.manifest.choice("container DEBUG").contains("DEBUG"));
             let is_for_creation = self.enforced(kind).any(|policy| policy.is_for_creation);
             let has_own_selector =
                 with["spec"]["selector"].to_string().contains("usher") || resent_receipts.contains("usher-s");
-            if !pair.has_lasting_changes && !has_old_values && !is_for_creation && !has_own_selector {
-                let [own, fresh] = [with, &self.created_afresh(without)].map(|object| match template(with) == template(&before[0]) {
-                    // A receipt never changes alone.
-                    true => merged(template(object), &format!("metadata: {{annotations: {{{RECEIPT}: null}}}}")),
-                    false => template(object).clone(),
-                });
+            if !pair.has_lasting_changes
+                && !(pair.has_unrecorded_edit && template(with) == template(&before[0]))
+                && !has_old_values
+                && !is_for_creation
+                && !has_own_selector
+            {
+                let [own, fresh] =
+                    [with, &self.created_afresh(without)].map(|object| match template(with) == template(&before[0]) {
+                        // A receipt never changes alone.
+                        true => merged(template(object), &format!("metadata: {{annotations: {{{RECEIPT}: null}}}}")),
+                        false => template(object).clone(),
+                    });
                 assert_eq!(own, fresh, "the template has a history:\n{story}");
                 self.count("edited templates compared");
             }
+            pair.has_unrecorded_edit = template(with) == template(&before[0]);
         } else if has_template
+            && !pair.has_unrecorded_edit
             && without["metadata"]["labels"]["tier"] == before[1]["metadata"]["labels"]["tier"]
             && self.enforced(kind).any(|policy| !policy.is_for_one_tier)
             && operation != "undo"
