@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 /// The text on one line, with control characters written as escapes, so that it cannot forge output.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts_on_a_terminal) {
+    if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'))
+        || !text.contains(acts_on_a_terminal)
+    {
         return text.into();
     }
     let mut out = String::with_capacity(text.len() + 8);

@@ -45,6 +45,13 @@ struct Unread {
     opened: OnceLock<Option<Json>>,
 }
 
+impl Unread {
+    #[inline(never)]
+    fn view(&self) -> View<'_> {
+        self.open().map_or(View::Opaque(&self.text), Json::view)
+    }
+}
+
 /// One level of a [`Json`].
 #[derive(Clone, Copy)]
 pub enum View<'a> {
@@ -73,6 +80,7 @@ impl Json {
         Self(Repr::Object(Arc::default()))
     }
 
+    #[inline]
     pub fn view(&self) -> View<'_> {
         match &self.0 {
             Repr::Null => View::Null,
@@ -81,13 +89,13 @@ impl Json {
             Repr::String(value) => View::String(value),
             Repr::Array(items) => View::Array(items),
             Repr::Object(fields) => View::Object(fields),
-            Repr::Unread(unread) => unread.open().map_or(View::Opaque(&unread.text), Json::view),
+            Repr::Unread(unread) => unread.view(),
         }
     }
 
     /// The field, if this is an object that has it.
     pub fn get(&self, key: &str) -> Option<&Json> {
-        self.fields().iter().find(|(name, _)| name.as_str() == key).map(|(_, value)| value)
+        self.fields().iter().find(|(name, _)| is_same_key(name, key)).map(|(_, value)| value)
     }
 
     /// The field, or null.
@@ -211,9 +219,16 @@ impl Json {
             (Repr::Array(left), Repr::Array(right)) => Arc::ptr_eq(left, right),
             (Repr::Object(left), Repr::Object(right)) => Arc::ptr_eq(left, right),
             (Repr::Unread(left), Repr::Unread(right)) => Arc::ptr_eq(left, right) || left.text == right.text,
+            (Repr::String(left), Repr::String(right)) => std::ptr::eq(left.as_str(), right.as_str()),
             _ => false,
         }
     }
+}
+
+/// Keys of one length mostly differ in their first byte, which spares the call of `memcmp`.
+#[inline]
+fn is_same_key(left: &str, right: &str) -> bool {
+    left.len() == right.len() && left.as_bytes().first() == right.as_bytes().first() && left == right
 }
 
 /// Equal as JSON: the order of fields does not count.
@@ -256,7 +271,7 @@ impl<'a> FieldFinder<'a> {
     pub fn find(&mut self, hint: usize, key: &str) -> Option<&'a Json> {
         let fields = self.fields;
         match fields.get(hint) {
-            Some((name, value)) if name.as_str() == key => Some(value),
+            Some((name, value)) if std::ptr::eq(name.as_str(), key) || name.as_str() == key => Some(value),
             _ if fields.len() <= Self::SCANNED_FIELDS => {
                 fields.iter().find(|(name, _)| name.as_str() == key).map(|(_, value)| value)
             }

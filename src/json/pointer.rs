@@ -113,12 +113,16 @@ impl Pointer {
 
     /// The form of RFC 6901: `/metadata/labels/a.b~1c`.
     pub fn to_rfc6901(&self) -> String {
-        let mut out = String::with_capacity(32);
+        let mut out = String::with_capacity(64);
         for token in &self.0 {
             out.push('/');
             match token {
-                Token::Key(key) if key.contains(['~', '/']) => out.push_str(&key.replace('~', "~0").replace('/', "~1")),
-                Token::Key(key) => out.push_str(key),
+                Token::Key(key) if !key.bytes().any(|byte| matches!(byte, b'~' | b'/')) => out.push_str(key),
+                Token::Key(key) => key.chars().for_each(|character| match character {
+                    '~' => out.push_str("~0"),
+                    '/' => out.push_str("~1"),
+                    _ => out.push(character),
+                }),
                 Token::Index(index) => out.push_str(&index.to_string()),
             }
         }

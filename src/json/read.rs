@@ -105,6 +105,12 @@ fn leaf(buffer: &Text, raw: &str, depth: u16) -> Json {
     })
 }
 
+/// The scanner has checked its syntax. `-0` is no integer to serde_json.
 fn scalar(raw: &str) -> Option<Json> {
-    serde_json::from_str::<Value>(raw).ok().map(Json::from)
+    match (raw, raw.parse::<i64>()) {
+        ("null", _) => Some(Json::NULL),
+        ("true" | "false", _) => Some((raw == "true").into()),
+        (_, Ok(integer)) if raw != "-0" => Some(integer.into()),
+        _ => serde_json::from_str::<Value>(raw).ok().map(Json::from),
+    }
 }

@@ -18,9 +18,11 @@ impl<'a> Scanner<'a> {
     }
 
     /// The first byte of the next token.
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match self.byte()? {
+                byte @ b'!'.. => return Some(byte),
                 b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
                 byte => return Some(byte),
             }
@@ -28,15 +30,19 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes this token if it is the next.
+    #[inline(always)]
     pub fn eat(&mut self, token: u8) -> bool {
-        let is_next = self.byte() == Some(token) || self.peek() == Some(token);
+        let is_next = self.peek() == Some(token);
         self.at += usize::from(is_next);
         is_next
     }
 
     /// After an entry: whether another one follows before `closer`.
+    #[inline(always)]
     pub fn has_more(&mut self, closer: u8) -> Option<bool> {
-        if self.eat(b',') { Some(true) } else { self.eat(closer).then_some(false) }
+        let next = self.peek().filter(|next| *next == b',' || *next == closer)?;
+        self.at += 1;
+        Some(next == b',')
     }
 
     /// The next string with its quotes, and whether it is free of escapes.
@@ -152,7 +158,8 @@ fn plain_length(bytes: &[u8]) -> Option<usize> {
     let (words, tail) = bytes.as_chunks::<8>();
     for (position, word) in words.iter().enumerate() {
         let word = u64::from_le_bytes(*word);
-        let found = equal(word, b'"') | equal(word, b'\\') | under(word, 0x20);
+        // With bit 1 flipped, a quote becomes the first byte after the control characters.
+        let found = equal(word, b'\\') | under(word ^ (EACH * 2), 0x21);
         if found != 0 {
             return Some(position * 8 + found.trailing_zeros() as usize / 8);
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::BitXor;
 
-use ring::digest::{Context, SHA256};
+use ring::digest::{SHA256, digest};
 
 use crate::json::{Json, Text, View};
 
@@ -23,9 +23,7 @@ impl Digest {
     }
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        let mut context = Context::new(&SHA256);
-        context.update(bytes);
-        Self(context.finish().as_ref().first_chunk().map_or(0, |start| u32::from_be_bytes(*start)))
+        Self(digest(&SHA256, bytes).as_ref().first_chunk().map_or(0, |start| u32::from_be_bytes(*start)))
     }
 
     pub(super) fn parse(text: &str) -> Option<Self> {
@@ -64,11 +62,15 @@ fn write(value: &Json, left_out: &[&str], out: &mut Vec<u8>) {
             fields.sort_by_key(|(key, _)| key);
             out.push(b'{');
             for (key, field) in fields {
-                out.extend(key.as_bytes().iter().chain([&END]));
+                out.extend_from_slice(key.as_bytes());
+                out.push(END);
                 write(field, left_out, out);
             }
         }
-        View::String(text) => out.extend([&b'"'].into_iter().chain(text.as_bytes())),
+        View::String(text) => {
+            out.push(b'"');
+            out.extend_from_slice(text.as_bytes());
+        }
         _ => out.extend(value.to_string().bytes()),
     }
     out.push(END);

@@ -99,12 +99,13 @@ impl Entry {
 
 /// Whether a path in a receipt can have this key.
 pub fn is_writable_key(key: &str) -> bool {
-    !key.is_empty() && !key.contains(|character: char| character.is_control() || ['"', '\\'].contains(&character))
+    !key.is_empty() && !key.contains(|character: char| character.is_control() || matches!(character, '"' | '\\'))
 }
 
 /// Whether a receipt can have this text without quotes, as the value in `[name=app]`.
 pub fn is_plain(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:".contains(&byte))
+    !text.is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'/' | b':'))
 }
 
 #[cfg(test)]

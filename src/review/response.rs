@@ -67,7 +67,10 @@ struct Fields<'a> {
 impl Response<'_> {
     /// The AdmissionReview to send.
     pub fn to_body(&self) -> serde_json::Result<Vec<u8>> {
-        let patch = (self.refusal.is_none() && !self.patch.is_empty()).then(|| serde_json::to_vec(self.patch));
+        let patch = (self.refusal.is_none() && !self.patch.is_empty()).then(|| {
+            let mut text = Vec::with_capacity(512);
+            serde_json::to_writer(&mut text, self.patch).map(|()| text)
+        });
         let patch = patch.transpose()?.map(|patch| base64::engine::general_purpose::STANDARD.encode(patch));
         let response = Fields {
             uid: self.uid,
@@ -78,7 +81,7 @@ impl Response<'_> {
             warnings: &self.warnings,
             audit_annotations: &self.audit_annotations,
         };
-        let mut body = Vec::with_capacity(768);
+        let mut body = Vec::with_capacity(1_024);
         serde_json::to_writer(
             &mut body,
             &Envelope { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response },

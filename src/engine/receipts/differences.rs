@@ -1,5 +1,6 @@
 //! What differs between two forms of an object, field by field, with list entries named so that they can be found again.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use crate::catalog::{KindFacts, Schema};
@@ -32,7 +33,14 @@ pub enum Loss {
 type LossOf<'a> = &'a dyn Fn(&Pointer, Option<&str>, bool) -> Loss;
 
 pub fn differences(before: &Json, after: &Json, facts: &KindFacts<'_>, loss_of: LossOf<'_>) -> Vec<Difference> {
-    let mut walk = Walk { facts, loss_of, path: Vec::new(), field: Vec::new(), under: None, found: Vec::new() };
+    let mut walk = Walk {
+        facts,
+        loss_of,
+        path: Vec::with_capacity(8),
+        field: Vec::with_capacity(8),
+        under: None,
+        found: Vec::new(),
+    };
     walk.values(before, after);
     walk.found
 }
@@ -74,9 +82,9 @@ impl Walk<'_> {
             }
         }
         match (before.view(), after.view()) {
-            (View::Null, View::Object([_, ..])) | (View::Object(_), View::Object(_)) => {
-                self.maps(before.fields(), after.fields())
-            }
+            (View::Null, View::Object([_, ..]))
+            | (View::Object([_, ..]), View::Null)
+            | (View::Object(_), View::Object(_)) => self.maps(before.fields(), after.fields()),
             (View::Null, View::Array([_, ..]))
             | (View::Array([_, ..]), View::Null)
             | (View::Array(_), View::Array(_)) => self.lists(before, after),
@@ -101,6 +109,8 @@ impl Walk<'_> {
         let (old, new) = (before.items(), after.items());
         let key = self.key_of(old, new);
         let partners: Vec<_> = match &key {
+            // Most lists only grow at their end.
+            _ if new.starts_with(old) => (0..old.len()).map(Some).collect(),
             Some(key) => {
                 let positions: HashMap<_, _> = new.iter().zip(0..).map(|(entry, at)| (name(entry, key), at)).collect();
                 old.iter().map(|entry| positions.get(&name(entry, key)).copied()).collect()
@@ -115,7 +125,7 @@ impl Walk<'_> {
             return self.note(before, after);
         }
         let segment = |entry: &Json, index: usize| match key.clone().and_then(|key| Some((name(entry, &key)?, key))) {
-            Some((value, key)) => Segment::Keyed { key, value },
+            Some((value, key)) => Segment::Keyed { key, value: (*value).into() },
             None => Segment::Index(index),
         };
         let mut earlier = vec![None; new.len()];
@@ -144,8 +154,8 @@ impl Walk<'_> {
     /// A field by which all entries differ, in each of the lists. The commonest ones spare most reviews the schema.
     fn key_of(&self, old: &[Json], new: &[Json]) -> Option<Text> {
         let is_key = |key: &&str| {
-            [old, new].into_iter().all(|list| {
-                let names: Option<Vec<Text>> = list.iter().map(|entry| name(entry, key)).collect();
+            [new, if new.starts_with(old) { &[] } else { old }].into_iter().all(|list| {
+                let names: Option<Vec<Cow<'_, str>>> = list.iter().map(|entry| name(entry, key)).collect();
                 names.is_some_and(|mut names| {
                     names.sort_unstable();
                     names.array_windows().all(|[left, right]| left != right)
@@ -164,9 +174,9 @@ impl Walk<'_> {
     }
 }
 
-fn name(entry: &Json, key: &str) -> Option<Text> {
-    let value = entry.field(key);
-    value.as_text().cloned().or_else(|| Some(value.as_i64()?.to_string().into())).filter(|name| is_plain(name))
+fn name<'a>(entry: &'a Json, key: &str) -> Option<Cow<'a, str>> {
+    let value = entry.get(key)?;
+    value.as_str().map(Cow::from).or_else(|| Some(value.as_i64()?.to_string().into())).filter(|name| is_plain(name))
 }
 
 /// For each old entry, the position of the new one that it has become.

@@ -67,6 +67,9 @@ fn text_at<'a>(holder: &Pointer, object: &'a Json) -> Option<&'a Text> {
 
 /// An annotation that is no receipt stays, as any other of the author's.
 pub fn without_receipts(object: &Json, facts: &KindFacts<'_>) -> (Json, Vec<Held>) {
+    if object.is_null() {
+        return (Json::NULL, Vec::new());
+    }
     let held = holders(object, facts).filter_map(|holder| {
         let text = text_at(&holder, object)?.clone();
         Some(Held { receipt: Receipt::parse(&text)?, text, holder })
@@ -77,8 +80,14 @@ pub fn without_receipts(object: &Json, facts: &KindFacts<'_>) -> (Json, Vec<Held
 }
 
 fn put_text(object: &mut Json, holder: &Pointer, text: Option<Text>, facts: &KindFacts<'_>) {
+    if let Some(text) = text {
+        if let Some(holder) = holder.slot(object) {
+            holder.set_at(&["metadata", "annotations", ANNOTATION], text.into());
+        }
+        return;
+    }
     let (metadata, annotations) = (holder.then(&["metadata"]), holder.then(ANNOTATIONS));
-    annotations.key(Text::from_static(ANNOTATION)).put(object, text.map(Json::from));
+    annotations.then(&[ANNOTATION]).remove(object);
     // The API server sends a built-in template's `metadata` even if it is empty.
     for map in [Some(annotations), (!facts.is_built_in()).then_some(metadata)].into_iter().flatten() {
         if map.read(object).is_unset() {
@@ -195,10 +204,9 @@ fn group_by_holder(recorded: Vec<Recorded>, holders: &[Pointer]) -> std::vec::In
     let mut groups = vec![Vec::new(); holders.len()];
     for recorded in recorded {
         let position = holders.iter().position(|holder| holder.tokens() == recorded.holder());
-        position
-            .and_then(|position| groups.get_mut(position))
-            .into_iter()
-            .for_each(|group| group.push(recorded.clone()));
+        if let Some(group) = position.and_then(|position| groups.get_mut(position)) {
+            group.push(recorded);
+        }
     }
     groups.into_iter()
 }

@@ -1,6 +1,7 @@
 //! The same random operations on two objects: one under random policies that keep changing, and one without usher.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde_json::{Value, json};
 
@@ -318,6 +319,7 @@ fn an_operation_ends_as_it_does_without_usher_and_templates_have_no_history() {
     let mut twins = Twins { governed, random, policies: Vec::new(), serial: 0, counts: BTreeMap::new() };
     let kinds = [&WITH_PODS[..], &OTHERS, &["Pod", "Pod", "Job", "Job", "Deployment"]].concat();
     let mut pairs: Vec<Option<Pair>> = kinds.iter().map(|_| None).collect();
+    let mut differences = 0;
     for done in 0..operations {
         if done % OPERATIONS_PER_REVISION == 0 {
             twins.change_policies();
@@ -326,7 +328,11 @@ fn an_operation_ends_as_it_does_without_usher_and_templates_have_no_history() {
         pairs[slot] = match pairs[slot].take() {
             None => Some(twins.create(kinds[slot])),
             Some(mut pair) => {
-                let goes_on = !twins.random.one_in(14) && twins.operate(&mut pair);
+                let is_deleted = twins.random.one_in(14);
+                // A long run shows all its differences.
+                let mut operate =
+                    || catch_unwind(AssertUnwindSafe(|| twins.operate(&mut pair))).inspect_err(|_| differences += 1);
+                let goes_on = !is_deleted && operate().unwrap_or(false);
                 if !goes_on {
                     twins.delete(&pair);
                 }
@@ -335,6 +341,7 @@ fn an_operation_ends_as_it_does_without_usher_and_templates_have_no_history() {
         };
     }
     println!("{:#?}", twins.counts);
+    assert_eq!(differences, 0);
     for expected in ["apply", "undo", "scale", "refused on both sides", "edited templates compared"] {
         assert!(twins.counts.get(expected) > Some(&3), "{:?}", twins.counts);
     }
