@@ -346,3 +346,48 @@ fn each_target_keeps_its_promises_on_a_seed() {
     policy(include_bytes!("../tests/fuzz/policies.yaml"));
     rego(include_bytes!("../tests/fuzz/tuned.rego"));
 }
+
+#[test]
+fn receipts_of_random_lines_break_nothing() {
+    let mut random = fastrand::Rng::with_seed(13);
+    let segments = [
+        ".spec",
+        ".template",
+        ".metadata",
+        ".labels",
+        ".containers",
+        ".tolerations",
+        ".env",
+        ".image",
+        ".name",
+        ".parameters",
+        "[0]",
+        "[1]",
+        "[18446744073709551615]",
+        "[name=app]",
+        "[key=pool]",
+        ".\"a b\"",
+    ];
+    let notes = [
+        "",
+        "",
+        " (00000000)",
+        " (was default)",
+        " (was 00000000)",
+        " (was 00000000/00000000)",
+        " (under spec, immutable)",
+    ];
+    for _ in 0..150 {
+        let mut line = || {
+            let path: String = (0..random.usize(..5)).map(|_| segments[random.usize(..segments.len())]).collect();
+            let [kind, action, start] = [
+                ["Pod", "Deployment", "StorageClass"],
+                ["added", "replaced", "removed"],
+                ["spec", "spec.containers", "metadata"],
+            ]
+            .map(|words| words[random.usize(..words.len())]);
+            format!("{kind}: a {action} {start}{path}{}", notes[random.usize(..notes.len())])
+        };
+        receipt([line(), line(), line()].join("\n").as_bytes());
+    }
+}
