@@ -15,6 +15,13 @@ impl Authorship {
         Self::ManagedFields(object.at(&["metadata", "managedFields"]).clone())
     }
 
+    /// Whether the client of this name has written the object by server-side apply alone.
+    pub fn only_applies(&self, name: &str) -> bool {
+        let Self::ManagedFields(managers) = self else { return false };
+        let mut own = managers.items().iter().filter(|manager| manager.str_at(&["manager"]) == name).peekable();
+        own.peek().is_some() && own.all(|manager| manager.str_at(&["operation"]) == "Apply")
+    }
+
     /// Whether `managedFields` name this field of the object, or a map or list around it that is managed as a whole.
     pub fn has_a_manager(&self, object: &Json, field: &Pointer) -> bool {
         let Self::ManagedFields(managers) = self else { return false };

@@ -29,9 +29,18 @@ impl<'a> Attribution<'a> {
             true => has(&change.before, rest, &difference.before) && !has(&change.after, rest, &difference.before),
             false => has(&change.after, rest, &difference.after) && !has(&change.before, rest, &difference.after),
         };
-        let exact = starts().find_map(|(start, rest)| {
-            self.by_keys.get(start)?.iter().copied().find(|change| is_its_work(change, rest))
-        });
+        let first = |is_it: &dyn Fn(&Change, &[&Text]) -> bool| {
+            starts()
+                .find_map(|(start, rest)| self.by_keys.get(start)?.iter().copied().find(|change| is_it(change, rest)))
+        };
+        // The copy of a term has the work of others in it, and is that of the step which made the list longer.
+        let is_term =
+            matches!(difference.field.tokens(), [.., Token::Key(list), Token::Index(_)] if list == "nodeSelectorTerms");
+        let has_copied_it = |change: &Change, rest: &[&Text]| {
+            (1..count(&change.after, rest)).contains(&count(&change.before, rest))
+                && has(&change.after, rest, &difference.after)
+        };
+        let exact = is_term.then(|| first(&has_copied_it)).flatten().or_else(|| first(&is_its_work));
         let near = || {
             starts().find_map(|(start, _)| {
                 let within = self.by_keys.range(start.to_vec()..).take_while(|(keys, _)| keys.starts_with(start));
@@ -53,4 +62,11 @@ fn has(value: &Json, keys: &[&Text], wanted: &Json) -> bool {
         None => value == wanted || (value.is_object() && !value.is_unset() && includes(wanted, value)),
     };
     is_here || value.items().iter().rev().any(|entry| has(entry, keys, wanted))
+}
+
+/// The entries of the lists under these keys.
+fn count(value: &Json, keys: &[&Text]) -> usize {
+    let Some((key, rest)) = keys.split_first() else { return value.items().len() };
+    let in_entries: usize = value.items().iter().map(|entry| count(entry, keys)).sum();
+    in_entries + value.get(key).map_or(0, |field| count(field, rest))
 }

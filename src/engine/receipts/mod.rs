@@ -36,6 +36,18 @@ pub struct Held {
     pub receipt: Receipt,
 }
 
+impl Held {
+    /// When a server-side apply drops its last annotation, the API server removes the whole map. The author has not
+    /// meant the receipt, and the rest of usher's changes are still there.
+    fn pruned_from(&self, review: &Review) -> Option<Self> {
+        let holder = follow(&self.holder, &review.old_object, &review.object)?;
+        let is_pruned = holder.read(&review.object).at(ANNOTATIONS).is_unset()
+            && Authorship::from_managed_fields(&review.object)
+                .only_applies(review.request.str_at(&["options", "fieldManager"]));
+        is_pruned.then(|| Self { holder, ..self.clone() })
+    }
+}
+
 /// Those of a review's two objects.
 #[derive(Default)]
 pub struct Receipts {
@@ -46,8 +58,9 @@ pub struct Receipts {
 impl Receipts {
     /// With the review that lacks them, if there are any.
     pub fn take_from(review: &Review, facts: &KindFacts<'_>) -> (Self, Option<Review>) {
-        let [(object, sent), (old_object, stored)] =
+        let [(object, mut sent), (old_object, stored)] =
             [&review.object, &review.old_object].map(|object| without_receipts(object, facts));
+        sent.extend(stored.iter().filter_map(|held| held.pruned_from(review)));
         let bare = (!sent.is_empty() || !stored.is_empty()).then(|| review.with_objects(object, old_object));
         (Self { sent, stored }, bare)
     }

@@ -47,13 +47,15 @@ impl<'a> Originals<'a> {
 
     /// Whether this is the value that the field had before.
     pub fn compare(&self, recorded: &Recorded, value: &Json) -> Resent {
-        match (recorded.entry.was, self.digest(&recorded.field, &recorded.entry.field, value)) {
-            (Original::Unrecorded, _) => Resent::Unknown,
-            (then, now) if then == now => Resent::Original,
-            (Original::Value(_), Original::Value(_)) => Resent::Other,
-            (Original::InPart { part: then, .. }, Original::InPart { part: now, .. }) if then == now => Resent::Other,
-            _ => Resent::Unknown,
-        }
+        let Recorded { entry, field, .. } = recorded;
+        let is_original = match (entry.was, self.digest(field, &entry.field, value)) {
+            (Original::Value(then), Original::Value(now)) => Some(then == now),
+            (Original::InPart { part, with_value }, Original::InPart { .. }) => {
+                self.mask_shown_as(part, field, &entry.field).map(|mask| Digest::of(value) ^ mask == with_value)
+            }
+            _ => None,
+        };
+        is_original.map_or(Resent::Unknown, |is_original| if is_original { Resent::Original } else { Resent::Other })
     }
 
     /// Ties the digests that were made for one of the earlier forms of this object to this one.
@@ -61,8 +63,10 @@ impl<'a> Originals<'a> {
         let earlier: Vec<_> = earlier.iter().map(|object| Originals::new(self.run, object)).collect();
         for Recorded { entry, field, .. } in recorded {
             let Original::InPart { part: then, with_value } = entry.was else { continue };
-            let old = earlier.iter().filter_map(|each| each.mask(field, &entry.field)).find(|(part, _)| *part == then);
-            if let Some(((_, old), (part, new))) = old.zip(self.mask(field, &entry.field)) {
+            let old = earlier.iter().find_map(|each| each.mask_shown_as(then, field, &entry.field));
+            if let Some((old, (part, new))) = old.zip(self.mask(field, &entry.field))
+                && self.mask_shown_as(then, field, &entry.field).is_none()
+            {
                 entry.was = Original::InPart { part, with_value: with_value ^ old ^ new };
             }
         }
@@ -71,10 +75,23 @@ impl<'a> Originals<'a> {
     /// The digest of the part around the field, and one that no receipt shows: without the object, a guess at a value
     /// cannot be checked.
     fn mask(&self, field: &Pointer, path: &Path) -> Option<(Digest, Digest)> {
+        Some(self.mask_by(self.part_around(field)?, path))
+    }
+
+    /// The hidden digest of the part that has this shown one. Once no policy names a custom kind, its schema is not
+    /// read, and any parent of the field may be the immutable part of that time.
+    fn mask_shown_as(&self, shown: Digest, field: &Pointer, path: &Path) -> Option<Digest> {
+        let lengths = if self.run.facts.is_built_in() { 0..0 } else { 1..field.tokens().len() };
+        let parents = lengths.map(|length| field.tokens().iter().take(length).cloned().collect());
+        let mut masks = self.part_around(field).into_iter().chain(parents).map(|part| self.mask_by(part, path));
+        masks.find(|(own, _)| *own == shown).map(|(_, hidden)| hidden)
+    }
+
+    fn mask_by(&self, part: Pointer, path: &Path) -> (Digest, Digest) {
         let mut parts = self.parts.borrow_mut();
-        let [shown, hidden] = *parts.entry(self.part_around(field)?).or_insert_with_key(|part| self.digests(part));
+        let [shown, hidden] = *parts.entry(part).or_insert_with_key(|part| self.digests(part));
         let names = Path(path.0.iter().filter(|segment| !matches!(segment, Segment::Index(_))).cloned().collect());
-        Some((shown, Digest::of_bytes(format!("{hidden} {names}").as_bytes())))
+        (shown, Digest::of_bytes(format!("{hidden} {names}").as_bytes()))
     }
 
     /// The template or the immutable part that holds the field, or else the object's `spec`.

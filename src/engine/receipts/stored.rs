@@ -42,7 +42,7 @@ impl PolicySet {
         read: impl FnOnce(&Run<'_>, Vec<Recorded>) -> T,
     ) -> T {
         let (receipts, bare) = Receipts::take_from(review, &self.catalog(context).facts(&review.kind));
-        let session = context.session();
+        let session = self.session(context);
         let run = Run::new(self, bare.as_ref().unwrap_or(review), context, &session, None);
         let mut object = run.review.object.clone();
         if let Authorship::ManagedFields(managers) = &review.authorship {

@@ -171,3 +171,16 @@ fn a_second_review_gives_no_patch_after_another_webhook_has_added_to_the_object(
     let edited = world.update(&stored, &workload("Deployment", "", "", "hostname: h")).object();
     world.update(&stored, &added_to(&edited, &spec)).unchanged();
 }
+
+#[test]
+fn the_copy_of_a_term_is_the_work_of_the_policy_that_pins() {
+    let [affinity, pin] =
+        ["mutate: [nodeAffinity: {required: [{key: pool, operator: Exists}]}]", "mutate: [pinTo: [m, n]]"];
+    let own = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+        {nodeSelectorTerms: [matchExpressions: [{key: own, operator: Exists}]]}}}";
+    for (policies, pinning) in [([affinity, pin], "b"), ([pin, affinity], "a")] {
+        let lines = lines(&world(&policies).with_receipts().create(&pod(own)).object(), &[]);
+        let copy = lines.iter().find(|line| line.ends_with("nodeSelectorTerms[1] (#)")).unwrap();
+        assert!(copy.starts_with(&format!("Pod: {pinning} added")), "{lines:#?}");
+    }
+}

@@ -202,3 +202,46 @@ fn a_job_with_a_repeated_variable_is_applied_again() {
     let job = with_pods("Job", "a", &format!("containers: [{{name: app, image: app, env: {variables}}}]"));
     assert_eq!(governed.apply(&job)["spec"], governed.apply(&job)["spec"]);
 }
+
+#[test]
+fn a_server_side_apply_that_drops_its_last_annotation_keeps_the_receipt() {
+    let variable = "{forEach: containers, add: {path: env, value: {name: POOL, value: a}}}";
+    let governed = Governed::start(&steps("pool", "Pod, Deployment", &format!("pinTo: [a, b], {variable}")));
+    let apply = |manifest: &Value| {
+        governed.send("apply --server-side --field-manager=ci", manifest).ok();
+        governed.stored(manifest)
+    };
+    let [pod, deployment] = ["Pod", "Deployment"].map(|kind| with_pods(kind, "web", OWN));
+    let stored = apply(&merged(&pod, "metadata: {annotations: {note: a}}"));
+    apply(&merged(&deployment, "spec: {template: {metadata: {annotations: {note: a}}}}"));
+
+    governed.set_policies(&steps("pool", "Pod, Deployment", "nodeSelector: {pool: b}"));
+    let applied = apply(&pod);
+    assert_eq!(applied["spec"], stored["spec"]);
+    assert_eq!(applied["metadata"]["annotations"], json!({RECEIPT: stored["metadata"]["annotations"][RECEIPT]}));
+    let spec = template(&apply(&deployment))["spec"].clone();
+    assert_eq!((&spec["containers"][0]["env"], &spec["affinity"]), (&Value::Null, &Value::Null));
+    assert_eq!(spec["nodeSelector"], json!({"own": "a", "pool": "b"}));
+}
+
+#[test]
+fn a_custom_kinds_replaced_value_is_known_again_after_its_policy_has_gone() {
+    let cluster = Cluster::start();
+    super::random_objects::custom_kinds().iter().for_each(|crd| cluster.install_crd(crd));
+    let step = "{set: {path: spec.fixed.zone, value: b}, onConflict: overwrite}";
+    let governed = Governed::in_cluster(cluster, &steps("zone", "example.com/Gadget", step));
+    let manifest = yaml(
+        "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a, namespace: default}, spec: {fixed: {zone: a}}}",
+    );
+    eventually_ok("the API server to publish the schema", || {
+        let reply = tried(&governed, &manifest);
+        if reply.body.contains("immutable") { Ok(()) } else { Err(reply) }
+    });
+    assert_eq!(governed.create(&manifest)["spec"]["fixed"]["zone"], "b");
+    governed.set_policies("");
+    governed.patch(&manifest, "spec: {loose: a}").ok();
+    governed.send("replace", &manifest).ok();
+    assert_eq!(governed.stored(&manifest)["spec"], json!({"fixed": {"zone": "b"}}));
+    let refused = governed.send("replace", &merged(&manifest, "spec: {fixed: {zone: c}}")).run();
+    assert!(refused.stderr.contains("self == oldSelf"), "{}", refused.stderr);
+}

@@ -195,7 +195,8 @@ impl Twins {
         let story = format!("{}\nbefore: {earlier}\nafter: {now}\nwithout usher: {twin}", pair.history.join("\n"));
 
         if outcomes[0].is_ok() != outcomes[1].is_ok() {
-            let exception = exception(&pair.manifest, &manifest, &before[0], outcomes[0].is_ok());
+            let removes = self.enforced(kind).any(|policy| policy.text().contains("remove:"));
+            let exception = exception(&pair.manifest, &manifest, &before[0], outcomes[0].is_ok(), removes);
             self.count(exception.unwrap_or_else(|| panic!("the two end differently:\n{story}")));
             return false;
         }
@@ -206,7 +207,11 @@ impl Twins {
         }
         pair.manifest = manifest;
         if has_template && template(without) != template(&before[1]) {
-            pair.earlier_templates.push(before.each_ref().map(|object| template(object).clone()));
+            if !pair.has_unrecorded_edit {
+                pair.earlier_templates.push(before.each_ref().map(|object| template(object).clone()));
+            }
+            // Only the manifest brings such an edit back.
+            let lacks_an_edit = pair.has_unrecorded_edit && operation == "patch";
             // What usher has replaced or removed stays until the author sends the manifest.
             let stays = |line: &str| {
                 (line.contains(" replaced ") || line.contains(" removed ")) && !line.contains("was default")
@@ -222,6 +227,7 @@ impl Twins {
             if !pair.has_lasting_changes
                 && !(pair.has_unrecorded_edit && template(with) == template(&before[0]))
                 && !has_old_values
+                && !lacks_an_edit
                 && !is_for_creation
                 && !has_own_selector
             {
@@ -234,7 +240,7 @@ impl Twins {
                 assert_eq!(own, fresh, "the template has a history:\n{story}");
                 self.count("edited templates compared");
             }
-            pair.has_unrecorded_edit = template(with) == template(&before[0]);
+            pair.has_unrecorded_edit = lacks_an_edit || template(with) == template(&before[0]);
         } else if has_template
             && !pair.has_unrecorded_edit
             && without["metadata"]["labels"]["tier"] == before[1]["metadata"]["labels"]["tier"]
@@ -284,7 +290,7 @@ fn comparable(object: &Value) -> Value {
 }
 
 /// Why docs/updates.md lets the two end differently, if it does.
-fn exception(old: &Manifest, new: &Manifest, stored: &Value, is_accepted: bool) -> Option<&'static str> {
+fn exception(old: &Manifest, new: &Manifest, stored: &Value, is_accepted: bool, removes: bool) -> Option<&'static str> {
     let (receipts, spec) = (receipts(stored), &template(stored)["spec"]);
     let is_dropped = |(choice, field, line): (&str, &str, &str)| {
         old.choice(choice).contains(field) && !new.choice(choice).contains(field) && receipts.contains(line)
@@ -293,6 +299,13 @@ fn exception(old: &Manifest, new: &Manifest, stored: &Value, is_accepted: bool) 
     let is_new = |choice: &str| old.choice(choice).is_empty() && !new.choice(choice).is_empty();
     if is_accepted && removals.into_iter().any(is_dropped) {
         Some("exception: the author drops what usher has removed")
+    } else if is_accepted
+        && removes
+        && removals
+            .iter()
+            .any(|(choice, field, _)| new.choice(choice).contains(field) && new.choice(choice) != old.choice(choice))
+    {
+        Some("exception: the author adds what the steps remove")
     } else if is_accepted && stored["kind"] == "Pod" && spec["schedulingGates"].to_string().contains("usher") {
         Some("exception: usher's gate still lets the pod change")
     } else if !is_accepted && is_new("pod zone") && spec["nodeSelector"]["zone"].is_string() {
