@@ -27,10 +27,10 @@ class Endpoint:
     def url(self) -> str:
         return f"https://127.0.0.1:{self.port}"
 
-    def request(self, path: str, value: object) -> bytes:
-        """A whole POST, to be sent many times."""
+    def request(self, path: str, value: object, method: str = "POST") -> bytes:
+        """A whole request, to be sent many times."""
         body = encode(value)
-        lines = [f"POST {path} HTTP/1.1", "Host: 127.0.0.1", "Content-Type: application/json"]
+        lines = [f"{method} {path} HTTP/1.1", "Host: 127.0.0.1", "Content-Type: application/json"]
         lines += [f"Content-Length: {len(body)}"] + [f"Authorization: Bearer {self.token}"] * bool(self.token)
         return "\r\n".join([*lines, "", ""]).encode() + body
 

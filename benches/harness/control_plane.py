@@ -31,6 +31,10 @@ class ControlPlane:
         with ThreadPoolExecutor(WRITERS) as pool:
             list(pool.map(write, (objects[first::WRITERS] for first in range(min(WRITERS, len(objects))))))
 
+    def delete(self, path: str) -> None:
+        with contextlib.closing(Connection(self.server.endpoint)) as connection:
+            connection.call(self.server.endpoint.request(path, {}, "DELETE"))
+
 
 @contextlib.contextmanager
 def control_plane(setup: Setup) -> Iterator[ControlPlane]:

@@ -1,4 +1,4 @@
-"""Every template of the Gatekeeper library that has a sample constraint for pods, on one pod, beside OPA."""
+"""Every template of the Gatekeeper library that has a sample constraint for pods, beside OPA."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import inputs, servers
 from harness.inputs import Object
-from harness.load import Load, cpu_micros
+from harness.load import SERIAL, SerialLoad, cpu_micros
 from harness.results import Result
 from harness.setup import NotRun, Setup, output_of, require, tool
 
@@ -52,23 +52,46 @@ def write_for_opa(folder: Path, policies: list[tuple[Object, Object]]) -> None:
     (folder / "data.json").write_text(json.dumps({"parameters": parameters}))
 
 
+def replica() -> Object:
+    """Replicas differ in their name and uid."""
+    review = inputs.review()
+    request = review["request"]
+    request["uid"] = request["object"]["metadata"]["uid"] = f"uid-{SERIAL}"
+    request["name"] = request["object"]["metadata"]["name"] = f"web-{SERIAL}"
+    return review
+
+
+def distinct_pod() -> Object:
+    """It also has its own labels, annotations, volumes, and names, images and variables of containers."""
+    review = replica()
+    metadata, spec = (review["request"]["object"][part] for part in ("metadata", "spec"))
+    metadata["labels"]["app"] = metadata.setdefault("annotations", {})["example.com/build"] = f"app-{SERIAL}"
+    spec["volumes"].append({"name": f"scratch-{SERIAL}", "emptyDir": {}})
+    for container in spec["containers"]:
+        container["name"] += f"-{SERIAL}"
+        container["image"] += f"-{SERIAL}"
+        container.setdefault("env", []).append({"name": "BUILD", "value": SERIAL})
+    return review
+
+
 def measure(setup: Setup) -> Iterator[Result]:
     if not setup.gatekeeper_library:
         raise NotRun("pass --gatekeeper-library with a checkout of open-policy-agent/gatekeeper-library")
-    policies, folder, review = list(pod_policies(setup.gatekeeper_library)), setup.folder(), inputs.review()
+    policies, folder = list(pod_policies(setup.gatekeeper_library)), setup.folder()
     require(policies, f"{setup.gatekeeper_library} has no library/*/*/template.yaml for pods")
     write_for_opa(folder, policies)
     with (
         servers.usher(setup, [document for pair in policies for document in pair]) as usher,
         servers.opa(setup, "--v0-compatible", str(folder)) as opa,
     ):
-        loads = [Load(usher.server, "/validate?timeout=5s", review), Load(opa, "/", review)]
-        (usher.folder / "review.json").write_text(json.dumps(review))
-        decision = json.loads(output_of([setup.usher, "eval", "--output=json", "review.json"], usher.folder, (1,)))[0]
-        own_messages = {denial["message"] for denial in decision["denials"]}
-        peer_messages = set(loads[1].response["status"]["message"].split("\n"))
-        require(own_messages == peer_messages, f"only one of usher and OPA says: {own_messages ^ peer_messages}")
-        require(not loads[0].response["allowed"], "the server allows what `usher eval` refuses")
-        own, peer = cpu_micros(loads, setup.count(200))
-        yield Result(f"{len(policies)} Gatekeeper templates: CPU per request", "ms", own / 1e3, 0.5, "OPA", peer / 1e3)
+        for what, review, target in [("replicas", replica(), 0.2), ("distinct pods", distinct_pod(), 0.5)]:
+            loads = [SerialLoad(usher.server, "/validate?timeout=5s", review), SerialLoad(opa, "/", review)]
+            (usher.folder / "review.json").write_text(json.dumps(review))
+            evaluated = output_of([setup.usher, "eval", "--output=json", "review.json"], usher.folder, (1,))
+            own_messages = {denial["message"] for denial in json.loads(evaluated)[0]["denials"]}
+            peer_messages = set(loads[1].response["status"]["message"].split("\n"))
+            require(own_messages == peer_messages, f"only one of usher and OPA says: {own_messages ^ peer_messages}")
+            require(not loads[0].response["allowed"], "the server allows what `usher eval` refuses")
+            own, peer = (micros / 1e3 for micros in cpu_micros(loads, setup.count(100)))
+            yield Result(f"{len(policies)} Gatekeeper templates, {what}: CPU", "ms", own, target, "OPA", peer)
         yield Result("Gatekeeper templates: peak memory", "MiB", usher.server.peak_mib(), None, "OPA", opa.peak_mib())

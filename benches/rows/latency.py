@@ -8,6 +8,7 @@ import random
 import statistics
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from harness import inputs, servers
 from harness.control_plane import ControlPlane, control_plane
@@ -16,36 +17,93 @@ from harness.results import Result
 from harness.setup import Setup
 
 LABEL = "example.com/case"
-TARGETS = {1: 1.0, 20: 0.5}
-POLICIES = "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicies"
-BINDINGS = "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicybindings"
+ENGINES = ("usher", "built-in")
+DRY_RUN = "/api/v1/namespaces/shop/pods?dryRun=All"
+GROUP = "/apis/admissionregistration.k8s.io"
+PODS = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
 
 
-def named_tolerations(case: str, count: int) -> list[tuple[str, Object]]:
-    return [(f"{case}-{number:02}", each) for number, each in enumerate(inputs.numbered_tolerations(count))]
+@dataclass(frozen=True)
+class Case:
+    what: str
+    policies: int
+    tolerations_of_each: int
+    has_rule: bool
+    target: float | None
+
+    def label(self, engine: str) -> str:
+        return f"{engine}-{self.policies}-{self.tolerations_of_each}" + "-rule" * self.has_rule
+
+    def tolerations(self) -> list[Object]:
+        return inputs.numbered_tolerations(self.policies * self.tolerations_of_each)
+
+    def shares(self, engine: str) -> list[tuple[str, list[Object]]]:
+        """Each policy's name and tolerations."""
+        size = self.tolerations_of_each
+        return [(f"{self.label(engine)}-{n:02}", self.tolerations()[n * size :][:size]) for n in range(self.policies)]
 
 
-def install_built_in(cluster: ControlPlane, case: str, count: int) -> None:
-    """Like usher's step, each appends its toleration unless it is there."""
-    for name, toleration in named_tolerations(case, count):
-        # An omitted operator means Equal.
-        defaults = {"key": "", "operator": "Equal", "value": "", "effect": ""}
-        is_it = " && ".join(f't.?{key}.orValue("{unset}") == "{toleration[key]}"' for key, unset in defaults.items())
-        patch = """has(object.spec.tolerations)
-            ? [JSONPatch{op: "add", path: "/spec/tolerations/-", value: variables.toleration}]
-            : [JSONPatch{op: "add", path: "/spec/tolerations", value: [variables.toleration]}]"""
-        pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-        is_missing = f"!object.spec.?tolerations.orValue([]).exists(t, {is_it})"
+CASES = [
+    Case("one toleration", 1, 1, has_rule=False, target=1),
+    Case("20 in 20 policies", 20, 1, has_rule=False, target=0.5),
+    Case("20 in one policy", 1, 20, has_rule=False, target=None),
+    Case("a toleration and a rule", 1, 1, has_rule=True, target=None),
+]
+
+
+def own_policies(case: Case) -> list[Object]:
+    match = {"objectSelector": {"matchLabels": {LABEL: case.label("usher")}}}
+    rules = {"validate": [{"require": "not input.object.spec.hostNetwork"}]} if case.has_rule else {}
+    shares = case.shares("usher")
+    return [inputs.policy(name, match, mutate=[{"tolerations": share}], **rules) for name, share in shares]
+
+
+def install(cluster: ControlPlane, resource: str, name: str, spec: Object, **binding: object) -> None:
+    cluster.create(f"{GROUP}/{resource}policies", [{"metadata": {"name": name}, "spec": spec}])
+    bound = {"metadata": {"name": name}, "spec": {"policyName": name, **binding}}
+    cluster.create(f"{GROUP}/{resource}policybindings", [bound])
+
+
+def install_built_in(cluster: ControlPlane, case: Case) -> None:
+    """Like usher's step, each policy appends those of its tolerations that are not there, in one mutation."""
+    match = {"objectSelector": {"matchLabels": {LABEL: case.label("built-in")}}, "resourceRules": [PODS]}
+    # An omitted operator means Equal.
+    defaults = {"key": "", "operator": "Equal", "value": "", "effect": ""}
+    is_it = " && ".join(f't.?{key}.orValue("{unset}") == w.{key}' for key, unset in defaults.items())
+    is_missing = f"!object.spec.?tolerations.orValue([]).exists(t, {is_it})"
+    patch = """has(object.spec.tolerations)
+        ? variables.missing.map(w, JSONPatch{op: "add", path: "/spec/tolerations/-", value: w})
+        : [JSONPatch{op: "add", path: "/spec/tolerations", value: variables.missing}]"""
+    for name, share in case.shares("built-in"):
         spec = {
             "failurePolicy": "Fail",
             "reinvocationPolicy": "IfNeeded",
-            "matchConstraints": {"objectSelector": {"matchLabels": {LABEL: case}}, "resourceRules": [pods]},
-            "matchConditions": [{"name": "is-missing", "expression": is_missing}],
-            "variables": [{"name": "toleration", "expression": json.dumps(toleration)}],
+            "matchConstraints": match,
+            "matchConditions": [{"name": "is-missing", "expression": f"{json.dumps(share)}.exists(w, {is_missing})"}],
+            "variables": [{"name": "missing", "expression": f"{json.dumps(share)}.filter(w, {is_missing})"}],
             "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
         }
-        cluster.create(POLICIES, [{"metadata": {"name": name}, "spec": spec}])
-        cluster.create(BINDINGS, [{"metadata": {"name": name}, "spec": {"policyName": name}}])
+        install(cluster, "v1beta1/mutatingadmission", name, spec)
+        if case.has_rule:
+            rules = [{"expression": "!object.spec.?hostNetwork.orValue(false)"}]
+            spec = {"failurePolicy": "Fail", "matchConstraints": match, "validations": rules}
+            install(cluster, "v1/validatingadmission", name, spec, validationActions=["Deny"])
+
+
+def wait_for_refusal(cluster: ControlPlane, label: str, reason: str) -> None:
+    pod = inputs.pod("web")
+    pod["metadata"]["labels"][LABEL] = label
+    pod["spec"]["hostNetwork"] = True
+    request = cluster.server.endpoint.request(DRY_RUN, pod)
+
+    def is_refused() -> bool:
+        try:
+            cluster.server.connect().call(request)
+        except ConnectionError as error:
+            return reason in str(error)
+        return False
+
+    cluster.server.wait_until(is_refused)
 
 
 def median_millis(cluster: ControlPlane, cases: dict[str, int], rounds: int) -> dict[str, float]:
@@ -54,7 +112,7 @@ def median_millis(cluster: ControlPlane, cases: dict[str, int], rounds: int) -> 
     for case, count in cases.items():
         pod = inputs.pod("web")
         pod["metadata"]["labels"][LABEL] = case
-        request = requests[case] = cluster.server.endpoint.request("/api/v1/namespaces/shop/pods?dryRun=All", pod)
+        request = requests[case] = cluster.server.endpoint.request(DRY_RUN, pod)
         expected = pod["spec"]["tolerations"] + inputs.numbered_tolerations(count)
 
         def is_as_expected(request: bytes = request, expected: list[Object] = expected) -> bool:
@@ -73,21 +131,21 @@ def median_millis(cluster: ControlPlane, cases: dict[str, int], rounds: int) -> 
 
 
 def measure(setup: Setup) -> Iterator[Result]:
-    policies = [
-        inputs.tolerating(name, {"objectSelector": {"matchLabels": {LABEL: f"usher-{count}"}}}, toleration)
-        for count in TARGETS
-        for name, toleration in named_tolerations(f"usher-{count}", count)
-    ]
-    cases = {"none": 0} | {f"{engine}-{count}": count for engine in ("usher", "built-in") for count in TARGETS}
+    policies = [policy for case in CASES for policy in own_policies(case)]
+    cases = {"none": 0} | {case.label(engine): len(case.tolerations()) for engine in ENGINES for case in CASES}
     with (
         control_plane(setup) as cluster,
         servers.usher(setup, policies, f"--kubeconfig={cluster.kubeconfig}", "--register", "--register-url={url}"),
     ):
         cluster.create("/api/v1/namespaces", [{"metadata": {"name": "shop"}}])
-        for count in TARGETS:
-            install_built_in(cluster, f"built-in-{count}", count)
+        for case in CASES:
+            install_built_in(cluster, case)
+            for engine in ENGINES if case.has_rule else ():
+                wait_for_refusal(
+                    cluster, case.label(engine), "spec.hostNetwork" if engine == "usher" else "?hostNetwork"
+                )
         took = median_millis(cluster, cases, setup.count(1_000))
     yield Result("Pod create that no policy matches", "ms", took["none"], None)
-    for count, target in TARGETS.items():
-        own, peer = (took[f"{engine}-{count}"] - took["none"] for engine in ("usher", "built-in"))
-        yield Result(f"Latency added to a pod create, {count} matching", "ms", own, target, "built-in", peer)
+    for case in CASES:
+        own, peer = (took[case.label(engine)] - took["none"] for engine in ENGINES)
+        yield Result(f"Added to a pod create, {case.what}", "ms", own, case.target, "built-in", peer)

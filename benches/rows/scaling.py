@@ -55,9 +55,19 @@ def with_matching_policies(count: int) -> tuple[list[Object], Object, int]:
     return [inputs.tolerating(f"pool-{number}", {}, each) for number, each in tolerations], inputs.review(), count
 
 
+def with_label_policies(count: int) -> tuple[list[Object], Object, int]:
+    """Each selects the pod by a label, and gives it another."""
+    review = inputs.review()
+    review["request"]["object"]["metadata"]["labels"]["labelled"] = "yes"
+    match = {"objectSelector": {"matchLabels": {"labelled": "yes"}}}
+    steps = [{"labels": {f"example.com/label-{number}": "yes"}} for number in range(count)]
+    return [inputs.policy(f"label-{number}", match, mutate=[step]) for number, step in enumerate(steps)], review, count
+
+
 def measure(setup: Setup) -> Iterator[Result]:
     count = setup.count(1_000)
     yield from served(setup, "containers (50 to 500)", [with_containers(50), with_containers(500)])
     yield from served(setup, "matching policies (10 to 100)", [with_matching_policies(10), with_matching_policies(100)])
+    yield from served(setup, "label policies (100 to 1,000)", [with_label_policies(100), with_label_policies(1_000)])
     yield from evaluated(setup, f"policies ({count:,} to {count * 10:,})", [(count, 1), (count * 10, 1)])
     yield from evaluated(setup, f"pods ({count:,} to {count * 10:,})", [(1, count), (1, count * 10)])

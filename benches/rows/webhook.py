@@ -20,6 +20,6 @@ def measure(setup: Setup) -> Iterator[Result]:
         for load in loads:
             require(load.patch() in appending, f"the patch does not append the toleration: {load.patch()}")
         own, peer = cpu_micros(loads, setup.count(8_000))
-        yield Result("One toleration: CPU per request", "µs", own, 1 / 8, "OPA", peer)
+        yield Result("One toleration: CPU per request", "µs", own, 1 / 10, "OPA", peer)
         yield Result("One toleration: peak memory", "MiB", usher.server.peak_mib(), 20)
         yield Result("One toleration: OPA's peak memory", "MiB", opa.peak_mib(), None)
