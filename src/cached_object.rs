@@ -1,7 +1,7 @@
 //! An object of the cluster that outlives a review.
 
-use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crate::json::Json;
 use crate::scheduling::fit::NodeFacts;
@@ -14,7 +14,6 @@ pub struct CachedObject(Arc<Forms>);
 struct Forms {
     json: Json,
     node: OnceLock<Box<NodeFacts>>,
-    converted: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl CachedObject {
@@ -30,9 +29,30 @@ impl CachedObject {
         self.0.node.get_or_init(|| NodeFacts::from_json(self.json()).into())
     }
 
-    /// The object in an interpreter's own type. The result of the first conversion is kept.
-    pub fn converted<T: Any + Clone + Send + Sync>(&self, convert: impl Fn(&Json) -> T) -> T {
-        let kept = self.0.converted.get_or_init(|| Box::new(convert(self.json())));
-        kept.downcast_ref().cloned().unwrap_or_else(|| convert(self.json()))
+    pub fn downgrade(&self) -> WeakObject {
+        WeakObject(Arc::downgrade(&self.0))
+    }
+}
+
+/// Stands for one version of one object, without keeping it in memory.
+pub struct WeakObject(Weak<Forms>);
+
+impl WeakObject {
+    pub fn is_gone(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
+impl PartialEq for WeakObject {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+impl Eq for WeakObject {}
+
+impl Hash for WeakObject {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_ptr().hash(state);
     }
 }

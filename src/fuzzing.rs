@@ -213,6 +213,9 @@ pub fn rego(data: &[u8]) {
             Ok(expression) => match expression.both_ways(&INPUT, TIME_LIMIT) {
                 Some((_, [Some(tuned), Some(plain)])) => {
                     assert!(tuned == plain || expression.unrepeatable_builtin().is_some(), "tuning changes the result");
+                    let reached = expression.solutions(&INPUT, None, &Session::new(TIME_LIMIT)).ok();
+                    let is_same = reached.is_none_or(|reached| reached == plain);
+                    assert!(is_same || expression.unrepeatable_builtin().is_some(), "code reads past its reach");
                 }
                 _ => drop(expression.evaluate(&INPUT, None, &Session::new(TIME_LIMIT))),
             },

@@ -15,6 +15,7 @@ pub mod fuzzing;
 mod gatekeeper;
 mod glob;
 mod json;
+mod lock;
 mod manifest;
 mod message;
 mod parallel;

@@ -2,7 +2,7 @@
 //! another proxy, kubectl's reading is put in its place.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use hyper::Uri;
@@ -15,6 +15,7 @@ use serde_json::Value;
 use tower::util::MapRequestLayer;
 
 use super::api::cause_of;
+use crate::lock::locked;
 use crate::proxy::{self, Tool};
 
 /// A client for this kubeconfig; without one, for kubectl's; and only if there is none, for the pod's own account.
@@ -146,8 +147,7 @@ fn client(mut config: kube::Config) -> anyhow::Result<kube::Client> {
     }
     let last_good = Arc::new(Mutex::new(first));
     let authorize = move |mut request: hyper::Request<Body>| {
-        if let (Some(token), Some(path)) = (&mut *last_good.lock().unwrap_or_else(PoisonError::into_inner), &token_file)
-        {
+        if let (Some(token), Some(path)) = (&mut *locked(&last_good), &token_file) {
             *token = bearer(path).unwrap_or_else(|_| token.clone());
             request.headers_mut().insert(AUTHORIZATION, token.clone());
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Context;
 use tokio::runtime::Runtime;
@@ -17,6 +17,7 @@ use crate::cached_object::CachedObject;
 use crate::catalog::{Definitions, Kind};
 use crate::engine::{ClusterView, Unavailable};
 use crate::json::Json;
+use crate::lock::locked;
 use crate::message::Audience;
 
 pub struct Live {
@@ -106,7 +107,7 @@ impl Live {
 
     /// Why kinds could not be listed, for those that have been tried.
     pub fn list_errors(&self) -> BTreeSet<String> {
-        let answers = self.lists.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let answers = locked(&self.lists.0);
         answers.values().filter_map(|answer| Some(answer.as_ref().err()?.0.shown_to(Audience::Anyone).into())).collect()
     }
 
@@ -170,7 +171,7 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     }
 
     fn get(&self, key: K, find: impl FnOnce() -> V) -> V {
-        let mut answers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut answers = locked(&self.0);
         if answers.len() >= Self::ENTRIES {
             answers.clear();
         }

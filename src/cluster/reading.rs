@@ -1,6 +1,6 @@
 //! One review's view of the cluster: the cache, and live reads of what the cache lacks.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -14,6 +14,7 @@ use crate::cached_object::CachedObject;
 use crate::catalog::Kind;
 use crate::engine::{ClusterView, Unavailable, selector_of};
 use crate::json::Json;
+use crate::lock::locked;
 use crate::message::{Audience, Message};
 use crate::scheduling::Selector;
 
@@ -111,7 +112,7 @@ impl Reading {
     }
 
     fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.notes)
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use crate::lock::locked;
 
 const LIFETIME: Duration = Duration::from_secs(10);
 /// It starts afresh when full, as reviews choose the keys.
@@ -17,12 +19,12 @@ impl<K: Eq + Hash, V: Clone> Recent<K, V> {
     }
 
     pub fn get(&self, key: &K) -> Option<V> {
-        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let entries = locked(&self.0);
         entries.get(key).filter(|(since, _)| since.elapsed() < LIFETIME).map(|(_, value)| value.clone())
     }
 
     pub fn insert(&self, key: K, value: V) {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = locked(&self.0);
         if entries.len() >= MOST_ENTRIES {
             entries.clear();
         }

@@ -15,8 +15,8 @@ use crate::cluster::Reading;
 use crate::engine::{ClusterView, Context, Decision, Phase, PolicySet};
 use crate::review::Review;
 
-/// Up to this size, a review without Rego takes less time than a hop to another thread and back is worth.
-const INLINE_BYTES: usize = 128 << 10;
+/// Up to this size, a review that the engine does not call slow is too quick to hold up other connections.
+const INLINE_BYTES: usize = 32 << 10;
 /// Far more than there are cores, so that some endless evaluations slow the others down without stopping them.
 const THREADS: usize = 32;
 const LONGEST_IDLE: Duration = Duration::from_secs(10);

@@ -1,7 +1,7 @@
 //! Turns each state of the source into the active revision, or into the reason why not.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -15,6 +15,7 @@ use super::sources::Parts;
 use crate::catalog::{Definitions, Kind};
 use crate::cluster::{Cache, Published};
 use crate::engine::{GivenObjects, PolicySet};
+use crate::lock::locked;
 use crate::source::{Snapshot, compile};
 
 /// How long a start waits for a source that does not answer, before it turns to the last good revision.
@@ -299,7 +300,7 @@ impl Revisions {
     }
 
     fn failures(&self) -> MutexGuard<'_, Failures> {
-        self.failures.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.failures)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Keeps one revision's view of the cluster's schemas current, and checks its policies against them.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -11,6 +11,7 @@ use tokio::task::{AbortHandle, spawn_blocking};
 use crate::catalog::{Definitions, Kind};
 use crate::cluster::{Api, Schemas};
 use crate::engine::PolicySet;
+use crate::lock::locked;
 
 /// A revision does without the schemas that take longer than this, until they come.
 const FIRST_READ_TIME: Duration = Duration::from_secs(3);
@@ -35,7 +36,7 @@ impl SchemaWatch {
     /// `given` is what is known without a cluster. `earlier` spares it what has not changed since.
     pub async fn start(policies: Arc<PolicySet>, api: Option<Api>, given: Definitions, earlier: Option<&Self>) -> Self {
         let shared = Arc::new(Shared::default());
-        shared.publish(&earlier.map(|earlier| lock(&earlier.shared.schemas).clone()).unwrap_or_default(), &given);
+        shared.publish(&earlier.map(|earlier| locked(&earlier.shared.schemas).clone()).unwrap_or_default(), &given);
         let kinds =
             policies.named_kinds().into_iter().filter(|kind| !kind.is_built_in() || policies.names_fields()).collect();
         let (is_read, first_read) = oneshot::channel();
@@ -60,11 +61,11 @@ impl SchemaWatch {
 
     /// What `usher check` would say of the policies, by these schemas.
     pub fn findings(&self) -> Vec<String> {
-        lock(&self.shared.findings).clone()
+        locked(&self.shared.findings).clone()
     }
 
     pub fn errors(&self) -> Vec<String> {
-        lock(&self.shared.schemas).errors()
+        locked(&self.shared.schemas).errors()
     }
 }
 
@@ -77,7 +78,7 @@ impl Drop for SchemaWatch {
 impl Shared {
     fn publish(&self, schemas: &Schemas, given: &Definitions) {
         self.definitions.store(Arc::new(schemas.definitions(given.clone())));
-        let known = std::mem::replace(&mut *lock(&self.schemas), schemas.clone()).errors();
+        let known = std::mem::replace(&mut *locked(&self.schemas), schemas.clone()).errors();
         for error in schemas.errors().into_iter().filter(|error| !known.contains(error)) {
             tracing::warn!(error, "steps go unchecked against a schema");
         }
@@ -93,7 +94,7 @@ impl Shared {
         first_read: oneshot::Sender<()>,
     ) {
         let Some(api) = api.filter(|_| !kinds.is_empty()) else { return };
-        let (mut schemas, mut first_read) = (lock(&self.schemas).clone(), Some(first_read));
+        let (mut schemas, mut first_read) = (locked(&self.schemas).clone(), Some(first_read));
         loop {
             schemas.refresh(&api, &kinds, |schemas| self.publish(schemas, &given)).await;
             drop(first_read.take());
@@ -109,14 +110,10 @@ impl Shared {
             let is_slow = policies.names_fields();
             let check = move || Vec::from_iter(policies.check(&definitions).iter().map(ToString::to_string));
             let found = if is_slow { spawn_blocking(check).await.unwrap_or_default() } else { check() };
-            let known = std::mem::replace(&mut *lock(&self.findings), found.clone());
+            let known = std::mem::replace(&mut *locked(&self.findings), found.clone());
             for finding in found.into_iter().filter(|finding| !known.contains(finding)) {
                 tracing::warn!(finding, "a policy cannot work as written");
             }
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

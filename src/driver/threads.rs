@@ -2,13 +2,14 @@
 //! keeps about a MiB. Here the one that finished last goes next, so that those not needed stay idle, and end.
 
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
 
 use super::STACK_BYTES;
+use crate::lock::locked;
 
 /// Calls its argument when its work is done.
 type Job = Box<dyn FnOnce(&dyn Fn()) + Send>;
@@ -65,7 +66,7 @@ impl Threads {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Idle>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.idle)
     }
 }
 

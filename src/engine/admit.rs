@@ -69,7 +69,7 @@ impl PolicySet {
 
     /// An error for each policy that needs the object in this version.
     fn undecidable_in(&self, kind: &Kind, review: &Review, context: &Context) -> Vec<Finding> {
-        let (converted, session) = (renamed_to(review, kind), context.session());
+        let (converted, session) = (renamed_to(review, kind), self.session(context));
         let run = Run::new(self, &converted, context, &session, None);
         let help = if kind.is_built_in() {
             "write the manifest in that version"

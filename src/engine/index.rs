@@ -10,8 +10,7 @@ use super::NAMESPACE_NAME_LABEL;
 use super::matching::{labels, may_be_about};
 use crate::catalog::Kind;
 use crate::glob::Glob;
-use crate::json::Json;
-use crate::policy::Match;
+use crate::json::{Json, Text};
 use crate::review::Review;
 use crate::scheduling::{Operator, Selector};
 
@@ -45,6 +44,14 @@ struct KindIndex {
     probes: BTreeSet<IndexKey>,
 }
 
+/// The conditions by which a policy can be filed. A kind's group or name may be `*`.
+pub struct Indexed<'a> {
+    pub kinds: &'a [Kind],
+    pub namespaces: &'a [Glob],
+    pub object_selector: &'a Selector,
+    pub namespace_selector: &'a Selector,
+}
+
 /// The labels to look up by. `None` where they are not known: then every policy that is filed under one may match.
 pub struct KnownLabels<'a> {
     pub object: Option<&'a Json>,
@@ -52,18 +59,18 @@ pub struct KnownLabels<'a> {
 }
 
 impl Index {
-    /// Takes each policy's position and match.
-    pub fn new<'a>(policies: impl Iterator<Item = (usize, &'a Match)>) -> Self {
-        let policies: Vec<_> = policies.map(|(position, given)| (position, given, choices(given))).collect();
+    /// Takes each policy's position and conditions.
+    pub fn new<'a>(policies: impl Iterator<Item = (usize, Indexed<'a>)>) -> Self {
+        let policies: Vec<_> = policies.map(|(position, given)| (position, given.kinds, choices(&given))).collect();
         let mut popularity: HashMap<Anchor, usize> = HashMap::new();
         for anchor in policies.iter().flat_map(|(_, _, choices)| choices).flatten() {
             *popularity.entry(*anchor).or_default() += 1;
         }
         let mut kinds: HashMap<Kind, KindIndex> = HashMap::new();
-        for (position, given, choices) in &policies {
+        for (position, own_kinds, choices) in &policies {
             let rarest =
                 choices.iter().min_by_key(|anchors| anchors.iter().filter_map(|anchor| popularity.get(anchor)).max());
-            for kind in &given.kinds {
+            for kind in *own_kinds {
                 let index = kinds.entry(kind.unversioned()).or_default();
                 index.unanchored.extend(rarest.is_none().then_some(position));
                 for anchor in rarest.into_iter().flatten() {
@@ -81,8 +88,18 @@ impl Index {
 
     /// The positions of a superset of the matching policies, in order.
     pub fn candidates(&self, review: &Review, known: &KnownLabels<'_>) -> Vec<usize> {
+        self.candidates_among(|kind| may_be_about(kind, review), review, known)
+    }
+
+    /// The same for a caller that has its own rule for kinds.
+    pub fn candidates_among(
+        &self,
+        kinds: impl Fn(&Kind) -> bool,
+        review: &Review,
+        known: &KnownLabels<'_>,
+    ) -> Vec<usize> {
         let mut found = Vec::new();
-        for (_, index) in self.kinds.iter().filter(|(kind, _)| may_be_about(kind, review)) {
+        for (_, index) in self.kinds.iter().filter(|(kind, _)| kinds(kind)) {
             found.extend(&index.unanchored);
             for &probe in &index.probes {
                 index.look_up(probe, review, known, &mut found);
@@ -90,6 +107,20 @@ impl Index {
         }
         found.sort_unstable();
         found.dedup();
+        found
+    }
+
+    /// The positions that these labels on the review's object add to its candidates.
+    pub fn filed_under(&self, labels: &[(Text, Json)], review: &Review) -> Vec<usize> {
+        let mut found = Vec::new();
+        for (_, index) in self.kinds.iter().filter(|(kind, _)| !labels.is_empty() && may_be_about(kind, review)) {
+            let is_own = |probe: &&IndexKey| match probe {
+                IndexKey::Namespace | IndexKey::NamespacePrefix(_) => false,
+                IndexKey::Label | IndexKey::LabelKey => true,
+                IndexKey::NamespaceLabel | IndexKey::NamespaceLabelKey => review.kind.matches(&Kind::NAMESPACE),
+            };
+            index.probes.iter().filter(is_own).for_each(|probe| index.look_up_labels(*probe, labels, &mut found));
+        }
         found
     }
 }
@@ -115,15 +146,20 @@ impl KindIndex {
                 self.anchored.iter().filter(|((each, _), _)| *each == probe).flat_map(|(_, positions)| positions),
             );
         };
+        objects.into_iter().for_each(|object| self.look_up_labels(probe, labels(object).fields(), found));
+    }
+
+    fn look_up_labels(&self, probe: IndexKey, labels: &[(Text, Json)], found: &mut Vec<usize>) {
         let by_value = matches!(probe, IndexKey::Label | IndexKey::NamespaceLabel);
-        for (key, value) in objects.into_iter().flat_map(|object| labels(object).fields()) {
-            add(key, value.as_str().filter(|_| by_value).unwrap_or_default());
+        for (key, value) in labels {
+            let anchor = anchor(probe, key, value.as_str().filter(|_| by_value).unwrap_or_default());
+            found.extend(self.anchored.get(&anchor).into_iter().flatten());
         }
     }
 }
 
 /// The conditions that a policy can be filed under. A request that meets one has one of its anchors.
-fn choices(given: &Match) -> Vec<Vec<Anchor>> {
+fn choices(given: &Indexed<'_>) -> Vec<Vec<Anchor>> {
     let of_glob = |glob: &Glob| match (glob.literal(), glob.fixed_start()) {
         (Some(name), _) => Some(anchor(IndexKey::Namespace, name, "")),
         (None, "") => None,
@@ -131,8 +167,8 @@ fn choices(given: &Match) -> Vec<Vec<Anchor>> {
     };
     let namespaces =
         given.namespaces.iter().map(of_glob).collect::<Option<Vec<_>>>().filter(|anchors| !anchors.is_empty());
-    let of_object = of_selector(&given.object_selector, IndexKey::Label, IndexKey::LabelKey);
-    let of_namespace = of_selector(&given.namespace_selector, IndexKey::NamespaceLabel, IndexKey::NamespaceLabelKey);
+    let of_object = of_selector(given.object_selector, IndexKey::Label, IndexKey::LabelKey);
+    let of_namespace = of_selector(given.namespace_selector, IndexKey::NamespaceLabel, IndexKey::NamespaceLabelKey);
     namespaces.into_iter().chain(of_object).chain(of_namespace).collect()
 }
 

@@ -38,17 +38,18 @@ use std::time::{Duration, Instant};
 pub use decision::{Decision, Event, Finding, FindingKind, PodPreview, Trace};
 pub use error::Error;
 pub use extension::{Extension, Report};
+pub use index::{Index, Indexed, KnownLabels};
 pub use receipts::{Drift, Given};
 pub use request_builder::RequestBuilder;
 pub use scope::{ResourceScope, Scope};
 pub use view::{ClusterView, GivenObjects, Unavailable, selector_of};
 
-use self::index::{Index, KnownLabels};
 use crate::catalog::workloads::is_workload;
 use crate::catalog::{Catalog, Definitions, Kind};
 use crate::diagnostic::Diagnostic;
-use crate::policy::{Documents, Exception, Origin, Policy, Target};
-use crate::rego::{Session, WORK_LIMIT};
+use crate::json::Json;
+use crate::policy::{Documents, Exception, Match, Origin, Policy, Target};
+use crate::rego::{self, Session, WORK_LIMIT};
 use crate::review::Review;
 
 /// The label by which the API server lets selectors see a namespace's name.
@@ -106,10 +107,6 @@ impl Context {
             shows_receipts: false,
         }
     }
-
-    fn session(&self) -> Session {
-        Session::new(self.work_limit).with_deadline(self.deadline).withholding_secret_data(self.withholds_secret_data)
-    }
 }
 
 /// One revision's policies, compiled and indexed.
@@ -135,6 +132,7 @@ pub struct PolicySet {
     subresource_parents: BTreeSet<Kind>,
     /// The kinds to which the API server converts objects for some policy.
     converted_kinds: BTreeSet<Kind>,
+    rego_cache: Arc<rego::Cache>,
 }
 
 fn takes_part(policy: &Policy, phase: Phase) -> bool {
@@ -153,7 +151,10 @@ impl PolicySet {
             .sort_by(|left, right| (right.priority, left.heading.name()).cmp(&(left.priority, right.heading.name())));
         let index = |wanted: &dyn Fn(&Policy) -> bool| {
             let chosen = policies.iter().enumerate().filter(|(_, policy)| wanted(policy));
-            Index::new(chosen.map(|(position, policy)| (position, &policy.matches)))
+            Index::new(chosen.map(|(position, policy)| {
+                let Match { kinds, namespaces, object_selector, namespace_selector, .. } = &policy.matches;
+                (position, Indexed { kinds, namespaces, object_selector, namespace_selector })
+            }))
         };
         let has_slow_exception = exceptions.iter().any(|exception| exception.matches.when.is_some());
         let (mutating, validating) =
@@ -180,6 +181,7 @@ impl PolicySet {
                 .enumerate()
                 .map(|(position, policy)| (policy.heading.origin.policy.clone(), position))
                 .collect(),
+            rego_cache: Arc::default(),
             mutating,
             validating,
             policies,
@@ -198,6 +200,11 @@ impl PolicySet {
         self.source_catalog().with_cluster(&context.definitions)
     }
 
+    fn session(&self, context: &Context) -> Session {
+        let session = Session::new(context.work_limit).with_deadline(context.deadline);
+        session.withholding_secret_data(context.withholds_secret_data).with_cache(&self.rego_cache)
+    }
+
     fn index(&self, phase: Phase) -> &Index {
         match phase {
             Phase::Mutate => &self.mutating,
@@ -209,14 +216,18 @@ impl PolicySet {
         self.policies.get(*self.positions.get(name)?)
     }
 
-    /// Whether deciding may run Rego or scan many objects.
+    /// Whether deciding may run Rego, scan many objects or go through many policies.
     pub fn may_be_slow(&self, review: &Review, phase: Phase) -> bool {
+        const FEW_POLICIES: usize = 32;
         let has_own_labels =
             !self.may_write_labels && review.subresource.is_empty() && !review.kind.matches(&Kind::BINDING);
         let known = KnownLabels { object: has_own_labels.then_some(&review.object), namespace: &|| None };
+        let as_sent = KnownLabels { object: Some(&review.object), namespace: &|| Some(Json::null()) };
         self.extension.is_some()
             || (phase == Phase::Validate && is_workload(&review.kind) && self.slow.has(&Kind::POD))
             || !self.slow.candidates(review, &known).is_empty()
+            || (self.policies.len() > FEW_POLICIES
+                && self.index(phase).candidates(review, &as_sent).len() > FEW_POLICIES)
     }
 
     /// One origin for each policy, in the order in which they run.

@@ -7,7 +7,6 @@ use super::claims::{Claim, StepWriter};
 use super::editor::{Change, Editor};
 use super::error::Cause;
 use super::expression_input::ExpressionInput;
-use super::matching::labels;
 use super::run::{Requests, Run};
 use super::verbs::StepRun;
 use super::writable::Writable;
@@ -125,20 +124,23 @@ impl<'a> Attempt<'a, '_> {
         self.editor.start_pass();
         let run = self.run;
         let mut failed = Vec::new();
-        let mut candidates = run.candidates(&self.editor.object, Phase::Mutate).peekable();
-        while let Some((position, policy)) = candidates.next() {
+        // From the back, so that the next one is quick to take.
+        let mut candidates = run.candidate_positions(&self.editor.object, Phase::Mutate);
+        candidates.reverse();
+        while let Some(position) = candidates.pop() {
+            let Some(policy) = run.set.policies.get(position) else { continue };
             let mode = run.mode_of(policy);
             let is_left_out =
                 self.left_out.contains_key(&position) || run.only_policy.is_some_and(|only| only != position);
             if (mode != Mode::Enforce && mode != self.mode) || is_left_out {
                 continue;
             }
-            let labels_before = labels(&self.editor.object).clone();
             let outcome = self.run_policy(position, policy);
-            if *labels(&self.editor.object) != labels_before {
-                // The policies still to come in this pass are looked up by the labels that they will see.
-                candidates = run.candidates(&self.editor.object, Phase::Mutate).peekable();
-                while candidates.next_if(|(next, _)| *next <= position).is_some() {}
+            // The policies still to come in this pass are looked up by the labels that they will see.
+            for later in run.set.mutating.filed_under(&std::mem::take(&mut self.editor.written_labels), run.review) {
+                if let (true, Err(place)) = (later > position, candidates.binary_search_by(|other| later.cmp(other))) {
+                    candidates.insert(place, later);
+                }
             }
             if let Err((origin, error)) = outcome {
                 let is_final = error.cause == Cause::Limit;
@@ -185,13 +187,14 @@ impl<'a> Attempt<'a, '_> {
     fn run_step(&mut self, by: StepWriter<'a>) -> Result<(), Error> {
         let (run, clause) = (self.run, &by.step.clause);
         // Expressions see the object as the step found it. Were it the one being written, each write would copy it.
-        let object = self.editor.object.clone();
-        for (base, item) in run.bases(by.step, &object) {
+        let mut object = self.editor.object.clone();
+        let mut bases = run.bases(by.step, &object).into_iter().peekable();
+        while let Some((base, item)) = bases.next() {
             if !self.is_creation() && !run.may_write(by.step, &base, &object, &self.editor.writable) {
                 continue;
             }
             let view = ExpressionInput { run, policy: Some(by.policy), object: &object, item: item.as_ref() };
-            let explained = |error: Error| match view.message(clause) {
+            let explained = |view: ExpressionInput<'_>, error: Error| match view.message(clause) {
                 Some(message) => Error { message: Message::new("{}: {}", &[&message, &error.message]), ..error },
                 None => error,
             };
@@ -200,12 +203,17 @@ impl<'a> Attempt<'a, '_> {
                 Some(message) if error.cause == Cause::Policy => {
                     Error { message: message.or_else(&error.message), ..error }
                 }
-                _ => explained(error),
+                _ => explained(view, error),
             };
             if !view.should_run(clause).map_err(reworded)? {
                 continue;
             }
             let verb = view.resolve(&by.step.verb).map_err(reworded)?;
+            // Once nothing will read it, letting go of it spares the write a copy of each map on its way.
+            if bases.peek().is_none() && clause.message.as_ref().is_none_or(|message| message.fixed().is_some()) {
+                object = Json::NULL;
+            }
+            let view = ExpressionInput { run, policy: Some(by.policy), object: &object, item: item.as_ref() };
             let notes_before = self.editor.notes.len();
             let outcome = StepRun { run, by, base, editor: &mut self.editor }.apply(&verb);
             for note in
@@ -214,7 +222,7 @@ impl<'a> Attempt<'a, '_> {
                 note.message =
                     view.message(clause).map_or_else(|| note.message.clone(), |own| own.or_else(&note.message));
             }
-            outcome.map_err(explained)?;
+            outcome.map_err(|error| explained(view, error))?;
         }
         Ok(())
     }

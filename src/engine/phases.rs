@@ -20,7 +20,7 @@ use crate::review::{Operation, Review};
 impl PolicySet {
     /// Decides one phase, as the server does.
     pub fn decide(&self, review: &Review, phase: Phase, context: &Context) -> Decision {
-        let (session, traces) = (context.session(), RefCell::default());
+        let (session, traces) = (self.session(context), RefCell::default());
         let (receipts, bare) = Receipts::take_from(review, &self.catalog(context).facts(&review.kind));
         let run =
             Run::new(self, bare.as_ref().unwrap_or(review), context, &session, context.explain.then_some(&traces));
@@ -149,20 +149,19 @@ impl<'a> Run<'a> {
 
     /// The policies that may match, with their positions, in order. When traces are wanted, all of the phase.
     pub fn candidates(&self, object: &Json, phase: Phase) -> impl Iterator<Item = (usize, &'a Policy)> + use<'a> {
-        let set = self.set;
-        let positions = if self.is_traced() {
-            set.policies
-                .iter()
-                .enumerate()
-                .filter(|(_, policy)| super::takes_part(policy, phase))
-                .map(|(position, _)| position)
-                .collect()
-        } else {
-            let object = Some(object).filter(|_| !self.review.lacks_its_parent());
-            set.index(phase)
-                .candidates(self.review, &KnownLabels { object, namespace: &|| self.namespace().ok().flatten() })
-        };
+        let (set, positions) = (self.set, self.candidate_positions(object, phase));
         positions.into_iter().filter_map(move |position| Some((position, set.policies.get(position)?)))
+    }
+
+    pub fn candidate_positions(&self, object: &Json, phase: Phase) -> Vec<usize> {
+        if self.is_traced() {
+            let of_phase = self.set.policies.iter().enumerate().filter(|(_, policy)| super::takes_part(policy, phase));
+            return of_phase.map(|(position, _)| position).collect();
+        }
+        let object = Some(object).filter(|_| !self.review.lacks_its_parent());
+        self.set
+            .index(phase)
+            .candidates(self.review, &KnownLabels { object, namespace: &|| self.namespace().ok().flatten() })
     }
 
     /// Lets the extension work, and returns its findings.

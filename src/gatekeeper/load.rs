@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::candidates::Candidates;
 use super::fields::{at, given, group_and_kind, required, texts};
 use super::matcher::{Match, globs, may_exist};
 use super::template::{Template, Templates};
@@ -75,11 +76,12 @@ pub fn load(documents: &[(Arc<SourceFile>, Node)], problems: &mut Vec<Diagnostic
     for mutator in &mut gatekeeper.mutators {
         mutator.policy.matcher.excluded_namespaces.extend(settings.excluded_from("mutation-webhook"));
     }
+    gatekeeper.constraint_candidates = Candidates::new(gatekeeper.constraints.iter().map(|each| &each.policy.matcher));
+    gatekeeper.mutator_candidates = Candidates::new(gatekeeper.mutators.iter().map(|each| &each.policy.matcher));
     let has_policy = gatekeeper.policies().next().is_some();
     has_policy.then(|| Box::new(gatekeeper) as _)
 }
 
-/// `("templates", "ConstraintTemplate")`.
 /// A kind that is listed in several versions is read in the one that the cluster prefers.
 fn one_per_kind(kinds: &[Kind]) -> Vec<Kind> {
     let mut chosen = BTreeMap::new();

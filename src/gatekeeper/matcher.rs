@@ -4,7 +4,7 @@ use super::Policy;
 use super::fields::{given, texts};
 use super::request::Request;
 use crate::catalog::Kind;
-use crate::engine::{NAMESPACE_NAME_LABEL, Phase, ResourceScope, Scope};
+use crate::engine::{Indexed, NAMESPACE_NAME_LABEL, Phase, ResourceScope, Scope};
 use crate::glob::Glob;
 use crate::json::{Json, Text};
 use crate::reader::Reader;
@@ -131,8 +131,12 @@ impl Match {
     }
 
     pub fn has_kind(&self, kind: &Kind) -> bool {
-        let fits = |wanted: &Text, own: &Text| wanted == own || wanted == ANY;
-        self.kinds.iter().any(|wanted| fits(&wanted.name, &kind.name) && fits(&wanted.group, &kind.group))
+        self.kinds.iter().any(|wanted| covers(wanted, kind))
+    }
+
+    pub fn indexed(&self) -> Indexed<'_> {
+        let Self { kinds, namespaces, label_selector, namespace_selector, .. } = self;
+        Indexed { kinds, namespaces, object_selector: label_selector, namespace_selector }
     }
 
     /// `None` if one of the objects that are not null matches.
@@ -169,6 +173,11 @@ impl Match {
             return Ok(None);
         }))
     }
+}
+
+pub fn covers(wanted: &Kind, kind: &Kind) -> bool {
+    let fits = |wanted: &Text, own: &Text| wanted == own || wanted == ANY;
+    fits(&wanted.name, &kind.name) && fits(&wanted.group, &kind.group)
 }
 
 /// A `generateName` is matched only by a pattern that ends in `*`.

@@ -1,5 +1,6 @@
 //! Gatekeeper's templates, constraints and mutators, behind the engine's [`Extension`] trait.
 
+mod candidates;
 mod constraint;
 mod fields;
 mod inventory;
@@ -14,6 +15,7 @@ mod template;
 
 use std::sync::Arc;
 
+use candidates::Candidates;
 use constraint::Constraint;
 use inventory::Inventory;
 pub use load::load;
@@ -51,6 +53,8 @@ struct Gatekeeper {
     constraints: Vec<Constraint>,
     /// By kind and name, which is the order in which they run.
     mutators: Vec<Mutator>,
+    constraint_candidates: Candidates,
+    mutator_candidates: Candidates,
     /// The kinds in `data.inventory`.
     synced: Arc<[Kind]>,
     /// The namespaces that a Config leaves out of it.
@@ -168,7 +172,8 @@ impl Extension for Gatekeeper {
         }
         let request = Request::new(review, &*report.context.cluster);
         let (mut object, mut changes) = (before.clone(), Vec::new());
-        for mutator in &self.mutators {
+        let candidates = self.mutator_candidates.of(&request, None, report.context.explain);
+        for mutator in candidates.into_iter().filter_map(|position| self.mutators.get(position)) {
             let policy = &mutator.policy;
             if !mutator.applies_to(review, None) {
                 policy.skip(report, || format!("it does not apply to {}", request.target()));
@@ -230,9 +235,11 @@ impl Extension for Gatekeeper {
 
     fn validate(&self, review: &Review, report: &mut Report<'_>) {
         let request = Request::new(review, &*report.context.cluster);
+        let candidates = self.constraint_candidates.of(&request, Some(&review.object), report.context.explain);
+        let candidates = candidates.into_iter().filter_map(|position| self.constraints.get(position));
         // The enforcing ones go first, so that their time does not count against the others' share.
         let (enforcing, others): (Vec<_>, Vec<_>) =
-            self.constraints.iter().partition(|each| report.context.enforce || each.policy.mode == Mode::Enforce);
+            candidates.partition(|each| report.context.enforce || each.policy.mode == Mode::Enforce);
         self.run_constraints(&enforcing, &request, report.session, report);
         self.run_constraints(&others, &request, &report.session.for_unenforced(), report);
     }

@@ -5,6 +5,7 @@
 //! everything, which lets [`diff`] skip whatever was not written to.
 
 mod diff;
+mod fields;
 mod pointer;
 mod read;
 mod scan;
@@ -15,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use bytestring::ByteString as Text;
 pub use diff::{PatchOperation, diff};
+use fields::{Fields, SCANNED_FIELDS};
 pub use pointer::{Pointer, Token};
 use serde_json::Number;
 
@@ -34,7 +36,7 @@ enum Repr {
     Number(Number),
     String(Text),
     Array(Arc<Vec<Json>>),
-    Object(Arc<Vec<(Text, Json)>>),
+    Object(Arc<Fields>),
     Unread(Arc<Unread>),
 }
 
@@ -69,7 +71,8 @@ impl Json {
     pub const NULL: Self = Self(Repr::Null);
 
     pub fn object<K: Into<Text>>(fields: impl IntoIterator<Item = (K, Json)>) -> Self {
-        Self(Repr::Object(Arc::new(fields.into_iter().map(|(key, value)| (key.into(), value)).collect())))
+        let fields: Vec<_> = fields.into_iter().map(|(key, value)| (key.into(), value)).collect();
+        Self(Repr::Object(Arc::new(fields.into())))
     }
 
     pub fn null() -> &'static Self {
@@ -88,14 +91,15 @@ impl Json {
             Repr::Number(value) => View::Number(value),
             Repr::String(value) => View::String(value),
             Repr::Array(items) => View::Array(items),
-            Repr::Object(fields) => View::Object(fields),
+            Repr::Object(fields) => View::Object(fields.as_slice()),
             Repr::Unread(unread) => unread.view(),
         }
     }
 
     /// The field, if this is an object that has it.
     pub fn get(&self, key: &str) -> Option<&Json> {
-        self.fields().iter().find(|(name, _)| is_same_key(name, key)).map(|(_, value)| value)
+        let opened = if let Repr::Unread(unread) = &self.0 { unread.open()? } else { self };
+        if let Repr::Object(fields) = &opened.0 { fields.get(key) } else { None }
     }
 
     /// The field, or null.
@@ -177,18 +181,17 @@ impl Json {
 
     /// The fields of an object for writing. Null becomes an empty object.
     pub fn fields_mut(&mut self) -> Option<&mut Vec<(Text, Json)>> {
+        self.object_mut().map(Fields::as_mut_vec)
+    }
+
+    fn object_mut(&mut self) -> Option<&mut Fields> {
         self.prepare_for_writing(|| Repr::Object(Arc::default()));
         if let Repr::Object(fields) = &mut self.0 { Some(Arc::make_mut(fields)) } else { None }
     }
 
     /// The field for writing, created as null if it is missing. `None` if this is neither an object nor null.
     pub fn field_mut(&mut self, key: &str) -> Option<&mut Json> {
-        let fields = self.fields_mut()?;
-        let position = fields.iter().position(|(name, _)| name.as_str() == key).unwrap_or_else(|| {
-            fields.push((key.into(), Json::NULL));
-            fields.len() - 1
-        });
-        fields.get_mut(position).map(|(_, value)| value)
+        self.object_mut()?.get_or_insert(key)
     }
 
     /// Writes under these nested fields, creating them. False if one of them is not an object.
@@ -225,12 +228,6 @@ impl Json {
     }
 }
 
-/// Keys of one length mostly differ in their first byte, which spares the call of `memcmp`.
-#[inline]
-fn is_same_key(left: &str, right: &str) -> bool {
-    left.len() == right.len() && left.as_bytes().first() == right.as_bytes().first() && left == right
-}
-
 /// Equal as JSON: the order of fields does not count.
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
@@ -261,8 +258,6 @@ pub struct FieldFinder<'a> {
 }
 
 impl<'a> FieldFinder<'a> {
-    const SCANNED_FIELDS: usize = 32;
-
     pub fn new(fields: &'a [(Text, Json)]) -> Self {
         Self { fields, by_name: None }
     }
@@ -272,7 +267,7 @@ impl<'a> FieldFinder<'a> {
         let fields = self.fields;
         match fields.get(hint) {
             Some((name, value)) if std::ptr::eq(name.as_str(), key) || name.as_str() == key => Some(value),
-            _ if fields.len() <= Self::SCANNED_FIELDS => {
+            _ if fields.len() <= SCANNED_FIELDS => {
                 fields.iter().find(|(name, _)| name.as_str() == key).map(|(_, value)| value)
             }
             _ => {

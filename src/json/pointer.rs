@@ -1,13 +1,35 @@
 //! The address of one value inside a [`Json`].
 
+use std::cmp::Ordering;
 use std::fmt::{self, Write};
 
 use super::{Json, Text};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Token {
     Key(Text),
     Index(usize),
+}
+
+/// Keys come before indices.
+impl Ord for Token {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            // Neighbours in a sorted map mostly start with the very same text.
+            (Self::Key(left), Self::Key(right)) if std::ptr::eq(left.as_str(), right.as_str()) => Ordering::Equal,
+            (Self::Key(left), Self::Key(right)) => left.as_str().cmp(right),
+            (Self::Index(left), Self::Index(right)) => left.cmp(right),
+            (Self::Key(_), Self::Index(_)) => Ordering::Less,
+            (Self::Index(_), Self::Key(_)) => Ordering::Greater,
+        }
+    }
+}
+
+impl PartialOrd for Token {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 /// Sorts each value directly before its parts.

@@ -1,5 +1,6 @@
 //! Text to [`Json`], a few levels at a time. serde_json reads numbers and escapes, and words the errors.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -30,13 +31,32 @@ impl Json {
         let raw = Scanner::new(text).value()?;
         Some((leaf(text, raw, MAX_DEPTH), raw.len()))
     }
+
+    /// The text of an array or an object that was left unread at first, and has not been written to.
+    pub fn source_text(&self) -> Option<&Text> {
+        if let Repr::Unread(unread) = &self.0 { Some(&unread.text) } else { None }
+    }
+
+    /// For reading the next level once. What is read stays with the result, and this value stays as small as it is.
+    pub fn opened_apart(&self) -> Cow<'_, Json> {
+        match &self.0 {
+            Repr::Unread(unread) if unread.opened.get().is_none() => {
+                unread.read().map_or(Cow::Borrowed(self), Cow::Owned)
+            }
+            _ => Cow::Borrowed(self),
+        }
+    }
 }
 
 impl Unread {
     pub(super) fn open(&self) -> Option<&Json> {
+        self.opened.get_or_init(|| self.read()).as_ref()
+    }
+
+    fn read(&self) -> Option<Json> {
         let levels = if self.depth < ORDINARY_DEPTH { 1 } else { DEEP_STRIDE };
         let levels = levels.min(MAX_DEPTH.saturating_sub(self.depth));
-        self.opened.get_or_init(|| (levels > 0).then(|| read(&self.text, self.depth, levels)).flatten()).as_ref()
+        (levels > 0).then(|| read(&self.text, self.depth, levels)).flatten()
     }
 }
 
@@ -63,22 +83,25 @@ impl Reader<'_> {
     fn value(&mut self, depth: u16) -> Option<Json> {
         let is_read = depth < self.unread_depth;
         match self.scanner.peek()? {
-            b'{' if is_read => self.entries([b'{', b'}'], |reader| reader.field(depth + 1)).map(Repr::Object).map(Json),
-            b'[' if is_read => self.entries([b'[', b']'], |reader| reader.value(depth + 1)).map(Repr::Array).map(Json),
+            b'{' if is_read => {
+                let fields = self.entries([b'{', b'}'], |reader| reader.field(depth + 1))?;
+                Some(Json(Repr::Object(Arc::new(fields.into()))))
+            }
+            b'[' if is_read => self.entries([b'[', b']'], |reader| reader.value(depth + 1)).map(Json::from),
             b'"' if is_read => self.string().map(Json::from),
             _ if is_read => scalar(self.scanner.value()?),
             _ => Some(leaf(self.buffer, self.scanner.value()?, depth)),
         }
     }
 
-    fn entries<T>(&mut self, [opener, closer]: [u8; 2], entry: impl Fn(&mut Self) -> Option<T>) -> Option<Arc<Vec<T>>> {
+    fn entries<T>(&mut self, [opener, closer]: [u8; 2], entry: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let mut entries = Vec::new();
         let mut has_more = self.scanner.eat(opener) && !self.scanner.eat(closer);
         while has_more {
             entries.push(entry(self)?);
             has_more = self.scanner.has_more(closer)?;
         }
-        Some(Arc::new(entries))
+        Some(entries)
     }
 
     fn field(&mut self, depth: u16) -> Option<(Text, Json)> {

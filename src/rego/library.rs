@@ -1,7 +1,7 @@
 //! Compiling modules, and expressions against them.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::builtins::operators::INVENTORY;
 use super::code::Problem;
@@ -11,6 +11,7 @@ use super::regorus_error::{RegorusCause, RegorusError};
 use super::symbols::{Scope, Symbol, Symbols};
 use super::{Code, Expression, safety, syntax};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::lock::locked;
 
 /// The `.rego` files of a policy source.
 #[derive(Default)]
@@ -73,7 +74,7 @@ impl Library {
 
     /// Compiles an expression from a policy. `span` is the YAML scalar that holds `text`, with any quotes.
     pub fn expression(&self, text: &str, file: &Arc<SourceFile>, span: Span) -> Result<Expression, Vec<Diagnostic>> {
-        let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut compiled = locked(&self.compiled);
         if let Some(program) = compiled.get(text) {
             return Ok(Expression(program.clone()));
         }

@@ -1,10 +1,9 @@
-//! The evaluation that is running on this thread: its limits, its cluster, and why it has to stop.
+//! The evaluation that is running on this thread: its limits, and why it has to stop.
 //!
 //! Builtins return `None` both for "undefined" and after [`stop`]; their wrapper tells the two apart. Memory is what
 //! this thread has allocated since the evaluation began, so neither the cache nor other reviews count against it.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -12,8 +11,7 @@ use regorus::Value;
 use regorus_mimalloc::current_thread_live_bytes;
 
 use super::session::{Allowance, thread_time};
-use super::{Cause, Cluster, Error, Session, secret_data, value};
-use crate::cached_object::CachedObject;
+use super::{Cause, Error, Session, secret_data, value};
 use crate::json::MAX_DEPTH;
 use crate::message::Message;
 
@@ -42,7 +40,6 @@ struct Evaluation {
     baseline_bytes: i64,
     /// Its part of [`BORROWED`]: the most that it has needed.
     borrowed_bytes: usize,
-    cluster: Option<Arc<dyn Cluster>>,
     failure: Option<Error>,
 }
 
@@ -87,7 +84,6 @@ fn running<T>(visit: impl FnOnce(&mut Evaluation) -> T) -> Option<T> {
 pub fn run<T>(
     session: &Session,
     allowance: Allowance,
-    cluster: Option<Arc<dyn Cluster>>,
     evaluate: impl FnOnce() -> Result<T, Error>,
 ) -> Result<T, Error> {
     let began = Instant::now();
@@ -101,7 +97,6 @@ pub fn run<T>(
         has_read_secret: false,
         baseline_bytes: current_thread_live_bytes(),
         borrowed_bytes: 0,
-        cluster,
         failure: None,
     }));
     let result = evaluate();
@@ -169,13 +164,20 @@ fn out_of_memory<T>() -> Option<T> {
     stop(Error::too_large(Message::new("Rego needs more than {} MiB of memory", &[&MEMORY_MIB])))
 }
 
-/// Reads from the cluster. The time and the memory that this takes belong to the cache, and are not counted.
-pub fn read_cluster<T>(read: impl FnOnce(&dyn Cluster) -> Result<T, Error>) -> Option<T> {
-    let Some(cluster) = running(|evaluation| evaluation.cluster.clone())? else {
-        return stop(Error::policy("Rego reads the cluster, but no kind is declared under `lookups`"));
-    };
+/// Adds to the reason for an evaluation that has stopped at its limit on time or memory.
+pub fn advise<T>(advice: &'static str) -> Option<T> {
+    running(|evaluation| {
+        if let Some(Error { message, cause: Cause::Size | Cause::Time }) = &mut evaluation.failure {
+            *message = Message::new("{}: {}", &[message, &Message::from(advice)]);
+        }
+    });
+    None
+}
+
+/// For work whose time and memory belong to a cache. Its error ends the evaluation.
+pub fn uncounted<T>(work: impl FnOnce() -> Result<T, Error>) -> Option<T> {
     let (before, started) = (current_thread_live_bytes(), thread_time());
-    let result = read(&*cluster);
+    let result = work();
     running(|evaluation| {
         evaluation.baseline_bytes += current_thread_live_bytes() - before;
         evaluation.reading += thread_time().saturating_sub(started);
@@ -183,17 +185,13 @@ pub fn read_cluster<T>(read: impl FnOnce(&dyn Cluster) -> Result<T, Error>) -> O
     result.map_or_else(stop, Some)
 }
 
-/// A looked-up object as this evaluation may see it.
-pub fn value_of(document: &CachedObject) -> Result<Value, Error> {
-    let value = document.converted(value::from_json)?;
-    if !secret_data::is_secret(document.json()) {
-        return Ok(value);
-    }
-    let is_readable = running(|evaluation| {
+/// Whether the evaluation may see a looked-up Secret's data. If so, it counts as having seen them.
+pub fn may_read_secret() -> bool {
+    let note = |evaluation: &mut Evaluation| {
         evaluation.has_read_secret = evaluation.withholds_secret_data.is_none();
         evaluation.has_read_secret
-    });
-    if is_readable == Some(true) { Ok(value) } else { secret_data::withheld_from(document.json()) }
+    };
+    running(note) == Some(true)
 }
 
 /// Ends the evaluation, which has touched the stand-in for a Secret's data.

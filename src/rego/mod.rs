@@ -1,21 +1,24 @@
 //! Rego: compiling, limits and builtins. The only user of regorus.
 //!
 //! Source is parsed (`syntax`), its names are resolved (`symbols`), and it is written out again (`lower`) in a plain
-//! subset of Rego on which regorus and OPA agree. That pass also finds what the code can read and call. A `program`
-//! is the lowered text of one expression and of the rules that it needs, which `tune` makes cheaper to run.
+//! subset of Rego on which regorus and OPA agree. A `program` is the lowered text of one expression and of the rules
+//! that it needs, which `tune` makes cheaper to run. `reach` finds what it can read, and `cache` keeps things by that.
 
 mod builtins;
 mod bytes;
+mod cache;
 mod code;
 mod deep;
 mod draft;
 pub mod flow;
 mod library;
 mod limits;
+mod lookups;
 mod lower;
 mod program;
 mod reach;
 mod regorus_error;
+mod replaced;
 mod safety;
 mod secret_data;
 mod session;
@@ -29,6 +32,7 @@ use std::sync::Arc;
 
 pub use builtins::go_pattern;
 pub use builtins::operators::IN;
+pub use cache::Cache;
 pub use code::Code;
 pub use library::Library;
 use program::Program;
@@ -137,12 +141,12 @@ impl Expression {
 
     /// Whether it, or a rule that it uses, can read this path under `input`, a part of it or a parent as a whole.
     pub fn may_read(&self, path: &[&str]) -> bool {
-        self.0.uses.input.touches(path)
+        self.0.reaches().input.touches(path)
     }
 
     /// The fields that it, or a rule that it uses, names directly under this path under `input`.
     pub fn fields_under(&self, path: &[&str]) -> impl Iterator<Item = &str> + use<'_> {
-        self.0.uses.input.fields_under(path)
+        self.0.reaches().input.fields_under(path)
     }
 
     /// Where the values of the query come from.
@@ -161,7 +165,7 @@ impl Expression {
     }
 
     pub fn reads_all_input(&self) -> bool {
-        self.0.uses.input.is_whole
+        self.0.reaches().input.is_whole
     }
 
     /// The name of a builtin that it can reach whose result differs between calls (`rand.intn`, `time.now_ns`).

@@ -4,19 +4,23 @@ use std::collections::{BTreeSet, HashSet};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use regorus::utils::limits::ExecutionTimerConfig;
 use regorus::{Engine, PolicyLengthConfig, Value};
 
 use super::builtins::{Builtin, remembered};
+use super::cache::{self, Key};
 use super::code::Problem;
 use super::flow::Body;
+use super::lookups::{self, Lookups};
 use super::lower::{self, Lowered, Uses};
+use super::reach::Reaches;
 use super::regorus_error::{RegorusCause, RegorusError};
 use super::session::{Allowance, thread_time};
 use super::symbols::{Path, Symbols};
-use super::{Cause, Cluster, Code, Error, Session, builtins, deep, limits, secret_data, tune, value};
+use super::{Cause, Cluster, Code, Error, Session, builtins, deep, limits, replaced, secret_data, tune, value};
 use crate::json::Json;
 use crate::message::{Audience, Message};
 
@@ -35,12 +39,15 @@ pub(super) struct Rules {
 }
 
 pub struct Program {
+    /// No other has it.
+    id: u64,
     /// The rule `solutions`: an array of the query's values.
     query: String,
     pub flow: Vec<Body>,
     pub(super) rules: Arc<Rules>,
     /// Of the query and of all rules that it needs.
     pub uses: Uses,
+    reaches: OnceLock<Arc<Reaches>>,
     /// Built when first needed: most policies never see a request that they match.
     tuned: OnceLock<Option<Engine>>,
     /// For a program that cannot be tuned, and for the true error of one that fails.
@@ -65,7 +72,10 @@ impl Program {
             }
         }
         uses.builtins.extend(uses.may_read_secrets.then_some(secret_data::READABLE));
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            reaches: OnceLock::new(),
             query: text,
             flow,
             rules: rules.clone(),
@@ -76,6 +86,15 @@ impl Program {
         }
     }
 
+    pub fn reaches(&self) -> &Arc<Reaches> {
+        self.reaches.get_or_init(|| Arc::new(Reaches::of(&self.unguarded_text())))
+    }
+
+    /// Whether its result depends on nothing but its input.
+    fn is_pure(&self) -> bool {
+        !builtins::CLUSTER_READS.iter().chain(&builtins::UNREPEATABLE).any(|name| self.uses.builtins.contains(name))
+    }
+
     /// The query's different values, in the order in which they were found.
     pub fn solutions(
         &self,
@@ -83,7 +102,19 @@ impl Program {
         cluster: Option<Arc<dyn Cluster>>,
         session: &Session,
     ) -> Result<Vec<Json>, Error> {
-        let input = session.converted.convert(input, &self.uses.input)?;
+        let results = session.cache.as_ref().filter(|_| self.is_pure()).map(|cache| &cache.results);
+        let remembered = results.and_then(|results| Some((results, Key::new(self.id, input, &self.reaches().input)?)));
+        let Some((results, key)) = remembered else { return self.evaluate(input, cluster, session) };
+        if let Some(solutions) = results.get(&key) {
+            return session.count_remembered().map(|()| solutions);
+        }
+        // An error may be one of this moment, so it is not remembered.
+        self.evaluate(input, cluster, session)
+            .inspect(|solutions| results.insert(key, solutions, solutions.iter().map(cache::size).sum()))
+    }
+
+    fn evaluate(&self, input: &Json, cluster: Option<Arc<dyn Cluster>>, session: &Session) -> Result<Vec<Json>, Error> {
+        let input = session.converted.convert(input, self.reaches())?;
         let run = |engine: &Engine, deep_text: Option<&Arc<str>>| {
             let mut allowance = session.allowance();
             loop {
@@ -133,12 +164,15 @@ impl Program {
             let (text, rules) = (text.clone(), self.rules.clone());
             (engine.clone(), Rc::new(move |error: &anyhow::Error| explain(error, &text, &rules)))
         });
-        limits::run(session, allowance, cluster, || {
+        let lookups =
+            cluster.map(|cluster| Lookups { cluster, reaches: self.reaches().clone(), cache: session.cache.clone() });
+        limits::run(session, allowance, || {
+            remembered::share_with(session.cache.clone(), self.id);
             let mut evaluate = || catch_unwind(AssertUnwindSafe(|| engine.eval_rule(ENTRY.into())));
-            let found = match for_calls {
+            let found = lookups::with(lookups, || match for_calls {
                 Some((engine, explain)) => deep::with_engine(engine, explain, evaluate),
                 None => evaluate(),
-            };
+            });
             remembered::forget_all();
             let found = found.map_err(|_| Error::policy("the Rego interpreter failed"))?;
             let text = || deep_text.map_or_else(|| self.text(), ToString::to_string);
@@ -147,9 +181,14 @@ impl Program {
         })
     }
 
-    fn text(&self) -> String {
+    fn unguarded_text(&self) -> String {
         let rules = self.uses.rules.iter().filter_map(|id| self.rules.lowered.get(*id));
-        let text = module(rules.map(|rule| rule.text.as_str()), &self.query);
+        module(rules.map(|rule| rule.text.as_str()), &self.query)
+    }
+
+    fn text(&self) -> String {
+        let text = self.unguarded_text();
+        let text = replaced::with_stand_ins(&text).unwrap_or(text);
         self.uses.may_read_secrets.then(|| secret_data::guarded(&text)).flatten().unwrap_or(text)
     }
 
@@ -237,6 +276,23 @@ impl super::Expression {
             program.run(&engine, None, &input, None, &session, session.allowance()).ok()
         });
         Some((tune::tuned(program.text())?, results))
+    }
+
+    /// The same code, but given the whole of its input and of each looked-up object.
+    #[cfg(test)]
+    pub fn reaching_everything(&self) -> Self {
+        let lowered = Lowered { text: self.0.query.clone(), uses: self.0.uses.clone(), flow: Vec::new() };
+        Self(Arc::new(Program { reaches: Arc::new(Reaches::whole()).into(), ..Program::new(lowered, &self.0.rules) }))
+    }
+
+    /// The result as a review gets it.
+    pub fn solutions(
+        &self,
+        input: &Json,
+        cluster: Option<Arc<dyn Cluster>>,
+        session: &Session,
+    ) -> Result<Vec<Json>, Error> {
+        self.0.solutions(input, cluster, session)
     }
 
     /// The result with each call in an engine of its own.

@@ -9,7 +9,9 @@ use regorus::Value;
 use regorus::unstable::Expr;
 
 use super::draft::{Draft, SyntaxNode, range};
-use super::{Error, syntax, value};
+use super::reach::Reach;
+use super::value::Sharing;
+use super::{Error, syntax};
 use crate::json::Json;
 
 /// A builtin that gives its argument back. Like every builtin, it refuses the stand-in.
@@ -33,7 +35,7 @@ pub fn has_withheld_data(value: &Value) -> bool {
 }
 
 /// The Secret with the stand-in, and without the annotations in which `kubectl apply` and its like copy the data.
-pub fn withheld_from(secret: &Json) -> Result<Value, Error> {
+pub fn withheld_from(secret: &Json, reach: &Reach, sharing: &mut Sharing) -> Result<Value, Error> {
     let mut rest = secret.clone();
     rest.remove_at(&["data"]);
     rest.remove_at(&["stringData"]);
@@ -43,7 +45,7 @@ pub fn withheld_from(secret: &Json) -> Result<Value, Error> {
             rest.remove_at(&["metadata", "annotations", key]);
         }
     }
-    let mut value = value::from_json(&rest)?;
+    let mut value = sharing.convert(&rest, reach)?;
     if let Ok(fields) = value.as_object_mut() {
         fields.insert("data".into(), Value::String(STAND_IN.clone()));
     }

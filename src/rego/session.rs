@@ -5,9 +5,10 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Cause, Error, value};
+use super::{Cache, Cause, Error, value};
 
 /// For all policies of one phase together. It leaves time to answer within the webhook's timeout of five seconds.
 pub const WORK_LIMIT: Duration = Duration::from_secs(4);
@@ -21,6 +22,8 @@ pub struct Session {
     is_overloaded: Cell<bool>,
     has_read_secret: Rc<Cell<bool>>,
     pub(super) converted: value::Memo,
+    pub(super) cache: Option<Arc<Cache>>,
+    remembered_results: Cell<u32>,
 }
 
 /// What one evaluation may take.
@@ -48,7 +51,13 @@ impl Session {
             is_overloaded: Cell::default(),
             has_read_secret: Rc::default(),
             converted: value::Memo::default(),
+            cache: None,
+            remembered_results: Cell::default(),
         }
+    }
+
+    pub fn with_cache(self, cache: &Arc<Cache>) -> Self {
+        Self { cache: Some(cache.clone()), ..self }
     }
 
     pub fn with_deadline(self, deadline: Option<Instant>) -> Self {
@@ -67,6 +76,7 @@ impl Session {
             deadline: self.time_left().map(|left| Instant::now() + left / SHARE),
             withholds_secret_data: self.withholds_secret_data,
             has_read_secret: self.has_read_secret.clone(),
+            cache: self.cache.clone(),
             ..Self::new(self.work_limit / SHARE)
         }
     }
@@ -88,6 +98,13 @@ impl Session {
             return Err(Error { message: message.into(), cause: Cause::Time });
         }
         if self.time_left().is_some_and(|left| left.is_zero()) { Err(self.noted(Error::overloaded())) } else { Ok(()) }
+    }
+
+    /// Looking a result up is quick, but an object can ask for any number of them.
+    pub(super) fn count_remembered(&self) -> Result<(), Error> {
+        const RESULTS_PER_CHECK: u32 = 64;
+        self.remembered_results.update(|count| count.wrapping_add(1));
+        if self.remembered_results.get().is_multiple_of(RESULTS_PER_CHECK) { self.check_time() } else { Ok(()) }
     }
 
     /// Half of the work that is left, so that an endless policy leaves some for the others.

@@ -126,7 +126,8 @@ fn what_an_expression_reads_is_followed_through_rules() {
         ("input.object.spec", false),
         ("o := input.object; o.metadata.labels.a", false),
         (r#"object.get(input.object, ["metadata", "labels"], {})"#, false),
-        ("o := input.object; count(o)", true),
+        ("o := input.object; count(o)", false),
+        ("o := input.object; json.marshal(o)", true),
         ("input.object.metadata[_]", true),
         ("data.lib.name", true),
     ] {
@@ -145,7 +146,8 @@ fn deep_input_is_an_error_only_where_it_can_be_reached() {
     let evaluate = |query| compile("", query).unwrap().evaluate(&input, None, &session());
     assert_eq!(evaluate("count(object.union(input.object.a[0][0], {}))").unwrap(), None);
     assert_eq!(evaluate("count(json.marshal(input.object.a))").unwrap(), Some(200.into()));
-    assert!(evaluate("not input.object.b").unwrap_err().to_string().contains("nested over 128"));
+    assert_eq!(evaluate("count(input.object.b)").unwrap(), Some(1.into()));
+    assert!(evaluate("json.marshal(input.object.b)").unwrap_err().to_string().contains("nested over 128"));
 }
 
 #[test]
@@ -360,4 +362,17 @@ fn the_inventory_is_built_once_in_an_evaluation() {
             (r#"["b","c"]"#, evaluations)
         );
     }
+}
+
+#[test]
+fn with_replaces_a_builtin_that_only_usher_has() {
+    let module = "year := time.date(time.now_ns())[0]\nfixed(_) := [1, 2, 3]";
+    assert_eq!(
+        evaluate(module, "y := data.lib.year with time.now_ns as 0; [y, data.lib.year > 2000]").unwrap(),
+        "[1970,true]"
+    );
+    assert_eq!(evaluate(module, "data.lib.year with time.date as data.lib.fixed").unwrap(), "1");
+    assert_eq!(evaluate(module, "time.now_ns() == time.now_ns()").unwrap(), "true");
+    assert_eq!(evaluate("", r#"time.clock([0, "asia/tokyo"])"#).unwrap(), "undefined");
+    assert_eq!(evaluate("", r#"time.clock([0, "Asia/Tokyo"])"#).unwrap(), "[9,0,0]");
 }

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Instant;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Notify;
+
+use crate::lock::locked;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
@@ -26,11 +28,11 @@ pub struct Activity {
 
 impl Activity {
     pub fn get(&self) -> (Stage, Instant) {
-        *lock(&self.stage)
+        *locked(&self.stage)
     }
 
     pub fn enter(&self, stage: Stage) {
-        *lock(&self.stage) = (stage, Instant::now());
+        *locked(&self.stage) = (stage, Instant::now());
     }
 }
 
@@ -53,12 +55,12 @@ pub struct TableEntry {
 
 impl Connections {
     pub fn count(&self) -> usize {
-        lock(&self.0).open.len()
+        locked(&self.0).open.len()
     }
 
     pub fn add(self: &Arc<Self>) -> TableEntry {
         let activity = Arc::new(Activity { stage: (Stage::Receiving, Instant::now()).into(), evicted: Notify::new() });
-        let table = &mut *lock(&self.0);
+        let table = &mut *locked(&self.0);
         table.last_id += 1;
         table.open.insert(table.last_id, activity.clone());
         TableEntry { activity, id: table.last_id, connections: self.clone() }
@@ -67,7 +69,7 @@ impl Connections {
     /// Closes the connection that has been quiet for longest. Refusing new ones instead would let anyone who can
     /// open sockets lock the API server out.
     pub fn evict_one(&self) {
-        let mut table = lock(&self.0);
+        let mut table = locked(&self.0);
         let quietest = table.open.iter().min_by_key(|(_, activity)| activity.get().1).map(|(id, _)| *id);
         if let Some(activity) = quietest.and_then(|id| table.open.remove(&id)) {
             activity.evicted.notify_one();
@@ -77,12 +79,8 @@ impl Connections {
 
 impl Drop for TableEntry {
     fn drop(&mut self) {
-        lock(&self.connections.0).open.remove(&self.id);
+        locked(&self.connections.0).open.remove(&self.id);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A stream that notes when the first byte of a request arrives. hyper has one timer for idle and slow alike.

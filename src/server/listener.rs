@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -21,6 +21,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::activity::{Activity, Connections, Stage, TableEntry, Watched};
 use super::{Lifecycle, Shared};
+use crate::lock::locked;
 
 /// For a TLS handshake, and for a request's headers.
 const SLOW: Duration = Duration::from_secs(10);
@@ -167,7 +168,7 @@ impl Listener {
 
     /// At most once in ten seconds, since anyone can cause these.
     fn may_complain(&self) -> bool {
-        let mut last = self.last_complaint.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = locked(&self.last_complaint);
         let is_time = last.is_none_or(|last| last.elapsed() > Duration::from_secs(10));
         if is_time {
             *last = Some(Instant::now());

@@ -1,7 +1,7 @@
 //! Prometheus metrics. No label holds anything that a request chooses.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -15,6 +15,7 @@ use super::error::RequestError;
 use crate::cluster::RegistrationState;
 use crate::driver::Status;
 use crate::engine::{Decision, Finding, FindingKind, Phase};
+use crate::lock::locked;
 use crate::policy::Mode;
 use crate::review::Operation;
 
@@ -90,7 +91,7 @@ impl Metrics {
         if decision.findings.is_empty() {
             return;
         }
-        let counts = &mut *self.policies.lock().unwrap_or_else(PoisonError::into_inner);
+        let counts = &mut *locked(&self.policies);
         counts.review += 1;
         for series in decision.findings.iter().filter_map(series_of) {
             let count = counts.series.entry(series).or_default();
@@ -110,7 +111,7 @@ impl Metrics {
     /// Series of policies that are gone end here, so that renaming policies cannot pile them up.
     fn register_policies(&self, registry: &mut Registry, active: &[Arc<str>]) {
         let names: HashSet<&Arc<str>> = active.iter().collect();
-        let mut counts = self.policies.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = locked(&self.policies);
         counts.series.retain(|series, _| names.contains(&series.policy));
         let counted: Vec<_> = counts.series.iter().map(|(series, count)| (series.clone(), count.reviews)).collect();
         drop(counts);

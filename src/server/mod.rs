@@ -25,7 +25,7 @@ use scanner::Scanner;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 
-use crate::driver::Driver;
+use crate::driver::{Driver, STACK_BYTES};
 use crate::tls::Certificates;
 
 /// Together they fit the common limit of 1,024 open files.
@@ -98,7 +98,7 @@ pub struct Settings {
 pub struct Server(Arc<Shared>);
 
 impl Server {
-    /// Serves the webhook on the present runtime, and the admin routes on a thread that no review can occupy.
+    /// Serves the webhook on one thread, and the admin routes on another, which no review can occupy.
     pub fn start(
         settings: Settings,
         driver: Arc<Driver>,
@@ -123,7 +123,9 @@ impl Server {
             tls: Some(shared.clone()),
             last_complaint: Default::default(),
         };
-        tokio::spawn(webhook.serve(settings.webhook, shared.life.subscribe()));
+        // One thread answers far more quick reviews than an API server can send, and waking a second one costs a
+        // sixth of each. All that takes long goes to other threads.
+        serve_on_a_thread("webhook", webhook, settings.webhook, shared.life.subscribe())?;
 
         let admin = Listener {
             router: admin::routes(shared.clone()),
@@ -133,15 +135,9 @@ impl Server {
             tls: None,
             last_complaint: Default::default(),
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let socket = {
-            let _inside = runtime.enter();
-            TcpListener::from_std(settings.admin.into_std()?)?
-        };
         // It answers until the process ends.
-        let forever = watch::Sender::new(Lifecycle::Serving);
-        let serve = move || runtime.block_on(admin.serve(socket, forever.subscribe()));
-        std::thread::Builder::new().name("admin".into()).spawn(serve)?;
+        let forever = Box::leak(Box::new(watch::Sender::new(Lifecycle::Serving)));
+        serve_on_a_thread("admin", admin, settings.admin, forever.subscribe())?;
         Ok(Self(shared))
     }
 
@@ -152,4 +148,22 @@ impl Server {
         self.0.life.send_replace(Lifecycle::Closing);
         self.0.life.closed().await;
     }
+}
+
+fn serve_on_a_thread(
+    name: &str,
+    listener: Listener,
+    socket: TcpListener,
+    life: watch::Receiver<Lifecycle>,
+) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let socket = {
+        let _inside = runtime.enter();
+        TcpListener::from_std(socket.into_std()?)?
+    };
+    runtime.spawn(listener.serve(socket, life));
+    // Connections outlast the socket.
+    let run = move || runtime.block_on(std::future::pending::<()>());
+    std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(run)?;
+    Ok(())
 }

@@ -10,6 +10,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256,
 };
 use time::OffsetDateTime;
 
@@ -129,7 +130,7 @@ pub fn later(now: Timestamp, time: Duration) -> Timestamp {
 
 impl Authority {
     fn new(wanted: &Wanted, now: Timestamp) -> anyhow::Result<Self> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         // Two CAs in one bundle need different names.
         let tag = hex(key.public_key_raw().iter().rev().take(4));
         let mut params = params(&format!("{CA_NAME_PREFIX}{tag}"), Vec::new(), now, later(now, wanted.ca_lifetime))?;
@@ -140,7 +141,7 @@ impl Authority {
 
     /// A serving certificate and its key, as PEM.
     fn issue(&self, names: Vec<String>, now: Timestamp, lifetime: Duration) -> anyhow::Result<(String, String)> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let mut params = params("usher", names, now, later(now, lifetime).min(self.certificate.expires))?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];

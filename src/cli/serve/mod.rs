@@ -26,8 +26,8 @@ use crate::server::{self, Server};
 use crate::source;
 use crate::tls::{self, Certificates};
 
-/// Each thread costs memory, and a few decide more reviews than an API server can send.
-const MOST_THREADS: usize = 4;
+/// For watches, Git and the registration. Each thread costs memory.
+const THREADS: usize = 2;
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 const DELAY_BEHIND_A_SERVICE: Duration = Duration::from_secs(3);
 
@@ -35,12 +35,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     #[cfg(unix)]
     allocator::restart_with_options();
     let log = Log::start(args.log_format, args.log_level)?;
-    // A panic's own message can quote the request.
-    std::panic::set_hook(Box::new(|panic| {
-        tracing::error!(place = panic.location().map(ToString::to_string), "a panic; this is a bug in usher");
-    }));
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS))
+        .worker_threads(THREADS)
         .thread_stack_size(driver::STACK_BYTES)
         .enable_all()
         .build()?;

@@ -6,16 +6,18 @@ mod protection;
 mod validity;
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use super::Error;
 use super::claims::{Access, Claim, StepWriter, ancestors};
 use super::entries::counterpart;
+use super::matching::labels;
 use super::schema_fit::SchemaFit;
 use super::writable::Writable;
 use super::{Finding, FindingKind};
 use crate::catalog::KindFacts;
 use crate::field_path::Segment;
-use crate::json::{Json, Pointer, Token};
+use crate::json::{Json, Pointer, Text, Token};
 use crate::message::Message;
 use crate::policy::{OnConflict, Target};
 use crate::rego::Session;
@@ -96,6 +98,8 @@ pub struct Editor<'a> {
     leading: BTreeMap<Pointer, usize>,
     /// The fields that steps have written under `overwrite` or `deny`.
     insisted: Vec<(Pointer, StepWriter<'a>)>,
+    /// The labels that have been written since somebody last took them from here.
+    pub written_labels: Vec<(Text, Json)>,
 }
 
 impl<'a> Editor<'a> {
@@ -127,6 +131,7 @@ impl<'a> Editor<'a> {
             removed: Vec::new(),
             leading: BTreeMap::new(),
             insisted: Vec::new(),
+            written_labels: Vec::new(),
         }
     }
 
@@ -222,7 +227,7 @@ impl<'a> Editor<'a> {
             self.warn_of_claimed_parts(by, &field, &value);
             return Ok(());
         };
-        let is_cleared = ancestors(&self.claims, &field).any(|(_, claim)| claim.clears_for(&by));
+        let is_cleared = by.rank.1 > 0 && ancestors(&self.claims, &field).any(|(_, claim)| claim.clears_for(&by));
         let on_conflict = if is_cleared { OnConflict::Overwrite } else { on_conflict };
         let fit = self.fit(by);
         let is_wanted = |received: &Json| {
@@ -261,12 +266,15 @@ impl<'a> Editor<'a> {
             let write = Write { rank: by.rank, value: target, change: self.changes.len() };
             self.record(by, &field, before, false, (!is_restored).then_some(message));
             // The same write in a later pass undoes nothing.
-            if self
-                .writes
-                .get(&field)
-                .is_none_or(|earlier| (earlier.rank, &earlier.value) != (write.rank, &write.value))
-                && let Some(earlier) = self.writes.insert(field.clone(), write)
-            {
+            let earlier = match self.writes.entry(field.clone()) {
+                Entry::Vacant(entry) => {
+                    entry.insert(write);
+                    None
+                }
+                Entry::Occupied(entry) if (entry.get().rank, &entry.get().value) == (write.rank, &write.value) => None,
+                Entry::Occupied(mut entry) => Some(entry.insert(write)),
+            };
+            if let Some(earlier) = earlier {
                 self.undone.extend(self.changes.get_mut(earlier.change).map(|change| (earlier.change, change.take())));
             }
         }
@@ -323,6 +331,14 @@ impl<'a> Editor<'a> {
 
     fn put(&mut self, field: &Pointer, value: Json) -> Result<(), Error> {
         if field.put(&mut self.object, Some(value).filter(|value| !value.is_null())) {
+            let is_on_the_way = |(token, name): (&Token, &str)| matches!(token, Token::Key(key) if key == name);
+            if field.tokens().iter().zip(["metadata", "labels"]).all(is_on_the_way) {
+                let labels = labels(&self.object);
+                match field.tokens().get(2) {
+                    Some(Token::Key(key)) => self.written_labels.push((key.clone(), labels.field(key).clone())),
+                    _ => self.written_labels.extend_from_slice(labels.fields()),
+                }
+            }
             return Ok(());
         }
         Err(Error::policy(Message::new("cannot write {}: something on the way to it is not a map", &[field])))

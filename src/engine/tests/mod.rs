@@ -2,6 +2,7 @@
 
 mod between_policies;
 mod forms;
+mod index;
 mod loading;
 mod matching;
 mod properties;

@@ -34,7 +34,7 @@ use super::{limits, secret_data};
 pub type Builtin = (&'static str, u8, fn(&[Value]) -> Option<Value>);
 
 pub const UNREPEATABLE: [&str; 3] = ["rand.intn", "time.now_ns", "uuid.rfc4122"];
-pub const CLUSTER_READS: [&str; 3] = ["cluster.get", "cluster.list", operators::INVENTORY];
+pub const CLUSTER_READS: [&str; 3] = [operators::CLUSTER_GET, operators::CLUSTER_LIST, operators::INVENTORY];
 
 fn own() -> impl Iterator<Item = &'static Builtin> {
     [

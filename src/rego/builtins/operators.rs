@@ -7,8 +7,10 @@ use regorus::Value;
 
 use super::{Builtin, guard, remembered, text};
 use crate::cached_object::CachedObject;
-use crate::rego::{limits, secret_data, value};
+use crate::rego::{limits, lookups, secret_data, value};
 
+pub const CLUSTER_GET: &str = "cluster.get";
+pub const CLUSTER_LIST: &str = "cluster.list";
 pub const MINUS: &str = "minus";
 pub const IN: &str = "__in";
 pub const IN_AT: &str = "__in_at";
@@ -41,12 +43,13 @@ pub const ALL: &[Builtin] = &[
     (COLLECTED, 1, |_| Some(true.into())),
     (PACKAGE, 1, package),
     (INVENTORY, 2, inventory),
-    ("cluster.get", 3, |arguments| {
+    (CLUSTER_GET, 3, |arguments| {
         let (kind, namespace, name) = (text(arguments, 0)?, text(arguments, 1)?, text(arguments, 2)?);
-        limits::read_cluster(|cluster| cluster.get(kind, namespace, name)?.as_ref().map(limits::value_of).transpose())?
+        let found = lookups::read(CLUSTER_GET, kind, |cluster| cluster.get(kind, namespace, name).map(Vec::from_iter));
+        found?.pop().map(|(_, value)| value)
     }),
-    ("cluster.list", 2, |arguments| {
-        Some(list(arguments)?.into_iter().map(|(value, _)| value).collect::<Vec<_>>().into())
+    (CLUSTER_LIST, 2, |arguments| {
+        Some(list(CLUSTER_LIST, arguments)?.into_iter().map(|(_, value)| value).collect::<Vec<_>>().into())
     }),
 ];
 
@@ -132,14 +135,9 @@ fn package(arguments: &[Value]) -> Option<Value> {
     Some(tree.into_value())
 }
 
-fn list(arguments: &[Value]) -> Option<Vec<(Value, CachedObject)>> {
+fn list(builtin: &str, arguments: &[Value]) -> Option<Vec<(CachedObject, Value)>> {
     let (kind, namespace) = (text(arguments, 0)?, text(arguments, 1)?);
-    let documents = limits::read_cluster(|cluster| {
-        let documents = cluster.list(kind, namespace)?;
-        documents.iter().try_for_each(|document| document.converted(value::from_json).map(drop)).map(|()| documents)
-    })?;
-    // The conversions above belong to the cache. This list is the evaluation's own, and counts against its memory.
-    documents.into_iter().map(|document| Some((limits::value_of(&document).ok()?, document))).collect()
+    lookups::read(builtin, kind, |cluster| cluster.list(kind, namespace))
 }
 
 /// Built once, as templates look things up in it from within loops.
@@ -148,9 +146,9 @@ fn inventory(arguments: &[Value]) -> Option<Value> {
 }
 
 fn build_inventory(arguments: &[Value]) -> Option<Value> {
-    let objects = list(arguments)?;
+    let objects = list(INVENTORY, arguments)?;
     let mut tree = Tree::default();
-    for (value, document) in &objects {
+    for (document, value) in &objects {
         let object = document.json();
         let scope = match object.str_at(&["metadata", "namespace"]) {
             "" => tree.branch(["cluster"]),

@@ -1,12 +1,13 @@
 //! Searching with regular expressions.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use regex::{Regex, RegexBuilder};
 use regorus::Value;
 
 use super::{Builtin, go_regex, guard, integer, text};
+use crate::lock::locked;
 use crate::rego::limits;
 
 const CACHED_MIB: usize = 256;
@@ -38,7 +39,7 @@ pub const ALL: &[Builtin] = &[
 /// A regular expression in Go's syntax, if it is valid.
 pub fn go_pattern(pattern: &str) -> Option<Arc<Regex>> {
     static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
-    let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    let cache = || locked(&CACHE);
     if let Some(known) = cache().patterns.get(pattern) {
         return known.clone();
     }

@@ -1,15 +1,17 @@
 //! Times and durations, as Go reads them.
 
-use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeDelta, TimeZone, Timelike};
-use chrono_tz::Tz;
+use jiff::civil::Date;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
+use jiff::{Span, Timestamp, ZonedDateTime};
 use regorus::Value;
 
-use super::{Builtin, integer, text, time_layout};
+use super::{Builtin, integer, remembered, text, time_layout};
 use crate::rego::limits;
 
 const HOUR: u64 = 3_600_000_000_000;
 
 pub const ALL: &[Builtin] = &[
+    ("time.now_ns", 0, |_| remembered::once("time.now_ns", &[], || in_nanoseconds(Timestamp::now()))),
     ("time.parse_duration_ns", 1, |arguments| duration(text(arguments, 0)?).map(Value::from)),
     ("time.parse_ns", 2, |arguments| time_layout::parse(text(arguments, 0)?, text(arguments, 1)?).map(Value::from)),
     ("time.format", 1, format),
@@ -27,13 +29,18 @@ pub const ALL: &[Builtin] = &[
 
 /// An argument that is nanoseconds, or a list of those and a zone's name. `Local` is UTC, as in OPA's image, so that
 /// a verdict does not depend on the machine.
-fn zoned(argument: &Value) -> Option<DateTime<Tz>> {
+fn zoned(argument: &Value) -> Option<ZonedDateTime> {
     let parts = argument.as_array().map_or(std::slice::from_ref(argument), |parts| parts.as_slice());
     let zone = match parts.get(1).map_or(Some(""), |_| text(parts, 1))? {
-        "" | "Local" => Tz::UTC,
-        name => name.parse().ok()?,
+        "" | "Local" => TimeZone::UTC,
+        // Unlike this database, Go minds the case of a name.
+        name => TimeZoneDatabase::bundled().get(name).ok().filter(|zone| zone.iana_name() == Some(name))?,
     };
-    Some(zone.timestamp_nanos(integer(parts, 0)?))
+    Some(Timestamp::from_nanosecond(integer(parts, 0)?.into()).ok()?.to_zoned_datetime(zone))
+}
+
+fn in_nanoseconds(time: Timestamp) -> Option<Value> {
+    i64::try_from(time.as_nanosecond()).ok().map(Value::from)
 }
 
 fn numbers(numbers: [i64; 3]) -> Value {
@@ -54,13 +61,17 @@ fn format(arguments: &[Value]) -> Option<Value> {
 /// Years, months, days, hours, minutes and seconds, by the clock of the first one's zone.
 fn diff(arguments: &[Value]) -> Option<Value> {
     let first = zoned(arguments.first()?)?;
-    let second = zoned(arguments.get(1)?)?.with_timezone(&first.timezone());
-    let (earlier, later) = (first.min(second), first.max(second));
-    let parts =
-        |time: DateTime<Tz>| [time.second(), time.minute(), time.hour(), time.day(), time.month(), time.year() as u32];
-    let sizes = [60, 60, 24, earlier.num_days_in_month().into(), 12, 0];
+    let second = zoned(arguments.get(1)?)?.with_time_zone(first.time_zone().clone());
+    let (earlier, later) = ((&first).min(&second), (&first).max(&second));
+    let parts = |time: &ZonedDateTime| {
+        [time.second(), time.minute(), time.hour(), time.day(), time.month()]
+            .map(i16::from)
+            .into_iter()
+            .chain([time.year()])
+    };
+    let sizes = [60, 60, 24, earlier.days_in_month().into(), 12, 0];
     let (mut differences, mut borrowed) = (Vec::new(), 0);
-    for ((from, to), size) in parts(earlier).into_iter().zip(parts(later)).zip(sizes) {
+    for ((from, to), size) in parts(earlier).zip(parts(later)).zip(sizes) {
         let difference = i64::from(to) - i64::from(from) - borrowed;
         borrowed = i64::from(difference < 0);
         differences.insert(0, Value::from(difference + borrowed * size));
@@ -74,14 +85,14 @@ fn add_date(arguments: &[Value]) -> Option<Value> {
     let months = i64::from(time.year())
         .checked_add(years?)?
         .checked_mul(12)?
-        .checked_add(time.month0().into())?
+        .checked_add(i64::from(time.month()) - 1)?
         .checked_add(months?)?;
-    let first = NaiveDate::from_ymd_opt(months.div_euclid(12).try_into().ok()?, months.rem_euclid(12) as u32 + 1, 1)?;
-    let local =
-        first.checked_add_signed(TimeDelta::try_days(days?.checked_add(time.day0().into())?)?)?.and_time(time.time());
+    let first = Date::new(months.div_euclid(12).try_into().ok()?, months.rem_euclid(12) as i8 + 1, 1).ok()?;
+    let days = Span::new().try_days(days?.checked_add(i64::from(time.day()) - 1)?).ok()?;
+    let local = first.checked_add(days).ok()?.to_datetime(time.time());
     // The second round settles a time near a change of the clocks.
-    let in_utc = |near| local.checked_sub_offset(time.timezone().offset_from_utc_datetime(&near).fix());
-    in_utc(in_utc(local)?)?.and_utc().timestamp_nanos_opt().map(Value::from)
+    let by_offset_at = |near| time.time_zone().to_offset(near).to_timestamp(local).ok();
+    in_nanoseconds(by_offset_at(by_offset_at(TimeZone::UTC.to_timestamp(local).ok()?)?)?)
 }
 
 /// With the days, weeks and years that OPA adds.

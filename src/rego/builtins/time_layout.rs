@@ -1,7 +1,8 @@
 //! Go's layouts, which show by the time `Mon Jan 2 15:04:05 MST 2006` how any other is written.
 
-use chrono::{DateTime, Datelike, NaiveDate, Offset, Timelike};
-use chrono_tz::Tz;
+use jiff::ZonedDateTime;
+use jiff::civil::{Date, Time};
+use jiff::tz::Offset;
 
 const NAMED: [(&str, &str); 10] = [
     ("ANSIC", "Mon Jan _2 15:04:05 2006"),
@@ -58,20 +59,20 @@ fn names(all: &'static str, piece: &str) -> impl Iterator<Item = &'static str> {
     all.split(' ').map(move |name| name.get(..3).filter(|_| piece.len() == 3).unwrap_or(name))
 }
 
-pub fn format(layout: &str, time: &DateTime<Tz>) -> String {
-    let ((is_afternoon, hour), offset) = (time.hour12(), time.offset().fix().local_minus_utc());
-    let name = |all, piece, index: u32| names(all, piece).nth(index as usize).unwrap_or_default().to_owned();
+pub fn format(layout: &str, time: &ZonedDateTime) -> String {
+    let (is_afternoon, hour, offset) = (time.hour() >= 12, (time.hour() + 11) % 12 + 1, time.offset().seconds());
+    let name = |all, piece, index: i8| names(all, piece).nth(index as usize).unwrap_or_default().to_owned();
     let written = |piece| match piece {
-        "January" | "Jan" => name(MONTHS, piece, time.month0()),
-        "Monday" | "Mon" => name(WEEKDAYS, piece, time.weekday().num_days_from_monday()),
-        "MST" => time.offset().to_string(),
+        "January" | "Jan" => name(MONTHS, piece, time.month() - 1),
+        "Monday" | "Mon" => name(WEEKDAYS, piece, time.weekday().to_monday_zero_offset()),
+        "MST" => time.time_zone().to_offset_info(time.timestamp()).abbreviation().into(),
         "2006" => time.year().to_string(),
         "06" => format!("{:02}", time.year() % 100),
         "01" | "1" => format!("{:01$}", time.month(), piece.len()),
         "02" | "2" => format!("{:01$}", time.day(), piece.len()),
         "_2" => format!("{:2}", time.day()),
-        "002" => format!("{:03}", time.ordinal()),
-        "__2" => format!("{:3}", time.ordinal()),
+        "002" => format!("{:03}", time.day_of_year()),
+        "__2" => format!("{:3}", time.day_of_year()),
         "15" => format!("{:02}", time.hour()),
         "03" | "3" => format!("{hour:00$}", piece.len()),
         "04" | "4" => format!("{:01$}", time.minute(), piece.len()),
@@ -87,8 +88,12 @@ pub fn format(layout: &str, time: &DateTime<Tz>) -> String {
                 .collect()
         }
         _ if is_fraction(piece) => {
-            let whole: String =
-                piece.chars().take(1).chain(format!("{:09}", time.nanosecond()).chars()).take(piece.len()).collect();
+            let whole: String = piece
+                .chars()
+                .take(1)
+                .chain(format!("{:09}", time.subsec_nanosecond()).chars())
+                .take(piece.len())
+                .collect();
             if piece.ends_with('9') { whole.trim_end_matches('0').trim_end_matches(['.', ',']).into() } else { whole }
         }
         _ => piece.into(),
@@ -122,17 +127,23 @@ pub fn parse(layout: &str, text: &str) -> Option<i64> {
         }
     }
     let Reader { rest: "", year, month, day, clock: [hour, minute, second], .. } = reader else { return None };
+    let small = |number: u32| i8::try_from(number).ok();
+    let date = Date::new(year.try_into().ok()?, small(month.unwrap_or(1))?, small(day.unwrap_or(1))?).ok()?;
     let date = match reader.day_of_year {
-        Some(ordinal) => NaiveDate::from_yo_opt(year as i32, ordinal)
-            .filter(|date| month.is_none_or(|own| own == date.month()) && day.is_none_or(|own| own == date.day())),
-        None => NaiveDate::from_ymd_opt(year as i32, month.unwrap_or(1), day.unwrap_or(1)),
+        Some(ordinal) => {
+            date.first_of_year().with().day_of_year(ordinal.try_into().ok()?).build().ok().filter(|own| {
+                (month.is_none() || own.month() == date.month()) && (day.is_none() || own.day() == date.day())
+            })?
+        }
+        None => date,
     };
     let hour = match reader.is_afternoon {
         Some(true) if hour < 12 => hour + 12,
         Some(false) if hour == 12 => 0,
         _ => hour,
     };
-    let seconds = date?.and_hms_opt(hour, minute, second)?.and_utc().timestamp() - reader.offset_seconds;
+    let time = date.to_datetime(Time::new(small(hour)?, small(minute)?, small(second)?, 0).ok()?);
+    let seconds = Offset::UTC.to_timestamp(time).ok()?.as_second() - reader.offset_seconds;
     (i128::from(seconds) * 1_000_000_000 + i128::from(reader.nanosecond)).try_into().ok()
 }
 

@@ -18,7 +18,6 @@ use regorus::unstable::{Expr, ExprRef, Rule, RuleBody, RuleHead};
 use super::code::Problem;
 use super::draft::VARIABLE_MARK;
 use super::flow::{Body, Source, Term};
-use super::reach::Reach;
 use super::symbols::{self, Path, Scope, Symbol, Symbols};
 use super::syntax::{self, Parsed, Step};
 use crate::diagnostic::Span;
@@ -49,7 +48,6 @@ pub struct Lowered {
 pub struct Uses {
     pub rules: BTreeSet<usize>,
     pub builtins: BTreeSet<&'static str>,
-    pub input: Reach,
     pub cluster_kinds: Vec<String>,
     pub may_read_secrets: bool,
 }
@@ -58,7 +56,6 @@ impl Uses {
     pub fn merge(&mut self, other: &Uses) {
         self.rules.extend(&other.rules);
         self.builtins.extend(&other.builtins);
-        self.input.merge(&other.input);
         other.cluster_kinds.iter().for_each(|kind| self.add_kind(kind));
         self.may_read_secrets |= other.may_read_secrets;
     }

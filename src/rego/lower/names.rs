@@ -1,6 +1,6 @@
 //! What a name means: a variable, a part of `input`, a rule or a package.
 
-use regorus::unstable::{self as ast, Expr};
+use regorus::unstable::Expr;
 
 use super::patterns::disguised;
 use super::terms::quoted;
@@ -95,8 +95,8 @@ impl Lowerer<'_> {
         (keys.len() == steps.len()).then(|| [base, keys].concat())
     }
 
-    pub(super) fn read_input(&mut self, expression: &Expr, path: &[String], is_whole: bool) {
-        self.uses.input.add(path, is_whole);
+    /// Reports a path under `input` that starts with a field which it never has.
+    pub(super) fn check_input(&mut self, expression: &Expr, path: &[String]) {
         let Some(root) =
             path.first().filter(|root| self.dialect == Dialect::Query && !INPUT_ROOTS.contains(&root.as_str()))
         else {
@@ -114,23 +114,18 @@ impl Lowerer<'_> {
             .push(problem.with_help(format!("`input` has {}", INPUT_ROOTS.join(", "))).suggesting(meant.as_deref()));
     }
 
-    /// `is_whole` is false where only the presence of the value matters, not what is in it.
-    pub(super) fn reference(&mut self, expression: &Expr, is_whole: bool) -> String {
+    pub(super) fn reference(&mut self, expression: &Expr) -> String {
         let (root, steps) = syntax::reference(expression);
         let Expr::Var { span, .. } = root else { return self.operand(root) + &self.steps(&steps) };
         let written = span.text();
         if let Some(local) = self.local(written) {
-            let name = local.name.clone();
-            if let Some(base) = local.input_path.clone() {
-                self.uses.input.add(&[base, syntax::leading_keys(&steps).collect()].concat(), is_whole);
-            }
-            return name + &self.steps(&steps);
+            return local.name.clone() + &self.steps(&steps);
         }
         let Some(global) = self.global(written) else { return self.free_variable(root, false) + &self.steps(&steps) };
         let steps: Vec<Step> = global.iter().skip(1).map(|key| Step::Key(key)).chain(steps).collect();
         let keys: Path = syntax::leading_keys(&steps).collect();
         if global.first().is_some_and(|root| root == "input") {
-            self.read_input(expression, &keys, is_whole);
+            self.check_input(expression, &keys);
             return format!("input{}", self.steps(&steps));
         }
         let (base, length) = self.document(expression, &keys, &steps);
@@ -237,9 +232,7 @@ impl Lowerer<'_> {
             _ => {}
         }
         match self.function(target) {
-            Some((name, _)) if name.starts_with("rule") || ast::BUILTINS.contains_key(name.as_str()) => {
-                return (name, true);
-            }
+            Some((name, _)) if !name.starts_with("cluster.") => return (name, true),
             _ => self.report(target, "`with` cannot replace this: only `input`, one rule, or a function"),
         }
         (String::new(), false)

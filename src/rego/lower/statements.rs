@@ -152,7 +152,7 @@ impl Lowerer<'_> {
 
     fn assignment(&mut self, pattern: &Expr, value: &Expr) -> String {
         let alias = self.input_path(value).filter(|_| matches!(pattern, Expr::Var { .. }) && self.modifiers.is_empty());
-        let value = if alias.is_some() { self.reference(value, false) } else { self.term(value) };
+        let value = self.term(value);
         let text = format!("{} := {value}", self.declare(pattern));
         if let Some(local) = self.locals.last_mut().and_then(|scope| scope.get_mut(pattern.span().text())) {
             local.input_path = alias;

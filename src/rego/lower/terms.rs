@@ -49,7 +49,7 @@ impl Lowerer<'_> {
         match expression {
             Expr::String { .. } | Expr::RawString { .. } => quoted(syntax::string(expression).unwrap_or_default()),
             Expr::Number { span, .. } | Expr::Bool { span, .. } | Expr::Null { span, .. } => span.text().into(),
-            Expr::Var { .. } | Expr::RefDot { .. } | Expr::RefBrack { .. } => self.reference(expression, true),
+            Expr::Var { .. } | Expr::RefDot { .. } | Expr::RefBrack { .. } => self.reference(expression),
             Expr::Array { .. } | Expr::Set { .. } | Expr::Object { .. } => {
                 composite(expression, |part, _| self.operand(part)).unwrap_or_default()
             }
@@ -172,9 +172,13 @@ impl Lowerer<'_> {
         if name.starts_with("cluster.") {
             self.uses.read_cluster(inputs.first().and_then(|kind| syntax::string(kind)));
         }
-        let narrowed = if name == "object.get" { self.looked_up(inputs) } else { None };
-        let rest = self.operands(&inputs.iter().skip(usize::from(narrowed.is_some())).collect::<Vec<_>>());
-        let inputs = narrowed.into_iter().chain(rest).collect::<Vec<_>>().join(", ");
+        if let ("object.get", [object, keys, _]) = (name.as_str(), inputs)
+            && self.input_path(object).is_some_and(|path| path.is_empty())
+        {
+            let first = if let Expr::Array { items, .. } = &**keys { items.first() } else { Some(keys) };
+            self.check_input(object, first.and_then(|key| syntax::string(key)).map(String::from).as_slice());
+        }
+        let inputs = self.operands(&inputs.iter().collect::<Vec<_>>()).join(", ");
         match output.first() {
             Some(output) if name == "walk" => format!("walk({inputs}, {})", self.pattern(output, Self::operand)),
             Some(output) => format!("{} = {name}({inputs})", self.pattern(output, Self::operand)),
@@ -186,16 +190,6 @@ impl Lowerer<'_> {
             None if arity == 0 && name.starts_with("rule") => name,
             None => format!("{name}({inputs})"),
         }
-    }
-
-    /// The first argument of an `object.get` that reads no more of `input` than its literal keys say.
-    fn looked_up(&mut self, arguments: &[ExprRef]) -> Option<String> {
-        let [object, keys, _] = arguments else { return None };
-        let keys = if let Expr::Array { items, .. } = &**keys { items.as_slice() } else { std::slice::from_ref(keys) };
-        let keys: Vec<String> = keys.iter().map(|key| syntax::string(key).map(String::from)).collect::<Option<_>>()?;
-        self.read_input(object, &[self.input_path(object)?, keys].concat(), true);
-        let text = self.reference(object, false);
-        Some(if self.is_negated { self.bound(&text) } else { text })
     }
 
     /// What a name calls, and its number of arguments.

@@ -1,11 +1,13 @@
 //! Fewer calls, and cheaper ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use regorus::unstable::{Expr, Literal};
+use regorus::unstable::{Expr, Literal, RuleHead};
 
-use crate::rego::builtins::remembered::{RECALL, REMEMBER, RESULT};
+use crate::rego::builtins::remembered::{RECALL, RECALL_SHARED, REMEMBER, REMEMBER_SHARED, RESULT};
+use crate::rego::builtins::{CLUSTER_READS, UNREPEATABLE};
 use crate::rego::draft::{Draft, SyntaxNode, range};
+use crate::rego::syntax;
 
 /// A call in a function that depends on no variable becomes a rule, which regorus evaluates once.
 pub fn compute_constants_once(draft: &mut Draft<'_>) {
@@ -22,7 +24,8 @@ pub fn compute_constants_once(draft: &mut Draft<'_>) {
     }
 }
 
-/// A costly function that is called from several places runs once for the same arguments, as in OPA.
+/// A costly function that is called from several places runs once for the same arguments, as in OPA. One that reads
+/// nothing else does so across evaluations too: all pods have much the same quantities to parse.
 pub fn remember_results(draft: &mut Draft<'_>) {
     /// Remembering a result takes about five steps, which are lost if nobody asks again.
     const STEPS_WORTH_IT: usize = 12;
@@ -37,21 +40,45 @@ pub fn remember_results(draft: &mut Draft<'_>) {
     for (name, call) in draft.nodes().filter_map(SyntaxNode::call) {
         sites.entry(name.text()).or_default().push((name, call));
     }
+    let dependent = depending_on_more_than_arguments(draft);
     for (id, (name, function)) in functions.iter().enumerate() {
         let Some(sites) = sites.get(name).filter(|sites| sites.len() > 1) else { continue };
         if function.steps_left(STEPS_WORTH_IT, &functions).is_some() {
             continue;
         }
+        let (recall, remember) =
+            if dependent.contains(name) { (RECALL, REMEMBER) } else { (RECALL_SHARED, REMEMBER_SHARED) };
         let arguments = (0..function.arity).map(|index| format!("a{index}")).collect::<Vec<_>>().join(", ");
         draft.add_rule(&format!(
-            "m{id}({arguments}) := known if {{ known := {RECALL}([{id}, {arguments}]) }} else := new if {{\n\
-             new := {REMEMBER}([{id}, {arguments}], [value | value := {name}({arguments})]) }}"
+            "m{id}({arguments}) := known if {{ known := {recall}([{id}, {arguments}]) }} else := new if {{\n\
+             new := {remember}([{id}, {arguments}], [value | value := {name}({arguments})]) }}"
         ));
         for (name, call) in sites {
             draft.replace(range(name), format!("m{id}"));
             draft.insert_after(call, &format!(".{RESULT}"));
         }
     }
+}
+
+/// The rules and functions that can come to read `input`, the cluster, the clock or chance.
+fn depending_on_more_than_arguments<'a>(draft: &Draft<'a>) -> BTreeSet<&'a str> {
+    let mut users = BTreeMap::<String, Vec<&str>>::new();
+    for definition in &draft.definitions {
+        // A function's pattern can name a rule too.
+        let patterns = if let RuleHead::Func { args, .. } = definition.head { args.as_slice() } else { &[] };
+        for node in definition.nodes().chain(patterns.iter().flat_map(|pattern| SyntaxNode::Term(pattern).all())) {
+            if let SyntaxNode::Term(name @ Expr::Var { .. }) = node {
+                users.entry(name.span().text().into()).or_default().push(definition.name().text());
+            } else if let SyntaxNode::Term(Expr::Call { fcn, .. }) = node {
+                users.entry(syntax::static_path(fcn).join(".")).or_default().push(definition.name().text());
+            }
+        }
+    }
+    let (mut found, mut pending) = (BTreeSet::new(), [&["input", "data"][..], &CLUSTER_READS, &UNREPEATABLE].concat());
+    while let Some(name) = pending.pop() {
+        pending.extend(users.get(name).into_iter().flatten().copied().filter(|user| found.insert(*user)));
+    }
+    found
 }
 
 #[derive(Default)]

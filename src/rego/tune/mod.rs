@@ -10,7 +10,13 @@ use super::builtins::{operators, remembered};
 use super::draft::{Draft, SyntaxNode};
 
 /// What the passes may add calls of.
-pub const BUILTINS: [&str; 3] = [operators::COLLECTED, remembered::RECALL, remembered::REMEMBER];
+pub const BUILTINS: [&str; 5] = [
+    operators::COLLECTED,
+    remembered::RECALL,
+    remembered::REMEMBER,
+    remembered::RECALL_SHARED,
+    remembered::REMEMBER_SHARED,
+];
 
 const PASSES: [fn(&mut Draft<'_>); 4] =
     [shared_starts::share, calls::compute_constants_once, calls::remember_results, calls::compare_conditions];

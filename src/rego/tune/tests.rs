@@ -1,8 +1,9 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::json::Json;
-use crate::rego::Session;
 use crate::rego::tests::{INPUT, compile};
+use crate::rego::{Cache, Session};
 
 const AMPLE: Duration = Duration::from_secs(600);
 const FUNCTIONS: &str = r#"
@@ -54,7 +55,7 @@ const OTHERS: [&str; 20] = [
 #[test]
 fn tuned_code_gives_what_the_plain_code_gives() {
     let (mut random, input) = (fastrand::Rng::with_seed(11), Json::parse(INPUT).unwrap());
-    let mut uses = [("start0", 0), ("constant", 0), ("__recall", 0), ("!= false", 0)];
+    let mut uses = [("start0", 0), ("constant", 0), ("__recall(", 0), ("!= false", 0)];
     for _ in 0..400 {
         let start = format!("{}; {}", random.choice(FIRST).unwrap(), random.choice(OTHERS).unwrap());
         let definition = |number| {
@@ -141,4 +142,29 @@ fn a_float_is_not_taken_for_the_integer_that_it_equals() {
     let module = format!("f(x) := x + 1 if {{ {} }}", "type_name(x); ".repeat(12) + "true");
     let query = "[data.lib.f(9007199254740992.0), data.lib.f(9007199254740992)][1]";
     assert_eq!(value(&module, query), "9007199254740993");
+}
+
+#[test]
+fn only_a_function_that_reads_nothing_but_its_arguments_is_remembered_across_evaluations() {
+    let costly = "type_name(x); ".repeat(12);
+    let module = format!(
+        "own(x) := x + 1 if {{ {costly} true }}\nof_input(x) := x + input.params if {{ {costly} true }}\n\
+         given := input.params\nof_rule(x) := x + given if {{ {costly} true }}\n\
+         of_call(x) := x + of_input(0) if {{ {costly} true }}\nof_chance(x) := uuid.rfc4122(\"a\") if {{ {costly} true }}"
+    );
+    let cache = Arc::new(Cache::default());
+    let results = |function: &str| {
+        let query = format!("[data.lib.{function}(input.object), data.lib.{function}(input.object), input.params][0]");
+        let expression = compile(&module, &query).unwrap();
+        [(1, 10), (1, 20), (2, 30)].map(|(object, params)| {
+            let input = serde_json::json!({"object": object, "params": params}).into();
+            expression.value(&input, None, &Session::new(AMPLE).with_cache(&cache)).unwrap().unwrap().to_string()
+        })
+    };
+    for function in ["of_input", "of_rule", "of_call"] {
+        assert_eq!(results(function), ["11", "21", "32"], "{function}");
+    }
+    let [first, second, _] = results("of_chance");
+    assert!(first != second && cache.calls.len() == 0);
+    assert_eq!((results("own"), cache.calls.len()), (["2", "2", "3"].map(String::from), 2));
 }

@@ -5,7 +5,10 @@ use std::fmt::{self, Write};
 use anstyle::AnsiColor;
 use jiff::Timestamp;
 use tracing::field::{Field, Visit};
-use tracing::{Event, Level};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::registry::LookupSpan;
 
 use crate::text::printable;
 
@@ -19,8 +22,16 @@ pub enum Style {
     Coloured,
 }
 
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Style {
+    fn format_event(&self, _: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        let mut line = String::with_capacity(512);
+        write_line(&mut line, event, Timestamp::now(), *self);
+        writer.write_str(&line)
+    }
+}
+
 // Writing to a String cannot fail, so the results of `write!` are dropped throughout.
-pub fn write_line(line: &mut String, event: &Event<'_>, now: Timestamp, style: Style) {
+fn write_line(line: &mut String, event: &Event<'_>, now: Timestamp, style: Style) {
     let (level, colour) = match *event.metadata().level() {
         Level::ERROR => ("error", AnsiColor::Red),
         Level::WARN => ("warn", AnsiColor::Yellow),

@@ -3,14 +3,14 @@
 mod format;
 mod sink;
 
-use std::cell::RefCell;
 use std::io::IsTerminal;
 use std::sync::Arc;
 
 use format::Style;
-use sink::Sink;
+use sink::{Sink, Writers};
 use tracing::level_filters::LevelFilter;
-use tracing::{Event, Metadata, Subscriber, span};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -48,7 +48,10 @@ impl Log {
             Level::Debug => LevelFilter::DEBUG,
         };
         let sink = Sink::start(stderr)?;
-        tracing::subscriber::set_global_default(Lines { sink: sink.clone(), style, level })?;
+        // Libraries stay silent: some log whole objects, and what matters comes back to usher as an error.
+        let targets = Targets::new().with_target("usher", level).with_target(ALWAYS, LevelFilter::INFO);
+        let lines = tracing_subscriber::fmt::layer().event_format(style).with_writer(Writers(sink.clone()));
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(targets))?;
         // A panic's own message can quote an object.
         std::panic::set_hook(Box::new(|panic| {
             tracing::error!(at = panic.location().map(tracing::field::display), "crashed; this is a bug in usher");
@@ -70,43 +73,3 @@ impl Drop for Log {
 
 /// The target of the events that say where usher listens, which every level shows.
 pub const ALWAYS: &str = "usher::start";
-
-/// A subscriber without spans, which cost more than all the rest of a line.
-struct Lines {
-    sink: Arc<Sink>,
-    style: Style,
-    level: LevelFilter,
-}
-
-impl Subscriber for Lines {
-    /// Libraries stay silent: some log whole objects, and what matters comes back to usher as an error.
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        let is_wanted = *metadata.level() <= self.level || metadata.target() == ALWAYS;
-        is_wanted && metadata.is_event() && metadata.target().starts_with("usher")
-    }
-
-    fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(self.level.max(LevelFilter::INFO))
-    }
-
-    fn event(&self, event: &Event<'_>) {
-        thread_local!(static LINE: RefCell<String> = const { RefCell::new(String::new()) });
-        let mut line = LINE.take();
-        line.clear();
-        format::write_line(&mut line, event, jiff::Timestamp::now(), self.style);
-        self.sink.push(line.as_bytes(), *event.metadata().level() <= tracing::Level::WARN);
-        LINE.set(line);
-    }
-
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
-
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-
-    fn enter(&self, _: &span::Id) {}
-
-    fn exit(&self, _: &span::Id) {}
-}

@@ -5,6 +5,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
+use tracing::{Level, Metadata};
+use tracing_subscriber::fmt::MakeWriter;
+
+use crate::lock::locked;
 
 const BATCH_TIME: Duration = Duration::from_millis(20);
 /// Bytes that may wait. Past that, lines are dropped and counted; warnings and errors have twice the room.
@@ -35,10 +39,10 @@ impl Sink {
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.queue)
     }
 
-    pub fn push(&self, line: &[u8], is_urgent: bool) {
+    fn push(&self, line: &[u8], is_urgent: bool) {
         let mut queue = self.queue();
         if queue.lines.len() + line.len() > if is_urgent { 2 * CAPACITY } else { CAPACITY } {
             self.dropped.inc();
@@ -70,5 +74,36 @@ impl Sink {
             batch.clear();
             std::thread::sleep(BATCH_TIME);
         }
+    }
+}
+
+pub struct Writers(pub Arc<Sink>);
+
+/// It is given each line in one piece.
+pub struct LineWriter<'a> {
+    sink: &'a Sink,
+    is_urgent: bool,
+}
+
+impl<'a> MakeWriter<'a> for Writers {
+    type Writer = LineWriter<'a>;
+
+    fn make_writer(&'a self) -> LineWriter<'a> {
+        LineWriter { sink: &self.0, is_urgent: false }
+    }
+
+    fn make_writer_for(&'a self, event: &Metadata<'_>) -> LineWriter<'a> {
+        LineWriter { sink: &self.0, is_urgent: *event.level() <= Level::WARN }
+    }
+}
+
+impl Write for LineWriter<'_> {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        self.sink.push(line, self.is_urgent);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
