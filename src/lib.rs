@@ -25,6 +25,7 @@ mod reader;
 mod receipt;
 mod rego;
 mod review;
+mod room;
 mod scheduling;
 mod server;
 mod source;

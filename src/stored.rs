@@ -7,7 +7,9 @@ use anyhow::anyhow;
 use crate::cached_object::CachedObject;
 use crate::catalog::workloads::{controller_of, is_marked_as_mirror};
 use crate::catalog::{Catalog, Kind};
-use crate::engine::{ClusterView, Context, Decision, Drift, Finding, PolicySet, RequestBuilder, Unavailable};
+use crate::engine::{
+    ClusterView, Context, Decision, Drift, Finding, PolicySet, RequestBuilder, Unavailable, part_label,
+};
 use crate::json::{Json, Pointer};
 use crate::message::{Audience, Message};
 use crate::review::{Authorship, Review};
@@ -113,6 +115,7 @@ impl StoredObject {
         let mut review = request.review(&object, policies, context)?;
         if self.is_stored() {
             review.authorship = Authorship::from_managed_fields(&self.object);
+            review.part = part_label(&self.object).filter(|_| self.is_pod()).cloned();
         }
         if let Some(Kind { group, version, name }) = self.converted_from.clone() {
             let parts = [("group", group), ("version", version), ("kind", name)];

@@ -1,4 +1,4 @@
-"""A throw-away etcd and kube-apiserver."""
+"""A throw-away etcd and kube-apiserver, and on request the controllers and the scheduler."""
 
 import contextlib
 import json
@@ -67,3 +67,15 @@ def control_plane(setup: Setup) -> Iterator[ControlPlane]:
         probe = api.request("/api/v1/namespaces?dryRun=All", {"metadata": {"name": "probe"}})
         server.wait_until(lambda: server.connect().call(probe), pause=0.5)
         yield ControlPlane(server, folder / "kubeconfig")
+
+
+@contextlib.contextmanager
+def controllers(setup: Setup, cluster: ControlPlane) -> Iterator[None]:
+    """The Deployment and ReplicaSet controllers and the scheduler, with their default rate limits."""
+    folder, common = setup.folder(), [f"--kubeconfig={cluster.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+    manager = [tool("kube-controller-manager"), *common, "--controllers=deployment,replicaset"]
+    with (
+        running(manager, folder, Endpoint(free_port(), setup.certs)),
+        running([tool("kube-scheduler"), *common], folder, Endpoint(free_port(), setup.certs)),
+    ):
+        yield

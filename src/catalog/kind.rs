@@ -17,6 +17,7 @@ pub struct Kind {
 
 impl Kind {
     pub const NAMESPACE: Self = Self::fixed("", "Namespace");
+    pub const NODE_POOL: Self = Self::fixed("karpenter.sh", "NodePool");
     pub const NODE: Self = Self::fixed("", "Node");
     pub const POD: Self = Self::fixed("", "Pod");
     pub const SECRET: Self = Self::fixed("", "Secret");

@@ -16,7 +16,7 @@ mod place;
 pub mod plugins;
 pub mod pod_spec;
 mod profile;
-mod quantity;
+pub mod quantity;
 pub mod requests;
 mod schema;
 mod types;

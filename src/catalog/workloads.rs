@@ -1,7 +1,7 @@
 //! What Kubernetes' controllers do: which pods they make of a workload, as whom, and how they find them again.
 
 use super::kind::Kind;
-use crate::json::{Json, Pointer};
+use crate::json::{Json, Pointer, Text};
 use crate::scheduling::{Selector, Toleration};
 
 pub const WORKLOADS: [Kind; 7] = [
@@ -38,6 +38,15 @@ pub const CONTROLLERS_LABELS: [&str; 7] = [
     "statefulset.kubernetes.io/pod-name",
 ];
 
+/// The labels by which a StatefulSet and an indexed Job number their pods. A Job's is also an annotation.
+const INDEX_LABELS: [&str; 2] = ["apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"];
+/// The hash of a Deployment's template, on the pods of one revision.
+const TEMPLATE_HASH: &str = "pod-template-hash";
+/// What charts change with each release.
+const VERSION_LABELS: [&str; 4] = ["app.kubernetes.io/version", "chart", "helm.sh/chart", "version"];
+/// A ReplicaSet that shrinks deletes the pod with the lowest first, among those that are equally ready.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
 /// The kinds that an owner finds by their own labels.
 pub const SELECTED: [Kind; 2] = [Kind::POD, Kind::fixed("apps", "ControllerRevision")];
 
@@ -72,6 +81,52 @@ pub fn wound_down_fields(stored: &Json, update: &Json) -> Vec<Pointer> {
 pub fn controller_of(object: &Json) -> Option<&Json> {
     let owners = object.at(&["metadata", "ownerReferences"]).items();
     owners.iter().find(|owner| owner.field("controller").as_bool() == Some(true))
+}
+
+pub fn names_its_node(pod: &Json) -> bool {
+    !pod.str_at(&["spec", "nodeName"]).is_empty()
+}
+
+pub fn index_of(pod: &Json) -> Option<usize> {
+    let maps = ["labels", "annotations"].map(|map| pod.at(&["metadata", map]));
+    maps.iter().flat_map(|map| INDEX_LABELS.map(|key| map.str_at(&[key]))).find_map(|index| index.parse().ok())
+}
+
+/// The labels that a pod shares with those among which it is to be spread: its revision for a Deployment, and else all
+/// that are not its own alone. A StatefulSet's volumes hold its pods to their zones, so its revisions count together.
+pub fn labels_shared_with_peers(pod: &Json) -> Vec<(Text, Json)> {
+    let (labels, name) = (pod.at(&["metadata", "labels"]), pod.str_at(&["metadata", "name"]));
+    let owner = controller_of(pod).map(Kind::from_object).filter(Kind::is_built_in).map(|kind| kind.name);
+    let is_own = |(key, value): &(Text, Json)| {
+        INDEX_LABELS.contains(&key.as_str())
+            || key == "statefulset.kubernetes.io/pod-name"
+            // The API server copies these from the node.
+            || key.starts_with("topology.kubernetes.io/")
+            || (!name.is_empty() && value.as_str() == Some(name))
+    };
+    let mut shared: Vec<_> = labels.fields().iter().filter(|label| !is_own(label)).cloned().collect();
+    let is_of_a_revision = |key: &Text| key == "controller-revision-hash" || VERSION_LABELS.contains(&key.as_str());
+    match owner.as_deref() {
+        Some("ReplicaSet") if labels.get(TEMPLATE_HASH).is_some() => shared.retain(|(key, _)| key == TEMPLATE_HASH),
+        Some("StatefulSet") if !shared.iter().all(|(key, _)| is_of_a_revision(key)) => {
+            shared.retain(|(key, _)| !is_of_a_revision(key));
+        }
+        _ => {}
+    }
+    shared.sort_by(|left, right| left.0.cmp(&right.0));
+    shared
+}
+
+/// How many pods the workload runs at once. `None` for a DaemonSet.
+pub fn replicas_of(kind: &Kind, workload: &Json) -> Option<usize> {
+    let spec = workload.field("spec");
+    let count = match kind.name.as_str() {
+        "DaemonSet" => return None,
+        "Job" => spec.field("parallelism"),
+        "CronJob" => spec.at(&["jobTemplate", "spec", "parallelism"]),
+        _ => spec.field("replicas"),
+    };
+    count.as_i64().unwrap_or(1).try_into().ok()
 }
 
 pub fn is_marked_as_mirror(object: &Json) -> bool {
@@ -159,7 +214,7 @@ fn pod_of(kind: &Kind, workload: &Json, name: &str, template: &Json, ordinal: i6
         "StatefulSet" => add_identity(&mut pod, workload, name, ordinal),
         "DaemonSet" => add_daemon_tolerations(&mut pod),
         "Job" => ["job-name", "batch.kubernetes.io/job-name"].iter().for_each(|key| label(&mut pod, key, &owner)),
-        _ if kind.name == "Deployment" => label(&mut pod, "pod-template-hash", GENERATED),
+        _ if kind.name == "Deployment" => label(&mut pod, TEMPLATE_HASH, GENERATED),
         _ => {}
     }
     pod
@@ -171,7 +226,7 @@ fn owner_selector(kind: &Kind, written: &Json, pod: &Json) -> Selector {
     let mut selector = Selector::from_json(written).unwrap_or_default();
     let implied = labels.fields().iter().filter(|(key, _)| match kind.name.as_str() {
         "ReplicationController" => written.is_unset(),
-        _ => key == "pod-template-hash",
+        _ => key == TEMPLATE_HASH,
     });
     selector.0.extend(Selector::from_json(&Json::object(implied.cloned())).unwrap_or_default().0);
     selector

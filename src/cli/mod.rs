@@ -11,6 +11,7 @@ mod manifest_reader;
 mod manifests;
 mod output;
 mod plan;
+mod pod_groups;
 mod requests;
 mod schema;
 mod serve;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::StatusCode;
 use kube::client::{AuthError, Body};
-use kube::core::params::{GetParams, PostParams};
+use kube::core::params::{GetParams, Patch, PatchParams, PostParams};
 
 use crate::json::Json;
 
@@ -128,6 +128,22 @@ impl Api {
     pub(super) async fn get(&self, path: &str, name: &str) -> Result<Option<Json>, ApiError> {
         let text = self.get_text(path, name).await?;
         text.map(|text| Json::parse_levels(text, 1).map_err(ApiError::unreadable)).transpose()
+    }
+
+    /// A JSON merge patch. It fails with a conflict if it names a `resourceVersion` that is no longer the object's.
+    pub(super) async fn patch(&self, path: &str, name: &str, patch: &Json) -> Result<(), ApiError> {
+        let params = PatchParams { field_manager: Some("usher".into()), ..PatchParams::default() };
+        let request = kube::core::Request::new(path).patch(name, &params, &Patch::Merge(patch));
+        self.call(request, REQUEST_TIME).await.map(drop)
+    }
+
+    /// Whether this client may do so to a resource of the core group, in all namespaces.
+    pub(super) async fn is_allowed(&self, verb: &str, plural: &str) -> Result<bool, ApiError> {
+        let review = serde_json::json!({"spec": {"resourceAttributes": {"verb": verb, "resource": plural}}});
+        let reviews = kube::core::Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
+        let answer = self.call(reviews.create(&PostParams::default(), review.to_string().into()), REQUEST_TIME).await?;
+        let answer = Json::parse_levels(answer, 2).map_err(ApiError::unreadable)?;
+        Ok(answer.at(&["status", "allowed"]).as_bool() == Some(true))
     }
 
     /// Replaces an object that was read from the cluster, unless it has changed since; creates any other.

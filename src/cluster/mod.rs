@@ -12,6 +12,7 @@ mod recent;
 mod registration;
 mod resource;
 mod schemas;
+mod split_pods;
 mod store;
 mod watch;
 
@@ -27,4 +28,5 @@ pub use registration::{
 };
 pub use resource::Resources;
 pub use schemas::Schemas;
+pub use split_pods::{Patched, SplitPods, list_waiting_pods, missing_split_rights, patch_pod, split_rule};
 pub use store::CacheStatus;

@@ -10,6 +10,7 @@ use super::api::ApiError;
 use super::resource::{Object, Resource};
 use crate::cached_object::CachedObject;
 use crate::catalog::Kind;
+use crate::json::Json;
 use crate::policy::Lookup;
 
 /// How long the objects still count after the watch is lost: enough to list a large kind again.
@@ -77,6 +78,8 @@ pub enum Health {
 /// Its one writer is the watch.
 pub struct Store {
     pub lookup: Lookup,
+    /// What is kept of each object.
+    reduce: Box<dyn Fn(Json) -> Json + Send + Sync>,
     state: RwLock<State>,
     pub health: watch::Sender<Health>,
     /// Tells a watch that waits to try again that a review needs it.
@@ -87,7 +90,21 @@ impl Store {
     pub fn new(lookup: Lookup) -> Self {
         let state =
             State { resource: None, objects: Objects::default(), lost_at: Some(Instant::now()), is_listed: false };
-        Self { lookup, state: RwLock::new(state), health: watch::Sender::new(Health::Starting), needed: Notify::new() }
+        Self {
+            lookup,
+            reduce: Box::new(|object| object),
+            state: RwLock::new(state),
+            health: watch::Sender::new(Health::Starting),
+            needed: Notify::new(),
+        }
+    }
+
+    pub fn reducing(self, reduce: impl Fn(Json) -> Json + Send + Sync + 'static) -> Self {
+        Self { reduce: Box::new(reduce), ..self }
+    }
+
+    pub fn reduced(&self, object: Object) -> Object {
+        Object { json: (self.reduce)(object.json), ..object }
     }
 
     /// `None` if the objects are missing, or too old to count.

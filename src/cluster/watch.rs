@@ -52,7 +52,7 @@ async fn list_and_watch(api: &Api, store: &Store) -> Result<(), ApiError> {
     let (mut objects, mut token) = (Objects::default(), String::new());
     let version = loop {
         let page = noting_a_stall(store, resource.page(api, &query, &token)).await?;
-        page.objects.into_iter().for_each(|object| objects.insert(object));
+        page.objects.into_iter().for_each(|object| objects.insert(store.reduced(object)));
         match page.next {
             Some(next) => token = next,
             None => break page.version,
@@ -126,7 +126,7 @@ impl Watch<'_> {
         let object = self.resource.object(text)?;
         self.version.clone_from(&object.version);
         match event.r#type {
-            "ADDED" | "MODIFIED" => self.store.change(|objects| objects.insert(object)),
+            "ADDED" | "MODIFIED" => self.store.change(|objects| objects.insert(self.store.reduced(object))),
             "DELETED" => self.store.change(|objects| objects.remove(&object)),
             _ => {}
         }

@@ -27,11 +27,17 @@ pub struct Workers {
     permits: Arc<Semaphore>,
     threads: Threads,
     trusts_callers: bool,
+    registers: bool,
 }
 
 impl Workers {
-    pub fn new(trusts_callers: bool) -> Self {
-        Self { permits: Arc::new(Semaphore::new(THREADS)), threads: Threads::new(LONGEST_IDLE), trusts_callers }
+    pub fn new(trusts_callers: bool, registers: bool) -> Self {
+        Self {
+            permits: Arc::new(Semaphore::new(THREADS)),
+            threads: Threads::new(LONGEST_IDLE),
+            trusts_callers,
+            registers,
+        }
     }
 
     /// Evaluates again for as long as the engine misses objects that can be fetched.
@@ -43,20 +49,8 @@ impl Workers {
         bytes: usize,
         deadline: Instant,
     ) -> Result<Decision, Undecided> {
-        let policies = &revision.published.policies;
-        let (view, reading): (Arc<dyn ClusterView>, _) = match &revision.data {
-            Data::Given(objects, _) => (objects.clone(), None),
-            Data::Cached(cache) => {
-                let reading = Arc::new(Reading::new(cache.clone()));
-                (reading.clone(), Some(reading))
-            }
-        };
+        let (policies, (context, reading)) = (&revision.published.policies, self.context(revision, deadline));
         let is_quick = bytes <= INLINE_BYTES && !policies.may_be_slow(review, phase);
-        let context = Context {
-            deadline: Some(deadline),
-            withholds_secret_data: (!self.trusts_callers).then_some(SECRET_DATA_IS_WITHHELD),
-            ..Context::new(view, revision.schemas.definitions(), jiff::Timestamp::now())
-        };
         loop {
             // The rare paths are boxed, which keeps the future of every other review small.
             let decision = if is_quick {
@@ -70,6 +64,42 @@ impl Workers {
                 None => return Ok(decision),
             }
         }
+    }
+
+    /// The same for other work of the engine's.
+    pub async fn run_with_cluster<T: Send + 'static>(
+        &self,
+        revision: &Revision,
+        deadline: Instant,
+        work: impl Fn(&PolicySet, &Context) -> T + Clone + Send + 'static,
+    ) -> Result<T, Undecided> {
+        let (context, reading) = self.context(revision, deadline);
+        loop {
+            let (policies, context, work) = (revision.published.policies.clone(), context.clone(), work.clone());
+            let result = self.run(deadline, move || Ok(work(&policies, &context))).await?;
+            match reading.as_ref().filter(|reading| reading.has_misses()) {
+                Some(reading) => reading.fetch_misses(half_of_the_time(deadline)).await,
+                None => return Ok(result),
+            }
+        }
+    }
+
+    /// With the view that notes the misses, unless the objects are given.
+    fn context(&self, revision: &Revision, deadline: Instant) -> (Context, Option<Arc<Reading>>) {
+        let (view, reading): (Arc<dyn ClusterView>, _) = match &revision.data {
+            Data::Given(objects, _) => (objects.clone(), None),
+            Data::Cached(cache) => {
+                let reading = Arc::new(Reading::new(cache.clone()));
+                (reading.clone(), Some(reading))
+            }
+        };
+        let context = Context {
+            deadline: Some(deadline),
+            lifts_gates: self.registers,
+            withholds_secret_data: (!self.trusts_callers).then_some(SECRET_DATA_IS_WITHHELD),
+            ..Context::new(view, revision.schemas.definitions(), jiff::Timestamp::now())
+        };
+        (context, reading)
     }
 
     async fn run<T: Send + 'static>(
@@ -104,7 +134,7 @@ mod tests {
 
     #[tokio::test]
     async fn work_that_finds_no_thread_in_time_never_runs() {
-        let workers = Workers::new(false);
+        let workers = Workers::new(false, false);
         let busy = workers.permits.clone().acquire_many_owned(THREADS as u32).await.unwrap();
         let (ran, runs) = std::sync::mpsc::channel();
         let refused = workers.run(Instant::now() + Duration::from_millis(20), move || Ok(ran.send(()))).await;

@@ -5,10 +5,11 @@ mod revisions;
 mod saved;
 mod schemas;
 mod sources;
+mod split;
 mod threads;
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -17,9 +18,12 @@ use tokio::sync::watch;
 use self::deciding::Workers;
 use self::revisions::{Data, Revisions};
 use self::saved::SavedRevisionStores;
+pub use self::split::SplitStatus;
+use self::split::SplitWriter;
 use crate::catalog::Definitions;
 use crate::cluster::{Api, Cache, CacheStatus, Registrar, Registration, RegistrationStatus};
 use crate::engine::{Decision, GivenObjects, Phase};
+use crate::lock::locked;
 use crate::review::Review;
 use crate::source::Snapshot;
 
@@ -35,6 +39,8 @@ pub struct Settings {
     pub cluster: ClusterData,
     /// Whether only those can post a review who may read the Secrets that policies look up.
     pub trusts_callers: bool,
+    /// Whether [`Driver::register`] will be called.
+    pub registers: bool,
 }
 
 pub struct Git {
@@ -83,14 +89,16 @@ pub struct Status {
     pub caches: Vec<CacheStatus>,
     /// `None` if usher does not register.
     pub registration: Option<RegistrationStatus>,
+    pub split: SplitStatus,
 }
 
 pub struct Driver {
     revisions: Arc<Revisions>,
-    workers: Workers,
+    workers: Arc<Workers>,
     /// The API server, and usher's own namespace.
     cluster: Option<(Api, Option<String>)>,
     registrar: OnceLock<Registrar>,
+    split: Arc<Mutex<SplitStatus>>,
 }
 
 impl Driver {
@@ -103,13 +111,18 @@ impl Driver {
             }
         };
         let config_map = cluster.clone().and_then(|(api, namespace)| Some((api, namespace?)));
-        let revisions = Arc::new(Revisions::new(data, SavedRevisionStores { folder: settings.state_dir, config_map }));
+        let revisions = Arc::new(Revisions::new(
+            data,
+            SavedRevisionStores { folder: settings.state_dir, config_map },
+            settings.registers,
+        ));
         tokio::spawn(revisions.clone().follow(sources::follow(settings.folders, settings.git)));
         Arc::new(Self {
             revisions,
-            workers: Workers::new(settings.trusts_callers),
+            workers: Arc::new(Workers::new(settings.trusts_callers, settings.registers)),
             cluster,
             registrar: OnceLock::new(),
+            split: Arc::default(),
         })
     }
 
@@ -132,15 +145,22 @@ impl Driver {
     }
 
     pub fn status(&self) -> Status {
-        Status { registration: self.registrar.get().map(Registrar::status), ..self.revisions.status() }
+        Status {
+            registration: self.registrar.get().map(Registrar::status),
+            split: locked(&self.split).clone(),
+            ..self.revisions.status()
+        }
     }
 
-    /// Keeps the webhook configurations in step, from the first revision on. Call it once the listener serves.
-    /// `ca_bundle` is PEM. Fails if there is no cluster.
+    /// Keeps the webhook configurations in step and gives pods their parts, from the first revision on. Call it once,
+    /// when the listener serves. `ca_bundle` is PEM. Fails if there is no cluster.
     pub fn register(&self, registration: Registration, ca_bundle: watch::Receiver<Vec<u8>>) -> anyhow::Result<()> {
         let (api, namespace) = self.cluster.clone().context("--register needs a cluster: give --kubeconfig")?;
-        self.registrar
-            .get_or_init(|| Registrar::start(api, namespace, registration, self.revisions.subscribe(), ca_bundle));
+        let excluded_namespaces = registration.excluded_namespaces.iter().chain(&namespace).cloned().collect();
+        let start = || Registrar::start(api.clone(), namespace, registration, self.revisions.subscribe(), ca_bundle);
+        let leading = self.registrar.get_or_init(start).leading();
+        let (revisions, workers, status) = (self.revisions.clone(), self.workers.clone(), self.split.clone());
+        tokio::spawn(SplitWriter { api, revisions, workers, leading, excluded_namespaces, status }.run());
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use super::saved::{SavedRevisionStores, pack};
 use super::schemas::SchemaWatch;
 use super::sources::Parts;
 use crate::catalog::{Definitions, Kind};
-use crate::cluster::{Cache, Published};
+use crate::cluster::{Cache, Published, missing_split_rights};
 use crate::engine::{GivenObjects, PolicySet};
 use crate::lock::locked;
 use crate::source::{Snapshot, compile};
@@ -54,10 +54,11 @@ pub struct Revisions {
     places: Arc<SavedRevisionStores>,
     failures: Mutex<Failures>,
     failed: Notify,
+    registers: bool,
 }
 
 impl Revisions {
-    pub fn new(initial_data: Data, places: SavedRevisionStores) -> Self {
+    pub fn new(initial_data: Data, places: SavedRevisionStores, registers: bool) -> Self {
         Self {
             active: ArcSwapOption::empty(),
             published: watch::Sender::new(None),
@@ -65,6 +66,7 @@ impl Revisions {
             places: Arc::new(places),
             failures: Mutex::default(),
             failed: Notify::new(),
+            registers,
         }
     }
 
@@ -145,6 +147,7 @@ impl Revisions {
             Ok(revision) => revision,
             Err(error) => return self.fail(format!("{error:#}"), true),
         };
+        self.hold_while_it_would_strand_pods(&revision).await;
         self.hold_while_it_would_refuse(&revision).await;
         // Saving comes first, so that a crash cannot undo a revision that has been seen to be active.
         self.save(revision.published.clone()).await;
@@ -165,6 +168,19 @@ impl Revisions {
             "{path}: the file is empty, and the last good revision has policies from it \
              (to remove them, delete the file or leave a comment in it)"
         ))
+    }
+
+    /// Keeps a revision back that would gate pods without the rights to lift the gates.
+    async fn hold_while_it_would_strand_pods(&self, revision: &Revision) {
+        let (Data::Cached(cache), true) = (&revision.data, self.registers && revision.published.policies.splits())
+        else {
+            return;
+        };
+        let mut is_new = true;
+        while let Some(error) = missing_split_rights(&cache.api).await {
+            self.fail(error, std::mem::take(&mut is_new));
+            tokio::time::sleep(RETRY_INTERVAL).await;
+        }
     }
 
     /// Keeps a revision back that would refuse requests for want of a lookup, as long as another can serve instead.

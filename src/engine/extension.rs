@@ -33,6 +33,8 @@ pub trait Extension: Send + Sync {
     /// One for each policy.
     fn origins(&self) -> Vec<Origin>;
 
+    fn origins_for(&self, kind: &Kind) -> Vec<Origin>;
+
     fn scopes(&self) -> Vec<Scope>;
 
     fn lookups(&self) -> Vec<Lookup>;

@@ -16,6 +16,7 @@ mod matching;
 mod mutation;
 mod old_violations;
 mod owner_selector;
+mod parts;
 mod phases;
 mod placement_rules;
 mod placement_warnings;
@@ -39,6 +40,7 @@ pub use decision::{Decision, Event, Finding, FindingKind, PodPreview, Trace};
 pub use error::Error;
 pub use extension::{Extension, Report};
 pub use index::{Index, Indexed, KnownLabels};
+pub use parts::{is_waiting, part_label, without_the_gate};
 pub use receipts::{Drift, Given};
 pub use request_builder::RequestBuilder;
 pub use scope::{ResourceScope, Scope};
@@ -51,6 +53,7 @@ use crate::json::Json;
 use crate::policy::{Documents, Exception, Match, Origin, Policy, Target};
 use crate::rego::{self, Session, WORK_LIMIT};
 use crate::review::Review;
+use crate::scheduling::pool::Pool;
 
 /// The label by which the API server lets selectors see a namespace's name.
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -87,6 +90,8 @@ pub struct Context {
     pub withholds_secret_data: Option<&'static str>,
     /// Treat every policy as if its mode were `enforce`.
     pub enforce: bool,
+    /// Whether somebody lifts the gate of a `split`. If not, gating a pod is an error.
+    pub lifts_gates: bool,
     /// Record traces.
     pub explain: bool,
     /// Whether the result of a whole admission has its receipts. Like `managedFields`, they mostly only distract.
@@ -103,6 +108,7 @@ impl Context {
             deadline: None,
             withholds_secret_data: None,
             enforce: false,
+            lifts_gates: true,
             explain: false,
             shows_receipts: false,
         }
@@ -116,6 +122,7 @@ pub struct PolicySet {
     policies: Vec<Policy>,
     positions: HashMap<Arc<str>, usize>,
     exceptions: Vec<Exception>,
+    node_templates: Vec<Pool>,
     /// The source's own CRDs and profiles.
     definitions: Definitions,
     extension: Option<Box<dyn Extension>>,
@@ -144,7 +151,7 @@ fn takes_part(policy: &Policy, phase: Phase) -> bool {
 
 impl PolicySet {
     pub fn new(
-        Documents { mut policies, exceptions, definitions }: Documents,
+        Documents { mut policies, exceptions, node_templates, definitions }: Documents,
         extension: Option<Box<dyn Extension>>,
     ) -> Self {
         policies
@@ -175,7 +182,8 @@ impl PolicySet {
                 || extension_scopes.iter().any(Scope::covers_new_pods),
             subresource_parents: with_subresources.flat_map(|policy| policy.matches.kinds.clone()).collect(),
             converted_kinds: kinds.filter(|kind| kind.needs_conversion()).cloned().collect(),
-            may_write_labels: steps.any(|step| matches!(step.target, Target::Metadata | Target::AnyField)),
+            may_write_labels: steps
+                .any(|step| matches!(step.target, Target::Metadata | Target::Split | Target::AnyField)),
             positions: policies
                 .iter()
                 .enumerate()
@@ -186,6 +194,7 @@ impl PolicySet {
             validating,
             policies,
             exceptions,
+            node_templates: node_templates.into_iter().map(|(_, pool)| pool).collect(),
             definitions,
             extension,
         }
@@ -234,6 +243,23 @@ impl PolicySet {
     pub fn policies(&self) -> Vec<Origin> {
         let own = self.policies.iter().map(|policy| policy.heading.origin.clone());
         own.chain(self.extension.iter().flat_map(|extension| extension.origins())).collect()
+    }
+
+    /// The same for those that name this kind.
+    pub fn policies_for(&self, kind: &Kind) -> Vec<Origin> {
+        let own = self
+            .policies
+            .iter()
+            .filter(|policy| policy.matches.kinds.iter().any(|own| own.is(&kind.group, &kind.name)));
+        let of_extension = self.extension.iter().flat_map(|extension| extension.origins_for(kind));
+        own.map(|policy| policy.heading.origin.clone()).chain(of_extension).collect()
+    }
+
+    /// What can make nodes: the source's NodeTemplates, and Karpenter's NodePools where they can be read.
+    pub fn pools(&self, cluster: &dyn ClusterView) -> Vec<Pool> {
+        let node_pools = cluster.list(&Kind::NODE_POOL, "").unwrap_or_default();
+        let of_karpenter = node_pools.iter().filter_map(|pool| Pool::from_node_pool(pool.json()));
+        self.node_templates.iter().cloned().chain(of_karpenter).collect()
     }
 
     /// Of the policies in usher's own format.

@@ -14,7 +14,7 @@ use super::{Event, Finding, FindingKind, Phase, Report};
 use crate::catalog::Kind;
 use crate::json::{Json, Pointer};
 use crate::message::Message;
-use crate::policy::{Mode, Origin, Policy, Step};
+use crate::policy::{Mode, Origin, Policy, Step, Target};
 use crate::review::string_data;
 
 const MAX_PASSES: usize = 8;
@@ -130,8 +130,9 @@ impl<'a> Attempt<'a, '_> {
         while let Some(position) = candidates.pop() {
             let Some(policy) = run.set.policies.get(position) else { continue };
             let mode = run.mode_of(policy);
-            let is_left_out =
-                self.left_out.contains_key(&position) || run.only_policy.is_some_and(|only| only != position);
+            let is_left_out = self.left_out.contains_key(&position)
+                || run.only_policy.is_some_and(|only| only != position)
+                || run.only_step.is_some_and(|only| only.policy != policy.heading.origin.policy);
             if (mode != Mode::Enforce && mode != self.mode) || is_left_out {
                 continue;
             }
@@ -168,7 +169,9 @@ impl<'a> Attempt<'a, '_> {
         }
         for (index, step) in policy.steps.iter().enumerate() {
             let origin = &step.clause.origin;
-            if !self.may_write(step) {
+            if run.only_step.is_some_and(|only| only != origin || step.target != Target::Split) {
+                continue;
+            } else if !self.may_write(step) {
                 run.trace(origin, || Event::Skipped("an update does not change this part of a stored object".into()));
             } else if step.target.narrows_the_node() && !policy.narrows_daemon_sets && run.is_daemon_set_pod() {
                 run.trace(origin, || {
@@ -229,7 +232,7 @@ impl<'a> Attempt<'a, '_> {
 
     fn run_extension(&mut self) {
         let run = self.run;
-        let Some(extension) = &run.set.extension else { return };
+        let (Some(extension), None) = (&run.set.extension, run.only_step) else { return };
         let (mut before, is_secret) = (self.editor.object.clone(), run.review.kind.matches(&Kind::SECRET));
         let shown = if is_secret { string_data::spelled_out(&before) } else { before.clone() };
         let mut results = Vec::new();

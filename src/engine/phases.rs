@@ -51,6 +51,12 @@ impl PolicySet {
         decision
     }
 
+    /// The preview of a workload's pod, whether or not a policy is for pods.
+    pub fn preview_of(&self, workload: &Review, context: &Context) -> Option<Box<PodPreview>> {
+        let (session, creation) = (self.session(context), workload.as_creation_of(workload.object.clone()));
+        self.preview(Run::new(self, &creation, context, &session, None).pod_reviews(), context)
+    }
+
     /// A workload's pod; a refused one, if they differ. It only warns, so it never uses up the workload's time.
     fn preview(&self, pods: Vec<Review>, context: &Context) -> Option<Box<PodPreview>> {
         let previews = pods.into_iter().map(|review| {
@@ -64,7 +70,7 @@ impl PolicySet {
 
 impl<'a> Run<'a> {
     /// The object with its receipts, unless it stays as it was sent.
-    fn mutation_phase(&self, receipts: &Receipts) -> (Option<Json>, Vec<Finding>) {
+    pub(super) fn mutation_phase(&self, receipts: &Receipts) -> (Option<Json>, Vec<Finding>) {
         let review = self.review;
         if self.is_left_alone() {
             for (_, policy) in self.candidates(&review.object, Phase::Mutate) {

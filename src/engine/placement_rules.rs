@@ -14,6 +14,7 @@ use crate::json::{Json, Text};
 use crate::policy::{Mode, PlacementRule};
 use crate::review::Operation;
 use crate::scheduling::fit::Demands;
+use crate::scheduling::pool::pools_for;
 use crate::scheduling::{Selector, Toleration};
 
 pub struct PlacementCheck<'a> {
@@ -168,7 +169,14 @@ impl PlacementCheck<'_> {
         let (demands, cluster) = (Demands::from_pod_spec(spec), &self.run.context.cluster);
         let name = spec.str_at(&["nodeName"]);
         if name.is_empty() {
-            return Ok(demands.why_no_node_fits(cluster.list(&Kind::NODE, "")?.iter().map(|node| node.node())));
+            let of_nodes = cluster
+                .list(&Kind::NODE, "")
+                .map(|nodes| demands.why_no_node_fits(nodes.iter().map(|node| node.node())));
+            if matches!(of_nodes, Ok(None)) {
+                return Ok(None);
+            }
+            let Err(of_pools) = pools_for(&demands, &self.run.set.pools(&**cluster)) else { return Ok(None) };
+            return Ok(of_nodes?.map(|of_nodes| of_nodes + &of_pools));
         }
         // Read singly, so that a node which has only just joined is found.
         Ok(match cluster.get(&Kind::NODE, "", name)? {

@@ -24,7 +24,8 @@ impl Run<'_> {
         }
         let review_of = |(pod, selector)| {
             let request = RequestBuilder { namespace: review.namespace.clone(), ..RequestBuilder::by_creator_of(&pod) };
-            Some(Review { owner_selector: Some(selector), ..request.review(&pod, self.set, self.context).ok()? })
+            let (owner_selector, replicas) = (Some(selector), workloads::replicas_of(kind, workload));
+            Some(Review { owner_selector, replicas, ..request.review(&pod, self.set, self.context).ok()? })
         };
         workloads::pods_of(kind, workload, review.name(), &template).into_iter().filter_map(review_of).collect()
     }

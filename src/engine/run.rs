@@ -31,6 +31,8 @@ pub struct Run<'a> {
     pub requests: Requests,
     /// The position of the one policy whose steps run, if not all do.
     pub only_policy: Option<usize>,
+    /// The one step that runs, if not all do. No mutator runs then.
+    pub only_step: Option<&'a Origin>,
     /// Whether it asks what the steps would make of an object that lacks an entry. It asks no such question itself.
     pub is_hypothetical: bool,
     /// `None` if nobody wants them.
@@ -56,6 +58,7 @@ impl<'a> Run<'a> {
             facts: set.catalog(context).facts(&review.kind),
             requests: Requests::This,
             only_policy: None,
+            only_step: None,
             is_hypothetical: false,
             traces,
             namespace: OnceCell::new(),

@@ -147,8 +147,10 @@ impl PolicySet {
         let of_extension = self.extension.iter().flat_map(|extension| extension.lookups());
         let namespaces = self.reads_namespaces().then(|| Lookup::of_all(Kind::NAMESPACE));
         let singles = self.absent_parents().into_iter().chain(self.kinds_consulted()).map(Lookup::of_single);
+        let mut rules = self.policies.iter().flat_map(|policy| &policy.rules);
+        let pools = rules.any(|rule| rule.asks_for_a_node).then(|| Lookup::of_all(Kind::NODE_POOL));
         let mut by_kind: BTreeMap<Kind, Lookup> = BTreeMap::new();
-        for lookup in declared.chain(of_extension).chain(namespaces).chain(singles) {
+        for lookup in declared.chain(of_extension).chain(namespaces).chain(pools).chain(singles) {
             // The core group has one version. Elsewhere, two may differ in their fields or in being served at all.
             let kind = if lookup.kind.group.is_empty() { lookup.kind.unversioned() } else { lookup.kind.clone() };
             let merged = by_kind.entry(kind.clone()).or_insert_with(|| Lookup { kind, ..lookup.clone() });

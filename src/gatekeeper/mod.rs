@@ -151,6 +151,12 @@ impl Extension for Gatekeeper {
         self.policies().map(|policy| policy.origin.clone()).collect()
     }
 
+    fn origins_for(&self, kind: &Kind) -> Vec<Origin> {
+        let mutators = self.mutators.iter().filter(|mutator| mutator.may_apply_to(kind)).map(|mutator| &mutator.policy);
+        let policies = self.constraints.iter().map(|constraint| &constraint.policy).chain(mutators);
+        policies.filter(|policy| policy.matcher.has_kind(kind)).map(|policy| policy.origin.clone()).collect()
+    }
+
     fn scopes(&self) -> Vec<Scope> {
         let validating = self.constraints.iter().flat_map(|constraint| {
             constraint.policy.scopes(Phase::Validate, &constraint.policy.matcher.kinds, &constraint.template.operations)

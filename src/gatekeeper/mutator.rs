@@ -62,6 +62,11 @@ impl Mutator {
         Some(Self { policy: policy?, kind, apply_to, location, written_location: reader.text(place)?, action })
     }
 
+    /// In any version.
+    pub fn may_apply_to(&self, kind: &Kind) -> bool {
+        self.apply_to.is_empty() || self.apply_to.iter().any(|(own, _)| own.is(&kind.group, &kind.name))
+    }
+
     /// For any operation, if none is given.
     pub fn applies_to(&self, review: &Review, operation: Option<Operation>) -> bool {
         let has = |operations: &[Operation]| operation.is_none_or(|operation| operations.contains(&operation));

@@ -149,6 +149,6 @@ fn wanted_values(step: &Step, verb: &Verb, kind: &KindFacts<'_>) -> Vec<(String,
             };
             step.bases(kind).iter().filter_map(entry).collect()
         }
-        Verb::NodeAffinity { .. } | Verb::JsonPatch(_) => Vec::new(),
+        Verb::NodeAffinity(_) | Verb::Spread(_) | Verb::Split(_) | Verb::JsonPatch(_) => Vec::new(),
     }
 }

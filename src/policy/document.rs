@@ -115,7 +115,7 @@ impl Policy {
 
 impl Reader<'_> {
     /// A nameless document gets a stand-in for its name, so that the rest of it is checked too.
-    fn heading<'n>(&mut self, node: &'n Node, form: &Form) -> Option<(Heading, Fields<'n>)> {
+    pub(super) fn heading<'n>(&mut self, node: &'n Node, form: &Form) -> Option<(Heading, Fields<'n>)> {
         let fields = self.form(node, &DOCUMENT)?;
         let metadata = fields.get("metadata");
         let metadata = metadata.and_then(|node| self.form(node, &METADATA));
@@ -241,6 +241,11 @@ impl Reader<'_> {
                 "these steps can never run",
                 "steps run on CREATE and UPDATE",
             );
+        }
+        let asks_who = !policy.matches.users.is_empty() || !policy.matches.groups.is_empty();
+        for step in policy.steps.iter().filter(|step| asks_who && step.target == super::Target::Split) {
+            let help = "usher itself writes the parts, as another user; select the pods by `owners`";
+            self.error_with_help(&step.clause.span, "`split` cannot be in a policy with `users` or `groups`", help);
         }
         for code in policy.step_expressions() {
             if let Some(builtin) = code.expression.unrepeatable_builtin() {

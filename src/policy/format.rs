@@ -1,4 +1,4 @@
-//! The fields and words of `Policy` and `Exception` documents.
+//! The fields and words of `Policy`, `Exception` and `NodeTemplate` documents.
 
 use super::{FailurePolicy, Mode, OnConflict};
 use crate::form::Shape::{self, Any, Boolean, Code, Computable, Either, Integer, List, Map, Text, Words};
@@ -20,6 +20,7 @@ pub const ON_CONFLICT: &[(&str, (OnConflict, bool))] = &[
 ];
 pub const TOLERATION_OPERATORS: &[(&str, ())] = &[("Equal", ()), ("Exists", ()), ("Gt", ()), ("Lt", ()), ("", ())];
 pub const EFFECTS: &[(&str, ())] = &[("NoSchedule", ()), ("PreferNoSchedule", ()), ("NoExecute", ()), ("", ())];
+pub const TAINT_EFFECTS: &[(&str, ())] = EFFECTS.split_at(3).0;
 pub const GROUP_FORMATS: &[(&str, ())] = &[("common-scheduler", ())];
 /// With whether the entry goes before the others.
 pub const POSITIONS: &[(&str, bool)] = &[("first", true), ("last", false)];
@@ -130,6 +131,27 @@ pub const NODE_AFFINITY: Form = Form {
     ],
 };
 
+pub const SPREAD: Form = Form {
+    what: "`spread`",
+    fields: &[
+        required("over", TEXTS, "`zone`, `region`, `node`, or any label of nodes."),
+        optional("maxSkew", Integer, "By how many pods two of them may differ. 1 by default."),
+        optional("required", Boolean, "Leaves a pod Pending rather than pass the skew. False by default."),
+    ],
+};
+
+pub const PART: Form = Form {
+    what: "a part",
+    fields: &[
+        required("name", Text, "The value of its pods' label `usher.dev/part`."),
+        optional("share", Integer, "The percentage of each workload's pods, rounded up. The last part takes the rest."),
+        optional("atLeast", Integer, "The fewest pods of each workload."),
+        optional("tolerations", List(&Shape::Form(&TOLERATION)), "Added to its pods."),
+        optional("nodeSelector", TEXT_MAP, "Added to its pods."),
+        optional("nodeAffinity", Shape::Form(&NODE_AFFINITY), "Narrows its pods' node affinity."),
+    ],
+};
+
 pub const VOLUME_GROUPS: Form = Form {
     what: "`volumeGroups`",
     fields: &[
@@ -178,6 +200,8 @@ pub const STEP: Form = Form {
         one_of("nodeAffinity", Computable(&Shape::Form(&NODE_AFFINITY)), "Narrows the node affinity; never widens it."),
         one_of("pinTo", Computable(&TEXTS), "Restricts the pod to these nodes, through the scheduler."),
         one_of("nodeName", Computable(&Text), "Sets `spec.nodeName`, which bypasses the scheduler. Prefer `pinTo`."),
+        one_of("spread", Computable(&Shape::Form(&SPREAD)), "Spreads each workload's pods over zones or nodes."),
+        one_of("split", Computable(&List(&Shape::Form(&PART))), "Divides each workload's pods among pools, exactly."),
         one_of("storageParameters", Computable(&TEXT_MAP), "Adds StorageClass parameters."),
         one_of("volumeGroups", Computable(&Shape::Form(&VOLUME_GROUPS)), "Writes LVM volume groups for the driver."),
         one_of("labels", Computable(&TEXT_MAP), "Adds labels."),
@@ -234,7 +258,7 @@ pub const RULE: Form = Form {
         one_of(
             "schedulable",
             Computable(&Boolean),
-            "Some present node must fit the name, selector, affinity and taints.",
+            "Some node, or a pool that makes nodes, must fit the name, selector, affinity and taints.",
         ),
         WHEN,
         optional("message", Computable(&Text), "Shown for a violation."),
@@ -288,5 +312,22 @@ pub const EXCEPTION: Form = Form {
         required("match", Shape::Form(&EXCLUSION), "The requests that skip them."),
         required("reason", Text, "Why."),
         optional("expires", Text, "The last day on which it holds, in UTC, as in 2030-12-31."),
+    ],
+};
+
+pub const TAINT: Form = Form {
+    what: "a taint",
+    fields: &[
+        required("key", Text, "The taint's key."),
+        optional("value", Text, "Its value."),
+        required("effect", Words(|| words(TAINT_EFFECTS)), "What it does to pods that do not tolerate it."),
+    ],
+};
+
+pub const NODE_TEMPLATE: Form = Form {
+    what: "`spec`",
+    fields: &[
+        optional("labels", TEXT_MAP, "The labels of the nodes that an autoscaler can make."),
+        optional("taints", List(&Shape::Form(&TAINT)), "Their taints."),
     ],
 };

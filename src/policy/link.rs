@@ -11,6 +11,7 @@ use crate::form::API_VERSION;
 use crate::json::Json;
 use crate::reader::Reader;
 use crate::rego::Library;
+use crate::scheduling::pool::Pool;
 use crate::text::closest;
 use crate::yaml::Node;
 
@@ -18,6 +19,7 @@ use crate::yaml::Node;
 pub struct Documents {
     pub policies: Vec<Policy>,
     pub exceptions: Vec<Exception>,
+    pub node_templates: Vec<(Heading, Pool)>,
     /// The source's CRDs and profiles. They have to be read before its policies.
     pub definitions: Definitions,
 }
@@ -26,6 +28,7 @@ pub struct Documents {
 enum DocumentKind {
     Policy,
     Exception,
+    NodeTemplate,
     KindProfile,
     TestSuite,
 }
@@ -65,6 +68,7 @@ impl Documents {
                 }
                 self.exceptions.extend(exception);
             }
+            Some(DocumentKind::NodeTemplate) => self.node_templates.extend(reader.node_template(node)),
             Some(DocumentKind::KindProfile | DocumentKind::TestSuite) | None => {}
         }
     }
@@ -79,6 +83,7 @@ impl Documents {
     pub fn link(&mut self, other_policies: &[&str], problems: &mut Vec<Diagnostic>) {
         report_duplicates("policy", self.policies.iter().map(|policy| &policy.heading), problems);
         report_duplicates("exception", self.exceptions.iter().map(|exception| &exception.heading), problems);
+        report_duplicates("node template", self.node_templates.iter().map(|(heading, _)| heading), problems);
         let names = || self.policies.iter().map(|policy| policy.heading.name()).chain(other_policies.iter().copied());
         let with_suggestion = |problem: Diagnostic, word: &str| match closest(word, names()) {
             Some(meant) => problem.with_help(format!("did you mean `{meant}`?")),
@@ -124,6 +129,7 @@ fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
     const KINDS: &[(&str, DocumentKind)] = &[
         ("Policy", DocumentKind::Policy),
         ("Exception", DocumentKind::Exception),
+        ("NodeTemplate", DocumentKind::NodeTemplate),
         ("KindProfile", DocumentKind::KindProfile),
         ("TestSuite", DocumentKind::TestSuite),
     ];

@@ -158,7 +158,11 @@ impl Reader<'_> {
 
         let (key, value) = chosen?;
         let &(name, target, read) = VERBS.iter().find(|(name, ..)| key.text == *name)?;
-        self.check_kinds(key, target, &at, &fields.span_of("at"), context);
+        if matches!(target, Target::Spread | Target::Split) {
+            self.check_is_for_pods(key, &fields, context);
+        } else {
+            self.check_kinds(key, target, &at, &fields.span_of("at"), context);
+        }
         let verb = self.computed(value, context.library, read)?;
         match verb.fixed() {
             Some(Verb::PinTo(names) | Verb::VolumeGroups(VolumeGroups { source: GroupSource::Names(names), .. }))
@@ -192,8 +196,8 @@ impl Reader<'_> {
         let labels = Pointer::fixed(&["metadata", "labels"]);
         let reaches_labels =
             reach.is_empty() || reach.iter().any(|field| field.contains(&labels) || labels.contains(field));
-        let may_write_labels =
-            key.text == "labels" || (target == Target::AnyField && clause.for_each.is_none() && reaches_labels);
+        let may_write_labels = matches!(key.text.as_str(), "labels" | "split")
+            || (target == Target::AnyField && clause.for_each.is_none() && reaches_labels);
         let (on_conflict, overwrites_default) = on_conflict.unwrap_or((default, false));
         let written = matches!(target, Target::Metadata | Target::AnyField | Target::Parameters).then(|| value.clone());
         Some(Step {
@@ -215,6 +219,17 @@ impl Reader<'_> {
         match node.text() {
             Some(word) if word == format::AT_POD => At::Pods,
             _ => At::Paths(self.filled_list(node, Self::optional_path)),
+        }
+    }
+
+    /// These verbs need a pod's controller and labels, which no template has.
+    fn check_is_for_pods(&mut self, verb: &Key, fields: &Fields<'_>, context: &PolicyContext<'_>) {
+        if let Some(kind) = context.kind_without(|kind| kind.kind.matches(&Kind::POD)) {
+            let help = "match `Pod`; `owners` and `objectSelector` choose whose pods";
+            self.error_with_help(&verb.span, format!("`{}` is for pods, not for a {kind}", verb.text), help);
+        }
+        for key in ["at", "forEach", "onConflict"].into_iter().filter(|key| fields.get(key).is_some()) {
+            self.error(&fields.span_of(key), format!("`{key}` does not apply to `{}`", verb.text));
         }
     }
 

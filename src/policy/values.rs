@@ -1,5 +1,7 @@
 //! Kubernetes' values in a policy, checked as the API server would check them.
 
+use std::ops::RangeInclusive;
+
 use super::format;
 use crate::catalog::{self, StringMapKind};
 use crate::field_path::ENTRY;
@@ -11,6 +13,12 @@ use crate::yaml::Node;
 
 /// The entries of a map of strings, in the order written.
 pub type Entries = Vec<(Text, Text)>;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct NodeAffinity {
+    pub required: Vec<Requirement>,
+    pub preferred: Vec<Json>,
+}
 
 /// The rules for the keys and values of one sort of map.
 #[derive(Clone, Copy)]
@@ -138,6 +146,24 @@ impl Reader<'_> {
         };
         self.error(&fields.span_of("values"), format!("the operator `{}` takes {need}", operator.name()));
         None
+    }
+
+    pub fn node_affinity(&mut self, node: &Node) -> Option<NodeAffinity> {
+        let fields = self.form(node, &format::NODE_AFFINITY)?;
+        let requirement = |reader: &mut Self, item: &Node| reader.requirement(item, Operator::FOR_NODES);
+        Some(NodeAffinity {
+            required: fields.get("required").map(|list| self.list(list, requirement)).unwrap_or_default(),
+            preferred: fields.get("preferred").map(|list| self.list(list, Self::preferred_term)).unwrap_or_default(),
+        })
+    }
+
+    /// A whole number within these bounds.
+    pub fn count(&mut self, node: &Node, bounds: RangeInclusive<u32>) -> Option<u32> {
+        let count = u32::try_from(self.integer(node)?).ok().filter(|count| bounds.contains(count));
+        if count.is_none() {
+            self.error(&node.span, format!("expected a number from {} to {}", bounds.start(), bounds.end()));
+        }
+        count
     }
 
     /// An entry of `preferredDuringSchedulingIgnoredDuringExecution`.

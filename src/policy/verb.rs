@@ -2,21 +2,25 @@
 
 use super::computed::Read;
 use super::format;
-use super::values::{ANNOTATIONS, Entries, LABELS, PARAMETERS};
+use super::split::Split;
+use super::spread::Spread;
+use super::values::{ANNOTATIONS, Entries, LABELS, NodeAffinity, PARAMETERS};
 use crate::catalog::{self, PodField};
 use crate::field_path::{ENTRY, Path, Segment, entry_key_value};
 use crate::json::{Json, Text};
 use crate::reader::Reader;
-use crate::scheduling::{Operator, Requirement, Selector};
+use crate::scheduling::Selector;
 use crate::yaml::Node;
 
 #[derive(Clone)]
 pub enum Verb {
     Tolerations(Vec<Json>),
     NodeSelector(Entries),
-    NodeAffinity { required: Vec<Requirement>, preferred: Vec<Json> },
+    NodeAffinity(NodeAffinity),
     PinTo(Vec<Text>),
     NodeName(Text),
+    Spread(Spread),
+    Split(Split),
     StorageParameters(Entries),
     VolumeGroups(VolumeGroups),
     Labels(Entries),
@@ -48,6 +52,8 @@ pub enum Target {
     NodeSelector,
     Affinity,
     NodeName,
+    Spread,
+    Split,
     Parameters,
     VolumeGroups,
     Metadata,
@@ -67,7 +73,7 @@ impl Target {
             Self::Affinity => Some(PodField::NodeAffinity),
             Self::NodeName => Some(PodField::NodeName),
             Self::Metadata => Some(PodField::Metadata),
-            Self::Parameters | Self::VolumeGroups | Self::AnyField => None,
+            Self::Spread | Self::Split | Self::Parameters | Self::VolumeGroups | Self::AnyField => None,
         }
     }
 
@@ -79,9 +85,11 @@ impl Target {
 pub const VERBS: &[(&str, Target, Read<Verb>)] = &[
     ("tolerations", Target::Tolerations, |reader, node| Some(Verb::Tolerations(reader.list(node, Reader::toleration)))),
     ("nodeSelector", Target::NodeSelector, |reader, node| reader.string_map(node, LABELS).map(Verb::NodeSelector)),
-    ("nodeAffinity", Target::Affinity, node_affinity),
+    ("nodeAffinity", Target::Affinity, |reader, node| reader.node_affinity(node).map(Verb::NodeAffinity)),
     ("pinTo", Target::Affinity, |reader, node| Some(Verb::PinTo(distinct(reader.list(node, Reader::node_name))))),
     ("nodeName", Target::NodeName, |reader, node| reader.node_name(node).map(Verb::NodeName)),
+    ("spread", Target::Spread, |reader, node| reader.spread(node).map(Verb::Spread)),
+    ("split", Target::Split, |reader, node| reader.split(node).map(Verb::Split)),
     ("storageParameters", Target::Parameters, |reader, node| {
         reader.string_map(node, PARAMETERS).map(Verb::StorageParameters)
     }),
@@ -98,15 +106,6 @@ fn distinct(mut names: Vec<Text>) -> Vec<Text> {
     let mut seen = std::collections::HashSet::new();
     names.retain(|name| seen.insert(name.to_string()));
     names
-}
-
-fn node_affinity(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {
-    let fields = reader.form(node, &format::NODE_AFFINITY)?;
-    let requirement = |reader: &mut Reader<'_>, item: &Node| reader.requirement(item, Operator::FOR_NODES);
-    Some(Verb::NodeAffinity {
-        required: fields.get("required").map(|list| reader.list(list, requirement)).unwrap_or_default(),
-        preferred: fields.get("preferred").map(|list| reader.list(list, Reader::preferred_term)).unwrap_or_default(),
-    })
 }
 
 fn volume_groups(reader: &mut Reader<'_>, node: &Node) -> Option<Verb> {

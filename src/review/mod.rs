@@ -70,6 +70,10 @@ pub struct Review {
     pub authorship: Authorship,
     /// The selector of the object's controller, if the review was made up from that controller.
     pub owner_selector: Option<Selector>,
+    /// How many pods that controller runs.
+    pub replicas: Option<usize>,
+    /// The part of a `split` that the pod is known to be in. A client's word for that does not count.
+    pub part: Option<Text>,
     /// `None` for a request that an API server has sent.
     pub built: Option<Arc<Built>>,
 }
@@ -143,6 +147,8 @@ impl Review {
             dry_run,
             authorship,
             owner_selector,
+            replicas: None,
+            part: None,
             built: None,
         })
     }

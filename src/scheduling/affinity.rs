@@ -14,8 +14,8 @@ const NAME_FIELD: &str = "metadata.name";
 
 /// One term, read once to be tried on many nodes.
 pub struct Term {
-    labels: Vec<Requirement>,
-    fields: Vec<Requirement>,
+    pub labels: Vec<Requirement>,
+    pub fields: Vec<Requirement>,
 }
 
 impl Term {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::Toleration;
 use super::affinity::{REQUIRED_TERMS, Term};
+use super::{Selector, Toleration};
 use crate::json::{Json, Text};
 
 /// Why a pod does not fit a node.
@@ -42,32 +42,38 @@ pub struct NodeFacts {
     pub name: Text,
     labels: Json,
     is_cordoned: bool,
-    /// The key, value and effect of those that keep pods away.
     taints: Vec<[Text; 3]>,
 }
 
 impl NodeFacts {
     pub fn from_json(node: &Json) -> Self {
         let (metadata, spec) = (node.field("metadata"), node.field("spec"));
-        let text = |object: &Json, field| object.field(field).as_text().cloned().unwrap_or_default();
-        let taints =
-            spec.field("taints").items().iter().map(|taint| ["key", "value", "effect"].map(|field| text(taint, field)));
         Self {
             name: text(metadata, "name"),
             labels: metadata.field("labels").clone(),
             is_cordoned: spec.field("unschedulable").as_bool() == Some(true),
-            taints: taints.filter(|[.., effect]| effect == "NoSchedule" || effect == "NoExecute").collect(),
+            taints: repelling(spec.field("taints").items()),
         }
     }
 }
 
+fn text(object: &Json, field: &str) -> Text {
+    object.field(field).as_text().cloned().unwrap_or_default()
+}
+
+/// The key, value and effect of the taints that keep pods away.
+pub(super) fn repelling(taints: &[Json]) -> Vec<[Text; 3]> {
+    let taints = taints.iter().map(|taint| ["key", "value", "effect"].map(|field| text(taint, field)));
+    taints.filter(|[.., effect]| effect == "NoSchedule" || effect == "NoExecute").collect()
+}
+
 /// What a pod asks of a node, read once to be tried on many.
 pub struct Demands<'a> {
-    node_name: &'a str,
-    node_selector: &'a Json,
+    pub(super) node_name: &'a str,
+    pub(super) node_selector: &'a Json,
     tolerations: Vec<Toleration<'a>>,
     /// `None` without required affinity.
-    terms: Option<Vec<Term>>,
+    pub(super) terms: Option<Vec<Term>>,
     names_nodes: bool,
 }
 
@@ -129,7 +135,22 @@ impl<'a> Demands<'a> {
         Some(format!("0/{} nodes are available: {}.", counts.values().sum::<usize>(), reasons.join(", ")))
     }
 
-    fn tolerates(&self, key: &str, value: &str, effect: &str) -> bool {
+    pub(super) fn tolerates(&self, key: &str, value: &str, effect: &str) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(key, value, effect))
+    }
+}
+
+/// What it selects nodes by, in short.
+impl fmt::Display for Demands<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms =
+            self.terms.iter().flatten().map(|term| Selector([&term.labels[..], &term.fields].concat()).to_string());
+        let parts = [
+            self.node_name.to_owned(),
+            Selector::from_json(self.node_selector).unwrap_or_default().to_string(),
+            terms.collect::<Vec<_>>().join(" or "),
+        ];
+        let parts = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty()));
+        formatter.write_str(&if parts.is_empty() { "any node".into() } else { parts.join(", ") })
     }
 }

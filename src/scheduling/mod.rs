@@ -2,9 +2,14 @@
 
 pub mod affinity;
 pub mod fit;
+pub mod pool;
 mod selector;
 pub mod syntax;
 mod toleration;
 
 pub use selector::{Operator, Requirement, Selector};
 pub use toleration::{Toleration, existence};
+
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";

@@ -119,6 +119,15 @@ impl Selector {
         of_labels.chain(of_expressions).collect::<Option<_>>().filter(|_| json.is_object()).map(Self)
     }
 
+    pub fn from_labels(labels: &[(Text, Text)]) -> Self {
+        let has = |(key, value): &(Text, Text)| Requirement {
+            key: key.clone(),
+            operator: Operator::In,
+            values: vec![value.clone()],
+        };
+        Self(labels.iter().map(has).collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

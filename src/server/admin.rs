@@ -63,6 +63,7 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "stateError": status.state_error,
         "certificate": {"expires": certificate.expires.map(|time| time.to_string()), "error": certificate.error},
         "registration": registration,
+        "split": {"waiting": status.split.waiting, "error": status.split.error},
         "caches": caches.collect::<Value>(),
     });
     ([(header::CONTENT_TYPE, "application/json")], format!("{status:#}\n"))

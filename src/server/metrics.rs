@@ -13,7 +13,7 @@ use prometheus_client::registry::Registry;
 use super::Shared;
 use super::error::RequestError;
 use crate::cluster::RegistrationState;
-use crate::driver::Status;
+use crate::driver::{SplitStatus, Status};
 use crate::engine::{Decision, Finding, FindingKind, Phase};
 use crate::lock::locked;
 use crate::policy::Mode;
@@ -146,6 +146,7 @@ pub fn render(shared: &Shared) -> Result<String, std::fmt::Error> {
     shared.metrics.register_reviews(&mut registry);
     shared.metrics.register_policies(&mut registry, &status.policies);
     register_driver(&mut registry, &status);
+    register_split(&mut registry, &status.split);
     let mut gauge = |name: &str, help: &str, value: i64| registry.register(name, help, ConstGauge::new(value));
     gauge("ready", "Whether /readyz succeeds", shared.why_unready().is_none().into());
     gauge("connections", "Open connections to the webhook", number(shared.connections.count()));
@@ -182,6 +183,18 @@ fn register_driver(registry: &mut Registry, status: &Status) {
         RegistrationState::ALL.map(|state| (state.name().to_owned(), (state == registration.state).into()))
     });
     gauges("registration_state", "1 for the state that registration is in", "state", states.collect());
+}
+
+fn register_split(registry: &mut Registry, status: &SplitStatus) {
+    let pods = Family::<_, Counter>::default();
+    for (result, count) in [("assigned", status.assigned), ("released", status.released), ("refused", status.refused)] {
+        pods.get_or_create(&[("result", result)]).inc_by(count);
+    }
+    registry.register("split_pods", "Pods whose gate this replica has lifted", pods);
+    let mut gauge = |name: &str, help: &str, value: i64| registry.register(name, help, ConstGauge::new(value));
+    gauge("split_waiting_pods", "Pods that wait for their part", number(status.waiting));
+    gauge("split_longest_wait_seconds", "The age of the oldest of them", number(status.longest_wait.as_secs()));
+    gauge("split_failing", "Whether pods cannot be watched or patched", status.error.is_some().into());
 }
 
 fn number(count: impl TryInto<i64>) -> i64 {

@@ -110,7 +110,7 @@ fn eval_flags_shape_the_request() {
 }
 
 #[test]
-fn explain_names_the_failed_condition_and_the_nodes() {
+fn explain_names_the_changes_and_the_nodes() {
     let output = usher(&[
         "explain",
         "examples/pod.yaml",
@@ -123,7 +123,6 @@ fn explain_names_the_failed_condition_and_the_nodes() {
     let words = output.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     for expected in [
         "change line 9: added toleration",
-        "fast-volumes (policies/starter/fast-volumes.yaml:3): does not match: kinds: Pod is not in [StorageClass]",
         "batch-1 no fits (before: node(s) had untolerated taint(s) {pool: batch})",
         "general-1 fits no node(s) didn't match Pod's node affinity/selector",
     ] {

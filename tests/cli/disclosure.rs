@@ -96,8 +96,8 @@ fn random_policy(random: &mut Random, name: &str) -> String {
     let mut spec = json!({
         "match": {"kinds": [kind]},
         "lookups": [if reads_secret { "Secret" } else { "ConfigMap" }],
-        "mode": random.word("enforce warn warn shadow"),
-        "onError": random.word("deny allow"),
+        "mode": random.word("enforce enforce warn shadow"),
+        "onError": random.word("deny allow allow"),
         "priority": random.up_to(1),
         "verify": false,
     });

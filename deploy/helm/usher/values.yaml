@@ -24,6 +24,8 @@ excludeNamespaces: []
 rbac:
   # Read access for the kinds that policies look up, as printed by `usher manifests --only values`.
   lookups: []
+  # The rights to watch and patch pods, which a policy with `split` needs.
+  split: false
 
 # Lets policies read the data of looked-up Secrets without tls.clientCAConfigMap. Whoever can reach the webhook's port
 # can then read what they copy, so set it only with networkPolicy.webhookFrom or the like.

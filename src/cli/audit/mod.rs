@@ -1,10 +1,12 @@
 //! `usher audit`.
 
 mod report;
+mod splits;
 pub(super) mod survey;
 
 use anyhow::ensure;
 use report::{Format, Report, Row};
+use splits::Splits;
 use survey::{Objects, SurveyArgs};
 
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
@@ -13,6 +15,7 @@ use super::{Outcome, output};
 use crate::catalog::Kind;
 use crate::catalog::workloads::WORKLOADS;
 use crate::engine::{Finding, FindingKind, PolicySet};
+use crate::json::Json;
 use crate::message::Audience;
 use crate::review::Review;
 use crate::source;
@@ -49,9 +52,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let kinds = policies.judged_kinds();
     let judges_bindings = kinds.iter().any(|kind| kind.matches(&Kind::BINDING));
     let mut report = Report::new(output::stdout(), args.output, &snapshot.revision, context.now);
-    let mut unjudged = None;
+    let (mut unjudged, mut splits) = (None, Splits::default());
     args.survey.for_each(&objects, kinds.clone(), policies.catalog(&context), |subject, bar| {
         let review = subject.creation(namespace, &policies, &context)?;
+        splits.count(subject, &review, &policies, &context);
         let drift = policies.drift(&review, &context);
         let findings = subject.findings(&policies, &drift, judges_bindings, &context)?;
         if let Some(missing) = findings.iter().find(|finding| finding.kind == FindingKind::MissingContext) {
@@ -64,6 +68,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             bar.suspend(|| report.add(subject, &review, &rows))
         }
     })?;
+    for (controller, finding) in splits.drifted() {
+        let review = Review::from_request(Json::object([("object", controller.object.clone())]))?;
+        report.add(&controller, &review, &[Row::drifted(finding)])?;
+    }
     // A change can outlast every policy for its kind. These count only if they have one, and need no further rights.
     let is_unmatched = |kind: &Kind| !kinds.iter().any(|own| own.unversioned() == *kind);
     let others = WORKLOADS.into_iter().chain(OTHERS_WITH_LASTING_CHANGES).filter(is_unmatched);

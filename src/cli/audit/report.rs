@@ -18,6 +18,7 @@ use crate::yaml;
 const TABLE_ROWS: usize = 500;
 const MISSING: &str = "missing-change";
 const STALE: &str = "stale-change";
+const DRIFTED: &str = "split-drift";
 const HEADING: [&str; 5] = ["NAMESPACE", "OBJECT", "FINDING", "POLICY", "MESSAGE"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -30,7 +31,7 @@ pub enum Format {
 
 pub struct Row {
     finding: Finding,
-    /// `violation`, `missing-change`, `stale-change` or `error`.
+    /// `violation`, `missing-change`, `stale-change`, `split-drift` or `error`.
     kind: &'static str,
     /// The policy asks who made the object, which is not on record.
     is_uncertain: bool,
@@ -51,6 +52,10 @@ impl Row {
     /// For a change that the object has, and no policy gives any more.
     pub fn stale(is_uncertain: bool, finding: Finding) -> Self {
         Self { finding, kind: STALE, is_uncertain }
+    }
+
+    pub fn drifted(finding: Finding) -> Self {
+        Self { finding, kind: DRIFTED, is_uncertain: false }
     }
 
     fn message(&self) -> String {
@@ -77,6 +82,7 @@ struct Summary {
     violations: usize,
     missing_changes: usize,
     stale_changes: usize,
+    split_drifts: usize,
     errors: usize,
     /// Counted in none of the above.
     uncertain: usize,
@@ -104,6 +110,7 @@ impl<'a, W: Write> Report<'a, W> {
             *match row.finding.kind {
                 _ if row.is_uncertain => &mut self.summary.uncertain,
                 _ if row.kind == STALE => &mut self.summary.stale_changes,
+                _ if row.kind == DRIFTED => &mut self.summary.split_drifts,
                 FindingKind::Violation => &mut self.summary.violations,
                 FindingKind::Change => &mut self.summary.missing_changes,
                 _ => &mut self.summary.errors,
@@ -237,6 +244,7 @@ impl Summary {
             (self.violations, "violation", "violations"),
             (self.missing_changes, "missing change", "missing changes"),
             (self.stale_changes, "stale change", "stale changes"),
+            (self.split_drifts, "drifted split", "drifted splits"),
             (self.errors, "error", "errors"),
             (self.uncertain, "uncertain finding", "uncertain findings"),
         ];

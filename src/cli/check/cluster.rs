@@ -8,13 +8,17 @@ use crate::cli::manifest_reader::ManifestReader;
 use crate::diagnostic::Diagnostic;
 use crate::engine::{ClusterView, PolicySet, Unavailable};
 use crate::message::Audience;
-use crate::policy::unused_selectors;
+use crate::policy::{pins_without_pools, unused_selectors};
 
 pub fn problems(policies: &PolicySet, args: &ClusterArgs) -> anyhow::Result<Vec<Diagnostic>> {
     let (live, resources) = (args.connect()?, ManifestReader::new(Audience::Anyone).read_whole(&args.resources)?);
     let context =
         args.context(live.clone(), &[policies], &Vec::from_iter(&resources), "default", jiff::Timestamp::now());
     let mut problems = policies.check(&context.definitions);
+    let pools = policies.pools(&*context.cluster);
+    if pools.iter().any(|pool| pool.is_karpenters) {
+        problems.extend(policies.own_policies().iter().flat_map(pins_without_pools));
+    }
     let Some(live) = live else { return Ok(problems) };
     let [namespaces, nodes] = [Kind::NAMESPACE, Kind::NODE].map(|kind| {
         live.list(&kind, "").map_err(|Unavailable(why)| anyhow!(why.shown_to(Audience::Anyone).into_owned()))
@@ -30,7 +34,7 @@ pub fn problems(policies: &PolicySet, args: &ClusterArgs) -> anyhow::Result<Vec<
                 problems.push(problem.with_help("`kubectl api-resources` lists the kinds that are"));
             }
         }
-        problems.extend(unused_selectors(policy, &namespaces, &nodes));
+        problems.extend(unused_selectors(policy, &namespaces, &nodes, &pools));
     }
     Ok(problems)
 }

@@ -54,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let context = Context { explain: true, ..context };
     let decisions: Vec<Decision> = reviews.iter().map(|review| policies.admit(review, &context)).collect();
     let mut out = BufWriter::new(output::stdout());
-    let explainer = render::Explainer { policies: &policies.policies(), cluster: &*context.cluster };
+    let explainer = render::Explainer::new(&policies, &context);
     for (position, (review, decision)) in reviews.iter().zip(&decisions).enumerate() {
         if let Some(given) = given.get(&position) {
             render::write_given(&mut out, review, given)?;

@@ -1,39 +1,63 @@
 //! One object's story, policy by policy.
 
-use std::collections::HashMap;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
-use super::nodes;
+use super::nodes::Nodes;
 use crate::catalog::Kind;
 use crate::cli::output::{BOLD, DIM, write_finding, write_verdict};
-use crate::engine::{ClusterView, Decision, Event, Finding, Given, Trace};
+use crate::cli::pod_groups::{self, PodGroup};
+use crate::engine::{Context, Decision, Event, Finding, Given, PolicySet, Trace};
 use crate::message::Audience;
 use crate::policy::Origin;
 use crate::review::Review;
-use crate::text::printable;
+use crate::text::{counted, printable};
 
 pub struct Explainer<'a> {
-    pub policies: &'a [Origin],
-    pub cluster: &'a dyn ClusterView,
+    policies: &'a PolicySet,
+    context: &'a Context,
+    /// Read only if there is a pod to explain.
+    nodes: OnceCell<Nodes>,
 }
 
-impl Explainer<'_> {
+impl<'a> Explainer<'a> {
+    pub fn new(policies: &'a PolicySet, context: &'a Context) -> Self {
+        Self { policies, context, nodes: OnceCell::new() }
+    }
+
     pub fn write(&self, out: &mut impl Write, title: &str, review: &Review, decision: &Decision) -> io::Result<()> {
         write_verdict(out, title, decision)?;
         let mut by_policy: HashMap<_, (Vec<&Trace>, Vec<&Finding>)> = HashMap::new();
         for trace in &decision.traces {
-            by_policy.entry((&*trace.origin.policy, &*trace.origin.file)).or_default().0.push(trace);
+            by_policy.entry((trace.origin.policy.clone(), trace.origin.file.clone())).or_default().0.push(trace);
         }
         for finding in &decision.findings {
-            by_policy.entry((&*finding.origin.policy, &*finding.origin.file)).or_default().1.push(finding);
+            by_policy.entry((finding.origin.policy.clone(), finding.origin.file.clone())).or_default().1.push(finding);
         }
-        for policy in self.policies {
-            let (traces, findings) = by_policy.remove(&(&*policy.policy, &*policy.file)).unwrap_or_default();
-            write_policy(out, policy, &traces, &findings)?;
+        let for_this_kind: HashSet<Origin> = self.policies.policies_for(&review.kind).into_iter().collect();
+        for policy in self.policies.policies() {
+            let (traces, findings) =
+                by_policy.remove(&(policy.policy.clone(), policy.file.clone())).unwrap_or_default();
+            // A request for a subresource has another kind than the policies that it is for.
+            if for_this_kind.contains(&policy) || !findings.is_empty() || !review.subresource.is_empty() {
+                write_policy(out, &policy, &traces, &findings)?;
+            }
+        }
+        if for_this_kind.is_empty() && review.subresource.is_empty() {
+            writeln!(out, "  {DIM}no policy is for a {}{DIM:#}", printable(&review.kind.unversioned().to_string()))?;
         }
         if review.kind.matches(&Kind::POD) && review.object.is_object() {
-            writeln!(out)?;
-            nodes::write(out, self.cluster, &review.object, &decision.object)?;
+            let cluster = &*self.context.cluster;
+            let nodes = self.nodes.get_or_init(|| Nodes::read(cluster, self.policies.pools(cluster)));
+            for PodGroup { part, spec, count } in pod_groups::of_pod(self.policies, review, decision, self.context) {
+                writeln!(out)?;
+                if let Some(part) = part {
+                    let count = count.map(|count| format!(": {}", counted(count, "pod", "pods"))).unwrap_or_default();
+                    writeln!(out, "  {BOLD}Part {}{BOLD:#}{count}", printable(&part.to_string()))?;
+                }
+                nodes.write(out, &review.object, &spec)?;
+            }
         }
         writeln!(out)
     }

@@ -54,7 +54,7 @@ enum Part {
     Webhooks,
     /// Roles and their bindings
     Rbac,
-    /// The permissions for lookups, as values for the Helm chart
+    /// The permissions for lookups and `split`, as values for the Helm chart
     Values,
 }
 
@@ -69,10 +69,17 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         let kinds = scopes.iter().map(|scope| &scope.kind).chain(lookups.iter().map(|lookup| &lookup.kind));
         Resources::from_catalog(kinds, policies.source_catalog())
     };
-    let rules = cluster::lookup_rules(&lookups, &resources);
+    let mut rules = cluster::lookup_rules(&lookups, &resources);
     let mut documents = match args.only {
-        Some(Part::Values) => vec![Json::object([("rbac", Json::object([("lookups", rules.into())]))])],
-        Some(Part::Rbac) | None => cluster::rbac(rules, &args.namespace, &args.service_account),
+        Some(Part::Values) => {
+            let values =
+                [("lookups", rules.into())].into_iter().chain(policies.splits().then(|| ("split", true.into())));
+            vec![Json::object([("rbac", Json::object(values))])]
+        }
+        Some(Part::Rbac) | None => {
+            rules.extend(policies.splits().then(cluster::split_rule));
+            cluster::rbac(rules, &args.namespace, &args.service_account)
+        }
         Some(Part::Webhooks) => Vec::new(),
     };
     if args.only.is_none_or(|part| part == Part::Webhooks) {

@@ -3,48 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
-use serde::Serialize;
 
-use crate::cached_object::CachedObject;
-use crate::catalog::workloads;
-use crate::catalog::{Kind, KindFacts};
+use super::difference::{Difference, Effect, Workload};
+use super::moves::Moves;
+use crate::cli::pod_groups::{self, PodGroup};
 use crate::engine::{Context, Decision, Finding, FindingKind, PolicySet};
 use crate::json::{self, Json, Pointer, Token};
 use crate::message::Audience;
-use crate::policy::Origin;
 use crate::receipt::ANNOTATION;
 use crate::review::Review;
-use crate::scheduling::fit::Demands;
 use crate::stored::StoredObject;
-
-/// In the order of how much they matter.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Effect {
-    Refused,
-    Unschedulable,
-    LetIn,
-    Schedulable,
-    Changed,
-    /// Only what clients or logs are told differs.
-    Warned,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Difference {
-    pub effect: Effect,
-    /// Whether this is what the old revision did, and the new one does not.
-    pub is_gone: bool,
-    pub origin: Option<Origin>,
-    pub message: String,
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Workload {
-    pub namespace: String,
-    pub kind: String,
-    pub name: String,
-}
+use crate::text::counted;
 
 pub struct Plan {
     pub from: String,
@@ -53,14 +22,19 @@ pub struct Plan {
     /// Those with differences.
     pub workloads: BTreeMap<Workload, BTreeSet<Difference>>,
     pub seen: BTreeSet<Workload>,
-    /// Why a change in placement could not be tried on nodes.
-    pub fit_not_checked: Option<String>,
-    nodes: Option<Vec<CachedObject>>,
+    pub moves: Moves,
 }
 
 impl Plan {
     pub fn new(from: String, to: Option<String>) -> Self {
-        Self { from, to, workloads: BTreeMap::new(), seen: BTreeSet::new(), fit_not_checked: None, nodes: None }
+        Self { from, to, workloads: BTreeMap::new(), seen: BTreeSet::new(), moves: Moves::default() }
+    }
+
+    /// For after the last comparison: workloads that move compete for room.
+    pub fn finish(&mut self, context: &Context) {
+        for (workload, difference) in self.moves.find_room(context) {
+            self.workloads.entry(workload).or_default().insert(difference);
+        }
     }
 
     pub fn compare(
@@ -80,10 +54,13 @@ impl Plan {
             (true, false) => differing(Effect::LetIn, before, after, Finding::is_denial),
             (true, true) => differing(Effect::Warned, before, after, Finding::is_denial),
             (false, false) => {
-                let [old, new] =
-                    [before, after].map(|decision| placements(&newer.catalog(context).facts(&review.kind), decision));
-                let fits = old.iter().zip(&new).filter_map(|(old, new)| self.fit(old, new, context));
-                changes(before, after).into_iter().chain(fits).collect()
+                let sides = [(older, older_review, before), (newer, review, after)];
+                let [old, new] = sides
+                    .map(|(policies, review, decision)| pod_groups::of_object(policies, review, decision, context));
+                let (mut differences, of_parts) = (changes(before, after), differing_parts(&old, &new));
+                let workload = Workload::containing(subject, review);
+                differences.extend(self.moves.add(workload, subject, [old, new], [older, newer], context));
+                differences.into_iter().chain(of_parts).collect()
             }
         };
         if !after.is_refused_with_pod() {
@@ -101,38 +78,25 @@ impl Plan {
     pub fn count(&self, effect: Effect) -> usize {
         self.workloads.values().filter(|all| all.iter().any(|difference| difference.effect == effect)).count()
     }
-
-    fn fit(&mut self, before: &Json, after: &Json, context: &Context) -> Option<Difference> {
-        let placement = ["nodeName", "nodeSelector", "affinity", "tolerations"];
-        if placement.iter().all(|field| before.field(field) == after.field(field)) {
-            return None;
-        }
-        let nodes = self.nodes.get_or_insert_with(|| {
-            let nodes = context.cluster.list(&Kind::NODE, "");
-            self.fit_not_checked = match &nodes {
-                Ok(nodes) => nodes.is_empty().then(|| "there are no nodes".into()),
-                Err(error) => Some(error.0.shown_to(Audience::Anyone).into()),
-            };
-            nodes.unwrap_or_default()
-        });
-        let misfit = |spec| Demands::from_pod_spec(spec).why_no_node_fits(nodes.iter().map(CachedObject::node));
-        let (effect, is_gone, message) = match (misfit(before), misfit(after)) {
-            (None, Some(reason)) => (Effect::Unschedulable, false, reason),
-            (Some(reason), None) => (Effect::Schedulable, true, reason),
-            _ => return None,
-        };
-        Some(Difference { effect, is_gone, origin: None, message })
-    }
 }
 
-/// The placement of each sort of pod that comes out in the end.
-fn placements(facts: &KindFacts<'_>, decision: &Decision) -> Vec<Json> {
-    if let Some(pod) = &decision.pod {
-        return vec![pod.decision.object.field("spec").clone()];
+/// A pod that waits for its part looks the same whatever the parts are.
+fn differing_parts(old: &[PodGroup], new: &[PodGroup]) -> Vec<Difference> {
+    let mut differences = Vec::new();
+    for (own, others, is_gone) in [(new, old, false), (old, new, true)] {
+        for group in
+            own.iter().filter(|own| !others.iter().any(|other| other.part == own.part && other.count == own.count))
+        {
+            let Some(part) = &group.part else { continue };
+            let count = group.count.map(|count| format!(": {}", counted(count, "pod", "pods"))).unwrap_or_default();
+            let tolerations = Json::from(part.tolerations.clone());
+            let tolerations =
+                if tolerations.is_unset() { String::new() } else { format!(", tolerating {}", tolerations.brief()) };
+            let message = format!("part {part}{tolerations}{count}");
+            differences.push(Difference { effect: Effect::Changed, is_gone, origin: None, message });
+        }
     }
-    let places = facts.places(&decision.object);
-    let inherited = places.first().map(|first| first.placement(&decision.object, Json::null())).unwrap_or_default();
-    places.iter().map(|place| place.placement(&decision.object, &inherited)).collect()
+    differences
 }
 
 /// None if the results are equal, whatever policies were renamed, split or moved.
@@ -169,7 +133,7 @@ fn changes(before: &Decision, after: &Decision) -> Vec<Difference> {
     }
     // Messages are brief, and do not show a change of order or one deep in a long value.
     if differences.is_empty() {
-        let message = format!("the result differs in {}", crate::text::counted(patch.len(), "place", "places"));
+        let message = format!("the result differs in {}", counted(patch.len(), "place", "places"));
         differences.push(Difference { effect: Effect::Changed, is_gone: false, origin: None, message });
     }
     differences
@@ -190,19 +154,4 @@ fn differing(effect: Effect, before: &Decision, after: &Decision, wanted: fn(&Fi
         }
     }
     differences
-}
-
-impl Workload {
-    /// The object's controller, if it has one.
-    fn containing(subject: &StoredObject, review: &Review) -> Self {
-        let own = (&*review.kind.name, review.name());
-        let (kind, name) = subject.controller().map_or(own, |owner| (owner.str_at(&["kind"]), owner.str_at(&["name"])));
-        let (kind, name) = workloads::deployment_behind(kind, name, &subject.object).unwrap_or((kind, name));
-        Self { namespace: review.namespace.to_string(), kind: kind.into(), name: name.into() }
-    }
-
-    pub fn title(&self) -> String {
-        let separator = if self.namespace.is_empty() { "" } else { "/" };
-        format!("{} {}{separator}{}", self.kind, self.namespace, self.name)
-    }
 }

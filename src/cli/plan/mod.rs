@@ -1,6 +1,9 @@
 //! `usher plan`.
 
 mod compare;
+mod diagram;
+mod difference;
+mod moves;
 mod render;
 
 use std::path::PathBuf;
@@ -101,6 +104,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             plan.compare(subject, &reviews, [&before, &after], &context)
         })
     })?;
+    plan.finish(&context);
     warn_of_unread_kinds(live.as_deref());
     render::write(&mut output::stdout(), &plan, args.output)?;
     reader.finish(if args.exit_code && !plan.workloads.is_empty() { Outcome::Findings } else { Outcome::Fine })

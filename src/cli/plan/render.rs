@@ -5,7 +5,9 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::compare::{Difference, Effect, Plan, Workload};
+use super::compare::Plan;
+use super::diagram::diagram;
+use super::difference::{Difference, Effect, Workload};
 use crate::cli::output::{BOLD, GREEN, RED, YELLOW};
 use crate::text::{counted, printable};
 
@@ -32,13 +34,23 @@ pub fn write(out: &mut impl Write, plan: &Plan, format: Format) -> anyhow::Resul
 }
 
 impl Effect {
-    const ALL: [Self; 6] =
-        [Self::Refused, Self::Unschedulable, Self::LetIn, Self::Schedulable, Self::Changed, Self::Warned];
+    const ALL: [Self; 8] = [
+        Self::Refused,
+        Self::Unschedulable,
+        Self::NoRoom,
+        Self::NewNode,
+        Self::LetIn,
+        Self::Schedulable,
+        Self::Changed,
+        Self::Warned,
+    ];
 
     fn words(self) -> &'static str {
         match self {
             Self::Refused => "newly refused",
             Self::Unschedulable => "left without a node",
+            Self::NoRoom => "left without room",
+            Self::NewNode => "in need of a new node",
             Self::LetIn => "newly let in",
             Self::Schedulable => "given a node",
             Self::Changed => "changed",
@@ -92,7 +104,7 @@ fn write_text(out: &mut impl Write, plan: &Plan) -> std::io::Result<()> {
         writeln!(out, "{BOLD}{}{BOLD:#}: {}", printable(&workload.title()), effects_in_words(differences))?;
         for difference in differences {
             let style = match difference.effect {
-                Effect::Refused | Effect::Unschedulable => RED,
+                Effect::Refused | Effect::Unschedulable | Effect::NoRoom => RED,
                 Effect::Changed if !difference.is_gone => GREEN,
                 _ => YELLOW,
             };
@@ -100,7 +112,7 @@ fn write_text(out: &mut impl Write, plan: &Plan) -> std::io::Result<()> {
         }
         writeln!(out)?;
     }
-    if let Some(reason) = &plan.fit_not_checked {
+    if let Some(reason) = &plan.moves.fit_not_checked {
         writeln!(out, "{YELLOW}{FIT_NOT_CHECKED}: {}{YELLOW:#}", printable(reason))?;
     }
     writeln!(out, "{BOLD}{}{BOLD:#}", summary(plan))
@@ -132,16 +144,17 @@ fn to_json(plan: &Plan) -> Value {
         "from": plan.from,
         "to": plan.to,
         "workloads": ranked(plan).into_iter().map(workload).collect::<Vec<_>>(),
-        "fitNotChecked": plan.fit_not_checked,
+        "fitNotChecked": plan.moves.fit_not_checked,
         "summary": {"workloads": plan.seen.len(), "different": plan.workloads.len(), "effects": by_effect},
     })
 }
 
 fn markdown(plan: &Plan) -> String {
     let mut out = format!("### usher plan {}\n\n**{}**\n\n", revisions(plan), summary(plan));
-    if let Some(reason) = &plan.fit_not_checked {
+    if let Some(reason) = &plan.moves.fit_not_checked {
         out += &format!("{FIT_NOT_CHECKED}: {}\n\n", code(reason));
     }
+    out += &diagram(&plan.moves);
     for (position, (workload, differences)) in ranked(plan).into_iter().enumerate() {
         let mut entry = format!("- {}: **{}**\n", code(&workload.title()), effects_in_words(differences));
         for difference in differences.iter().take(MARKDOWN_LINES_PER_WORKLOAD) {

@@ -10,7 +10,7 @@ use super::{Outcome, output};
 use crate::catalog::{self, KIND_PROFILE};
 use crate::cluster::Live;
 use crate::form::{API_VERSION, Form};
-use crate::policy::format::{EXCEPTION, POLICY};
+use crate::policy::format::{EXCEPTION, NODE_TEMPLATE, POLICY};
 use crate::{suite, yaml};
 
 #[derive(clap::Args)]
@@ -51,8 +51,13 @@ fn crds(args: &Args) -> anyhow::Result<String> {
 
 /// Documents of other groups, such as Gatekeeper's, pass unchecked.
 pub fn document() -> Value {
-    let kinds =
-        [("Policy", &POLICY), ("Exception", &EXCEPTION), ("KindProfile", &KIND_PROFILE), (suite::KIND, &suite::SUITE)];
+    let kinds = [
+        ("Policy", &POLICY),
+        ("Exception", &EXCEPTION),
+        ("NodeTemplate", &NODE_TEMPLATE),
+        ("KindProfile", &KIND_PROFILE),
+        (suite::KIND, &suite::SUITE),
+    ];
     let branch = |(kind, spec): &(&str, &Form)| {
         let is_it = json!({"properties": {"apiVersion": {"const": API_VERSION}, "kind": {"const": kind}}, "required": ["kind"]});
         json!({"if": is_it, "then": spec.document_schema()})

@@ -144,7 +144,14 @@ fn driver_settings(args: &Args, cluster: Option<&Cluster>) -> anyhow::Result<dri
     let SourceArgs { policies, git: url, state_dir, .. } = &args.source;
     let folders = if policies.is_empty() && url.is_none() { vec!["policies".into()] } else { policies.clone() };
     let trusts_callers = args.tls.trust_callers || args.tls.client_ca.is_some();
-    Ok(driver::Settings { folders, git: git(&args.source)?, state_dir: state_dir.clone(), cluster, trusts_callers })
+    Ok(driver::Settings {
+        folders,
+        git: git(&args.source)?,
+        state_dir: state_dir.clone(),
+        cluster,
+        trusts_callers,
+        registers: args.cluster.register,
+    })
 }
 
 fn git(args: &SourceArgs) -> anyhow::Result<Option<driver::Git>> {

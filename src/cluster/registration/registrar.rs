@@ -29,6 +29,8 @@ const INTERVAL: Duration = Duration::from_secs(2);
 const LAST_GOOD_INTERVAL: Duration = Duration::from_secs(60);
 /// How often to ask again for kinds that are not installed. Meanwhile they are registered by convention.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
+/// Well within the Lease's duration, so that the last writes have landed before another replica takes over.
+const LEADING_TIME: Duration = Duration::from_secs(8);
 const RELEASE_TIME: Duration = Duration::from_secs(2);
 const PAUSED: [&str; 3] = ["metadata", "annotations", "usher.dev/paused"];
 const MUTATING: &str = "MutatingWebhookConfiguration";
@@ -45,6 +47,7 @@ pub struct Published {
 pub struct Registrar {
     status: watch::Receiver<RegistrationStatus>,
     resigning: watch::Sender<bool>,
+    leading: watch::Receiver<Option<Instant>>,
 }
 
 impl Registrar {
@@ -59,15 +62,18 @@ impl Registrar {
         registration.excluded_namespaces.extend(namespace.clone());
         let waiting = RegistrationStatus { state: RegistrationState::Waiting, revision: None, error: None };
         let (status, resigning) = (watch::Sender::new(waiting), watch::Sender::new(false));
-        let registrar = Self { status: status.subscribe(), resigning };
+        let leading = watch::Sender::new(None);
+        let registrar = Self { status: status.subscribe(), resigning, leading: leading.subscribe() };
         let lease = namespace.clone().map(|namespace| Lease::new(api.clone(), namespace));
-        let mut writer = Writer { api, namespace, registration, lease, status, planned: None, drifts: BTreeMap::new() };
+        let mut writer =
+            Writer { api, namespace, registration, lease, leading, status, planned: None, drifts: BTreeMap::new() };
         let mut resigning = registrar.resigning.subscribe();
         tokio::spawn(async move {
             tokio::select! {
                 () = writer.run(revisions, ca_bundle) => {}
                 _ = resigning.changed() => {}
             }
+            writer.leading.send_replace(None);
             if let Some(lease) = &writer.lease
                 && let Err(error) = lease.release().await
             {
@@ -79,6 +85,11 @@ impl Registrar {
 
     pub fn status(&self) -> RegistrationStatus {
         self.status.borrow().clone()
+    }
+
+    /// Until when no other replica can be the one that writes. `None` while another is.
+    pub fn leading(&self) -> watch::Receiver<Option<Instant>> {
+        self.leading.clone()
     }
 
     /// Leaves the configurations as they are, for the other replicas.
@@ -107,6 +118,7 @@ struct Writer {
     namespace: Option<String>,
     registration: Registration,
     lease: Option<Lease>,
+    leading: watch::Sender<Option<Instant>>,
     status: watch::Sender<RegistrationStatus>,
     planned: Option<Planned>,
     /// By the configuration's kind.
@@ -130,10 +142,12 @@ impl Writer {
     }
 
     async fn round(&mut self, published: &Published, ca_bundle: &[u8]) -> anyhow::Result<RegistrationState> {
+        let asked_at = Instant::now();
         if let Some(lease) = &mut self.lease
             && !lease.hold().await.map_err(with_fix).context("cannot hold the Lease")?
         {
             self.planned = None;
+            self.leading.send_replace(None);
             for kind in [MUTATING, VALIDATING] {
                 if let Some(stored) = self.read(kind).await? {
                     self.join(kind, stored, ca_bundle).await?;
@@ -141,6 +155,7 @@ impl Writer {
             }
             return Ok(RegistrationState::Following);
         }
+        self.leading.send_replace(Some(asked_at + LEADING_TIME));
         // A failure with one object must not keep the others from being written.
         let (mutating, validating) = (self.read(MUTATING).await, self.read(VALIDATING).await);
         let registered = mutating.as_ref().ok().map(|stored| stored.iter().flat_map(custom_resources_in).collect());

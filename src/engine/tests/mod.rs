@@ -5,9 +5,12 @@ mod forms;
 mod index;
 mod loading;
 mod matching;
+mod parts;
+mod pools;
 mod properties;
 mod receipts;
 mod rules;
+mod spread;
 mod storage;
 mod updates;
 mod verbs;
@@ -53,6 +56,18 @@ fn pod(spec: &str) -> Json {
 fn pod_with(metadata: &str, spec: &str) -> Json {
     let containers = if spec.contains("containers:") { "" } else { "containers: [{name: app, image: a}], " };
     y(&format!("{{apiVersion: v1, kind: Pod, metadata: {{name: web, {metadata}}}, spec: {{{containers}{spec}}}}}"))
+}
+
+/// A pod of a controller of this kind, with these labels.
+fn pod_of(owner: &str, labels: &str, spec: &str) -> Json {
+    let group = if owner == "Job" { "batch" } else { "apps" };
+    let reference = format!("{{apiVersion: {group}/v1, kind: {owner}, name: web, uid: u, controller: true}}");
+    pod_with(&format!("labels: {{{labels}}}, ownerReferences: [{reference}]"), spec)
+}
+
+/// What is said of a source with this one file, which must not load.
+fn load_errors(text: &str) -> String {
+    compile(&[("a.yaml", text)]).err().expect("it loads").0.iter().map(ToString::to_string).collect()
 }
 
 fn workload(kind: &str, metadata: &str, spec: &str, pod_spec: &str) -> Json {

@@ -4,6 +4,8 @@ mod add;
 mod fields;
 mod json_patch;
 mod placement;
+mod split;
+mod spread;
 mod volume_groups;
 
 use super::Error;
@@ -34,11 +36,13 @@ impl<'a> StepRun<'a, '_> {
                 self.in_places(|step, place, list| step.tolerations(place, list, tolerations))
             }
             Verb::NodeSelector(entries) => self.in_places(|step, _, map| step.add_keys(map, entries)),
-            Verb::NodeAffinity { required, preferred } => {
-                self.in_places(|step, place, affinity| step.node_affinity(place, affinity, required, preferred))
+            Verb::NodeAffinity(wanted) => {
+                self.in_places(|step, place, affinity| step.node_affinity(place, affinity, wanted))
             }
             Verb::PinTo(nodes) => self.in_places(|step, place, affinity| step.pin(place, affinity, nodes)),
             Verb::NodeName(node) => self.in_places(|step, place, field| step.node_name(place, field, node)),
+            Verb::Spread(spread) => self.spread(spread),
+            Verb::Split(split) => self.split(split),
             Verb::StorageParameters(entries) => self.add_keys(&Pointer::fixed(&["parameters"]), entries),
             Verb::VolumeGroups(groups) => self.volume_groups(groups),
             Verb::Labels(entries) => self.add_metadata("labels", entries),
@@ -134,6 +138,7 @@ impl<'a> Run<'a> {
         let in_metadata = |metadata: Pointer| ["labels", "annotations"].map(|map| metadata.then(&[map]));
         let fields: Vec<Pointer> = match (step.target, step.target.pod_field()) {
             _ if !writable.is_restricted() => return true,
+            (Target::Spread | Target::Split, _) => return false,
             (Target::Parameters, _) => vec![Pointer::fixed(&["parameters"])],
             (Target::VolumeGroups, _) => self.facts.volume_group_fields(),
             (Target::Metadata, _) if step.at == At::Default => in_metadata(Pointer::fixed(&["metadata"])).into(),

@@ -6,8 +6,9 @@ use crate::engine::Error;
 use crate::engine::editor::Assignment;
 use crate::engine::entries::counterpart;
 use crate::json::{Json, Pointer, Text, Token};
+use crate::policy::NodeAffinity;
 use crate::scheduling::affinity::{self, PREFERRED, REQUIRED};
-use crate::scheduling::{Requirement, Selector, Toleration};
+use crate::scheduling::{Selector, Toleration};
 
 impl StepRun<'_, '_> {
     pub(super) fn tolerations(&mut self, place: &Place<'_>, list: &Pointer, tolerations: &[Json]) -> Result<(), Error> {
@@ -46,8 +47,7 @@ impl StepRun<'_, '_> {
         &mut self,
         place: &Place<'_>,
         affinity: &Pointer,
-        required: &[Requirement],
-        preferred: &[Json],
+        NodeAffinity { required, preferred }: &NodeAffinity,
     ) -> Result<(), Error> {
         let list = affinity.then(&[REQUIRED, "nodeSelectorTerms"]);
         let terms = affinity::require(self.editor.entries(&list)?, required);

@@ -5,7 +5,7 @@ mod matches;
 mod selectors;
 mod steps;
 
-pub use selectors::unused_selectors;
+pub use selectors::{pins_without_pools, unused_selectors};
 pub use steps::load_errors;
 
 use super::{Code, Exception, Heading, Match, Policy};

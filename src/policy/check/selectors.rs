@@ -2,11 +2,17 @@
 
 use crate::cached_object::CachedObject;
 use crate::diagnostic::Diagnostic;
-use crate::json::Json;
-use crate::policy::{PlacementRule, Policy, Test, Verb};
-use crate::scheduling::Selector;
+use crate::json::Text;
+use crate::policy::{Part, PlacementRule, Policy, Test, Verb};
+use crate::scheduling::pool::Pool;
+use crate::scheduling::{Operator, Requirement, Selector};
 
-pub fn unused_selectors(policy: &Policy, namespaces: &[CachedObject], nodes: &[CachedObject]) -> Vec<Diagnostic> {
+pub fn unused_selectors(
+    policy: &Policy,
+    namespaces: &[CachedObject],
+    nodes: &[CachedObject],
+    pools: &[Pool],
+) -> Vec<Diagnostic> {
     let (given, mut found) = (&policy.matches, Vec::new());
     let mut warn = |span, message: String| {
         found.push(
@@ -28,19 +34,20 @@ pub fn unused_selectors(policy: &Policy, namespaces: &[CachedObject], nodes: &[C
     }
     let mut selectors = Vec::new();
     for (step, verb) in policy.steps.iter().filter_map(|step| Some((step, step.verb.fixed()?))) {
-        let (selector, names) = match verb {
-            Verb::NodeSelector(entries) => (
-                Selector::from_json(&Json::object(
-                    entries.iter().map(|(key, value)| (key.clone(), value.clone().into())),
-                )),
-                &[][..],
-            ),
-            Verb::NodeAffinity { required, .. } => (Some(Selector(required.clone())), &[][..]),
-            Verb::PinTo(names) => (None, &names[..]),
-            Verb::NodeName(only) => (None, std::slice::from_ref(only)),
+        let has_key = |key: &Text| Requirement { key: key.clone(), operator: Operator::Exists, values: Vec::new() };
+        let (own, names) = match verb {
+            Verb::NodeSelector(entries) => (vec![Selector::from_labels(entries)], &[][..]),
+            Verb::NodeAffinity(affinity) => (vec![Selector(affinity.required.clone())], &[][..]),
+            Verb::Spread(spread) => (spread.keys.iter().map(|key| Selector(vec![has_key(key)])).collect(), &[][..]),
+            Verb::Split(split) => (split.0.iter().map(Part::selector).collect(), &[][..]),
+            Verb::PinTo(names) => (Vec::new(), &names[..]),
+            Verb::NodeName(only) => (Vec::new(), std::slice::from_ref(only)),
             _ => continue,
         };
-        selectors.extend(selector.map(|selector| (&step.clause.span, selector)));
+        let is_offered = |selector: &Selector| pools.iter().any(|pool| pool.offers(selector));
+        selectors.extend(
+            own.into_iter().filter(|selector| !is_offered(selector)).map(|selector| (&step.clause.span, selector)),
+        );
         for missing in names.iter().filter(|wanted| !nodes.iter().any(|each| **wanted == name(each))) {
             warn(&step.clause.span, format!("no node is named `{missing}`"));
         }
@@ -59,4 +66,13 @@ pub fn unused_selectors(policy: &Policy, namespaces: &[CachedObject], nodes: &[C
         warn(span, format!("no node matches `{selector}`"));
     }
     found
+}
+
+/// For a cluster with Karpenter.
+pub fn pins_without_pools(policy: &Policy) -> impl Iterator<Item = Diagnostic> {
+    policy.steps.iter().filter(|step| step.name == "pinTo").map(|step| {
+        let problem =
+            policy.heading.error(&step.clause.span, "Karpenter makes no node for a pod that `pinTo` has pinned");
+        problem.with_help("if these nodes may be replaced or be full, select them by a label").into_warning()
+    })
 }

@@ -56,6 +56,8 @@ tests:
       - {series: 'usher_registration_state{state="paused"}', values: 1x70}
       - {series: 'usher_cache_age_seconds{kind="Node"}', values: 0+60x70}
       - {series: usher_certificate_failing, values: 1x70}
+      - {series: usher_split_longest_wait_seconds, values: 0+60x70}
+      - {series: 'usher_split_pods_total{result="refused"}', values: 0+1x70}
       - {series: 'usher_certificate_expiry_timestamp_seconds{pod="a"}', values: 2592000x70}
       - {series: 'usher_certificate_expiry_timestamp_seconds{pod="b"}', values: 86400x70}
     promql_expr_test:
@@ -72,3 +74,5 @@ tests:
           - {labels: '{alertname="UsherCacheStale"}', value: 1}
           - {labels: '{alertname="UsherCertificateFailing"}', value: 1}
           - {labels: '{alertname="UsherCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="UsherPodsWaiting"}', value: 1}
+          - {labels: '{alertname="UsherPartsRefused"}', value: 1}

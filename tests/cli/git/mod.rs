@@ -2,6 +2,7 @@
 
 mod audit;
 mod host;
+mod placement;
 mod plan;
 pub mod repository;
 mod serving;

@@ -74,3 +74,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: usher's certificate or its CA expires within a week.
+      - alert: UsherPodsWaiting
+        expr: max(usher_split_longest_wait_seconds) > 60 or max(usher_split_failing) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Pods wait behind the gate usher.dev/split, and are not scheduled.
+      - alert: UsherPartsRefused
+        expr: sum(increase(usher_split_pods_total{result="refused"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Pods were scheduled without their part of a split.

@@ -26,6 +26,9 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
+  {{- if .Values.rbac.split }}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+  {{- end }}
   {{- with .Values.rbac.lookups }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

@@ -1,0 +1,65 @@
+apiVersion: usher.dev/v1
+kind: Policy
+metadata: {name: resilience-spread}
+spec:
+  params:
+    spreadOver: [zone, node]
+    # One of the keys of `providers`.
+    provider: karpenter
+    # Of each workload that opts in to spot nodes, this percentage stays on demand, and at least so many pods.
+    onDemandShare: 30
+    onDemandAtLeast: 1
+    # How each provider marks its nodes.
+    providers:
+      karpenter:
+        onDemand: {nodeSelector: {karpenter.sh/capacity-type: on-demand}}
+        spot: {nodeSelector: {karpenter.sh/capacity-type: spot}}
+      eks:
+        onDemand: {nodeSelector: {eks.amazonaws.com/capacityType: ON_DEMAND}}
+        spot: {nodeSelector: {eks.amazonaws.com/capacityType: SPOT}}
+      gke:
+        onDemand:
+          nodeAffinity: {required: [{key: cloud.google.com/gke-spot, operator: NotIn, values: ["true"]}]}
+        spot:
+          nodeSelector: {cloud.google.com/gke-spot: "true"}
+          tolerations: [{key: cloud.google.com/gke-spot, value: "true", effect: NoSchedule}]
+      aks:
+        onDemand:
+          nodeAffinity: {required: [{key: kubernetes.azure.com/scalesetpriority, operator: NotIn, values: [spot]}]}
+        spot:
+          nodeSelector: {kubernetes.azure.com/scalesetpriority: spot}
+          tolerations: [{key: kubernetes.azure.com/scalesetpriority, value: spot, effect: NoSchedule}]
+  # A pod that misses its spread still runs.
+  failurePolicy: Ignore
+  match:
+    kinds: [Pod]
+    operations: [CREATE]
+    objectSelector: {matchExpressions: [{key: usher.dev/spread, operator: NotIn, values: [disabled]}]}
+  mutate:
+    - spread: {over: {$rego: input.params.spreadOver}}
+---
+apiVersion: usher.dev/v1
+kind: Policy
+metadata: {name: resilience-spot-namespace}
+spec:
+  paramsFrom: resilience-spread
+  match:
+    kinds: [Pod]
+    operations: [CREATE]
+    namespaceSelector: {matchLabels: {usher.dev/spot: enabled}}
+    objectSelector: {matchExpressions: [{key: usher.dev/spot, operator: DoesNotExist}]}
+    owners: [{kind: ReplicaSet}, {kind: StatefulSet}, {kind: Job}]
+  mutate:
+    - split: {$rego: data.resilience.parts}
+---
+apiVersion: usher.dev/v1
+kind: Policy
+metadata: {name: resilience-spot-workload}
+spec:
+  paramsFrom: resilience-spread
+  match:
+    kinds: [Pod]
+    operations: [CREATE]
+    objectSelector: {matchLabels: {usher.dev/spot: enabled}}
+  mutate:
+    - split: {$rego: data.resilience.parts}
