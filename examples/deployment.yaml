@@ -12,6 +12,7 @@ spec:
       labels:
         app: indexer
         usher.dev/pool: batch
+        usher.dev/spot: disabled
     spec:
       containers:
         - name: indexer

@@ -31,6 +31,8 @@ spec:
           tolerations: [{key: kubernetes.azure.com/scalesetpriority, value: spot, effect: NoSchedule}]
   # A pod that misses its spread still runs.
   failurePolicy: Ignore
+  # It is a default, so another policy's constraint for the same key wins.
+  priority: -100
   match:
     kinds: [Pod]
     operations: [CREATE]

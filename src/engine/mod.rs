@@ -92,6 +92,8 @@ pub struct Context {
     pub enforce: bool,
     /// Whether somebody lifts the gate of a `split`. If not, gating a pod is an error.
     pub lifts_gates: bool,
+    /// Whether pods' requests matter, so that their defaults have to be filled in under any policies.
+    pub counts_room: bool,
     /// Record traces.
     pub explain: bool,
     /// Whether the result of a whole admission has its receipts. Like `managedFields`, they mostly only distract.
@@ -109,6 +111,7 @@ impl Context {
             withholds_secret_data: None,
             enforce: false,
             lifts_gates: true,
+            counts_room: false,
             explain: false,
             shows_receipts: false,
         }

@@ -129,12 +129,16 @@ fn group_version_and(kind: &Kind, key: &'static str, name: &str) -> Json {
 
 impl PolicySet {
     /// Without Rego and paths, policies see only a pod's placement, and filling in the rest would double the time.
-    fn reads_only_placement_of(&self, kind: &Kind) -> bool {
-        !self.names_fields() && kind.matches(&Kind::POD)
+    fn reads_only_placement_of(&self, kind: &Kind, context: &Context) -> bool {
+        !self.names_fields() && !context.counts_room && kind.matches(&Kind::POD)
     }
 
     fn schema_for_defaults<'a>(&'a self, kind: &Kind, context: &'a Context) -> Schema<'a> {
-        if self.reads_only_placement_of(kind) { Schema::any() } else { self.catalog(context).facts(kind).schema() }
+        if self.reads_only_placement_of(kind, context) {
+            Schema::any()
+        } else {
+            self.catalog(context).facts(kind).schema()
+        }
     }
 
     /// A plugin whose objects cannot be listed adds nothing.
@@ -149,7 +153,7 @@ impl PolicySet {
                 .collect()
         };
         match runs_all {
-            true if self.reads_only_placement_of(kind) => {
+            true if self.reads_only_placement_of(kind, context) => {
                 plugins::add_placement(&mut object, self.catalog(context), &list)
             }
             true => plugins::admit(kind, &mut object, self.catalog(context), &list),
@@ -174,7 +178,7 @@ impl PolicySet {
         if object.str_at(&["metadata", "name"]).is_empty() && !review.name().is_empty() {
             object.set_at(&["metadata", "name"], format!("{}{NAME_SUFFIX}", review.name()).into());
         }
-        if self.reads_only_placement_of(&review.kind) {
+        if self.reads_only_placement_of(&review.kind, context) {
             return Some(review.with_object(object));
         }
         object.set_at(&["metadata", "uid"], UID.into());

@@ -38,7 +38,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let (references, files): (Vec<_>, Vec<_>) = args.files.iter().cloned().partition(|path| reference(path).is_some());
     let reader = ManifestReader::new(Audience::Requester);
     let manifests = reader.read(&files)?;
-    let context = args.request.context(&policies, live.clone(), &manifests)?;
+    let context = Context { counts_room: true, ..args.request.context(&policies, live.clone(), &manifests)? };
 
     let mut reviews = args.request.reviews(&manifests, live.as_deref(), &policies, &context)?;
     let mut given = BTreeMap::new();

@@ -88,7 +88,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         _ if manifests.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),
         _ => Objects::Given(manifests),
     };
-    let context = Context { enforce: args.enforce, shows_receipts: args.show_receipt, ..context };
+    let context = Context { enforce: args.enforce, shows_receipts: args.show_receipt, counts_room: true, ..context };
     let uses_templates = matches!(objects, Objects::Live(_)) && args.survey.kind.is_empty();
     let mut plan = Plan::new(from.revision, args.to.as_ref().map(|_| to.revision));
     args.survey.for_each(&objects, kinds([&before, &after]), after.catalog(&context), |subject, _| {

@@ -16,7 +16,7 @@ fn node(name: &str, pool: &str, cores: usize) -> String {
 }
 
 fn pod_spec() -> Value {
-    json!({"containers": [{"name": "a", "image": "a", "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}}]})
+    json!({"containers": [{"name": "a", "image": "a", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}]})
 }
 
 fn deployment(name: &str, replicas: usize) -> String {
@@ -29,6 +29,7 @@ fn deployment(name: &str, replicas: usize) -> String {
 fn cluster() -> String {
     let mut spec = pod_spec();
     spec["nodeName"] = json!("s1");
+    spec["containers"][0]["resources"]["requests"] = spec["containers"][0]["resources"]["limits"].clone();
     let metadata = json!({"name": "other", "namespace": "kube-system"});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
     let large: String = (1..=5).map(|number| node(&format!("l{number}"), "large", 8)).collect();

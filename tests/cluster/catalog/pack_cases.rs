@@ -141,7 +141,7 @@ fn compare(cluster: &Cluster, dir: &Scratch, base: &Value, given: Vec<Value>, ca
     };
     let foreseen = Vec::from_iter(cases.iter().map(foresee));
 
-    let _server = serve(cluster, dir);
+    let server = serve(cluster, dir);
     for (case, (object, result, without_usher)) in cases.iter().zip(foreseen) {
         println!("{}", case["name"]);
         let reply = send(case, object);
@@ -153,6 +153,7 @@ fn compare(cluster: &Cluster, dir: &Scratch, base: &Value, given: Vec<Value>, ca
             assert_eq!(comparable(&reply.ok()), comparable(&without_usher.ok()));
         }
     }
+    drop(server);
     for collection in WEBHOOK_CONFIGURATIONS {
         cluster.api.delete(&format!("{collection}/usher"));
     }
@@ -160,8 +161,11 @@ fn compare(cluster: &Cluster, dir: &Scratch, base: &Value, given: Vec<Value>, ca
     stored.iter().for_each(|object| remove(cluster, object));
 }
 
-/// It is registered by hand, which is quicker than taking a lease.
+/// It is registered by hand, which is quicker than taking a lease, unless a `split` needs the replica that registers.
 fn serve(cluster: &Cluster, dir: &Scratch) -> Server {
+    if dir.usher(&["manifests", "--only", "values"]).ok().stdout.contains("split: true") {
+        return cluster.serve(dir.usher(&["serve"]));
+    }
     let pair = Pair::issue();
     let [certificate, key, ca] = [("tls.crt", &pair.certificate), ("tls.key", &pair.key), ("ca.crt", &pair.ca)]
         .map(|(name, text)| dir.write(name, text));
