@@ -29,6 +29,7 @@ mod room;
 mod scheduling;
 mod server;
 mod source;
+mod standby;
 mod stored;
 mod suite;
 mod text;

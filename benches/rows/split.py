@@ -54,7 +54,9 @@ def measure(setup: Setup) -> Iterator[Result]:
     with (
         control_plane(setup) as cluster,
         controllers(setup, cluster),
-        servers.usher(setup, [policy], f"--kubeconfig={cluster.kubeconfig}", "--register", "--register-url={url}") as own,
+        servers.usher(
+            setup, [policy], f"--kubeconfig={cluster.kubeconfig}", "--register", "--register-url={url}"
+        ) as own,
     ):
         cluster.create("/api/v1/namespaces", [{"metadata": {"name": "shop"}}])
         cluster.create("/api/v1/nodes", [node("firm"), node("spot")])

@@ -14,6 +14,10 @@ pub const ACCOUNT_NAME: &[&str] = &["spec", "serviceAccountName"];
 pub const AUTOMOUNT: &[&str] = &["spec", "automountServiceAccountToken"];
 pub const PULL_SECRETS: &[&str] = &["spec", "imagePullSecrets"];
 pub const DEFAULT_ACCOUNT: &str = "default";
+/// The annotations of a namespace by which PodTolerationRestriction and PodNodeSelector add to its pods.
+pub const NAMESPACE_TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/defaultTolerations";
+pub const NAMESPACE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
+pub const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
 
 const LIMIT_RANGE: Kind = Kind::fixed("", "LimitRange");
 const CLAIM: Kind = Kind::fixed("", "PersistentVolumeClaim");
@@ -313,7 +317,7 @@ pub fn tolerations_for_resources(pod: &Json) -> Vec<Json> {
     // Asking for none of a resource would be a way to tolerate any taint.
     let names = amounts.flat_map(Json::fields).filter(|(_, amount)| is_positive(amount)).map(|(name, _)| name.as_str());
     let keys = names.filter_map(|name| match name {
-        "cpu" | "memory" => Some("node.kubernetes.io/memory-pressure"),
+        "cpu" | "memory" => Some(MEMORY_PRESSURE),
         _ => (name.contains('/') && !name.contains("kubernetes.io/")).then_some(name),
     });
     keys.map(|key| existence(key, "NoSchedule")).collect()

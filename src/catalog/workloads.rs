@@ -41,9 +41,18 @@ pub const CONTROLLERS_LABELS: [&str; 7] = [
 /// The labels by which a StatefulSet and an indexed Job number their pods. A Job's is also an annotation.
 const INDEX_LABELS: [&str; 2] = ["apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"];
 /// The hash of a Deployment's template, on the pods of one revision.
-const TEMPLATE_HASH: &str = "pod-template-hash";
-/// What charts change with each release.
-const VERSION_LABELS: [&str; 4] = ["app.kubernetes.io/version", "chart", "helm.sh/chart", "version"];
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// What a StatefulSet's controller, or a chart, changes with each release.
+pub const REVISION_LABELS: [&str; 5] =
+    ["app.kubernetes.io/version", "chart", "controller-revision-hash", "helm.sh/chart", "version"];
+pub const PER_POD_LABELS: [&str; 3] = [INDEX_LABELS[0], INDEX_LABELS[1], "statefulset.kubernetes.io/pod-name"];
+/// The API server copies these from a pod's node.
+pub const NODES_LABELS_PREFIX: &str = "topology.kubernetes.io/";
+pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+pub const NODE_USER_PREFIX: &str = "system:node:";
+/// The users as whom the DaemonSet controller may act.
+pub const DAEMON_SET_CONTROLLERS: [&str; 2] =
+    ["system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager"];
 /// A ReplicaSet that shrinks deletes the pod with the lowest first, among those that are equally ready.
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -98,14 +107,12 @@ pub fn labels_shared_with_peers(pod: &Json) -> Vec<(Text, Json)> {
     let (labels, name) = (pod.at(&["metadata", "labels"]), pod.str_at(&["metadata", "name"]));
     let owner = controller_of(pod).map(Kind::from_object).filter(Kind::is_built_in).map(|kind| kind.name);
     let is_own = |(key, value): &(Text, Json)| {
-        INDEX_LABELS.contains(&key.as_str())
-            || key == "statefulset.kubernetes.io/pod-name"
-            // The API server copies these from the node.
-            || key.starts_with("topology.kubernetes.io/")
+        PER_POD_LABELS.contains(&key.as_str())
+            || key.starts_with(NODES_LABELS_PREFIX)
             || (!name.is_empty() && value.as_str() == Some(name))
     };
     let mut shared: Vec<_> = labels.fields().iter().filter(|label| !is_own(label)).cloned().collect();
-    let is_of_a_revision = |key: &Text| key == "controller-revision-hash" || VERSION_LABELS.contains(&key.as_str());
+    let is_of_a_revision = |key: &Text| REVISION_LABELS.contains(&key.as_str());
     match owner.as_deref() {
         Some("ReplicaSet") if labels.get(TEMPLATE_HASH).is_some() => shared.retain(|(key, _)| key == TEMPLATE_HASH),
         Some("StatefulSet") if !shared.iter().all(|(key, _)| is_of_a_revision(key)) => {
@@ -130,7 +137,7 @@ pub fn replicas_of(kind: &Kind, workload: &Json) -> Option<usize> {
 }
 
 pub fn is_marked_as_mirror(object: &Json) -> bool {
-    object.at(&["metadata", "annotations"]).get("kubernetes.io/config.mirror").is_some()
+    object.at(&["metadata", "annotations"]).get(MIRROR_ANNOTATION).is_some()
 }
 
 fn is_owned_by(object: &Json, owner: &Kind) -> bool {
@@ -147,9 +154,7 @@ pub fn is_owned_by_a_daemon_set(pod: &Json) -> bool {
 
 /// Whether the DaemonSet controller makes this pod. Anyone can write an owner reference, so the user counts.
 pub fn is_from_the_daemon_set_controller(pod: &Json, user: &str) -> bool {
-    let is_controller = user.strip_prefix(CONTROLLER_ACCOUNT) == Some("daemon-set-controller")
-        || user == "system:kube-controller-manager";
-    is_controller && is_owned_by_a_daemon_set(pod)
+    DAEMON_SET_CONTROLLERS.contains(&user) && is_owned_by_a_daemon_set(pod)
 }
 
 /// Whether it is a Deployment's ReplicaSet. One that differs from its template makes the Deployment create another.
@@ -165,7 +170,7 @@ pub fn has_indirect_owner(workload: &Json) -> bool {
 /// The user who has probably created a stored object. Empty unless that is a controller or a node.
 pub fn creator_of(object: &Json) -> String {
     match controller_of(object).map(|owner| owner.str_at(&["kind"])) {
-        _ if is_marked_as_mirror(object) => format!("system:node:{}", object.str_at(&["spec", "nodeName"])),
+        _ if is_marked_as_mirror(object) => format!("{NODE_USER_PREFIX}{}", object.str_at(&["spec", "nodeName"])),
         Some("DaemonSet") => format!("{CONTROLLER_ACCOUNT}daemon-set-controller"),
         Some("ReplicationController") => format!("{CONTROLLER_ACCOUNT}replication-controller"),
         Some(kind) if WORKLOADS.iter().any(|workload| workload.name == kind) => {

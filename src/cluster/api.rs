@@ -146,6 +146,13 @@ impl Api {
         Ok(answer.at(&["status", "allowed"]).as_bool() == Some(true))
     }
 
+    /// Creates it in a dry run.
+    pub(super) async fn try_to_create(&self, path: &str, object: &Json) -> Result<(), ApiError> {
+        let params = PostParams { dry_run: true, field_manager: Some("usher".into()) };
+        let request = kube::core::Request::new(path).create(&params, object.to_string().into_bytes());
+        self.call(request, REQUEST_TIME).await.map(drop)
+    }
+
     /// Replaces an object that was read from the cluster, unless it has changed since; creates any other.
     pub(super) async fn save(&self, path: &str, object: &Json) -> Result<(), ApiError> {
         let params = PostParams { field_manager: Some("usher".into()), ..PostParams::default() };

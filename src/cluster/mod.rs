@@ -23,8 +23,8 @@ pub use live::Live;
 pub use permissions::{TLS_SECRET, lookup_rules, rbac};
 pub use reading::Reading;
 pub use registration::{
-    Endpoint, NAME, Plan, Published, Registrar, Registration, RegistrationState, RegistrationStatus, parse_name,
-    read_last_good,
+    Endpoint, NAME, Plan, Published, Registrar, Registration, RegistrationState, RegistrationStatus, StandbyObjects,
+    mutating_policy_kinds, parse_name, read_last_good,
 };
 pub use resource::Resources;
 pub use schemas::Schemas;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::api::new_object;
 use super::rbac_rule::{lookup_verbs, rule};
-use super::registration::{LAST_GOOD, NAME};
+use super::registration::{LAST_GOOD, NAME, standby_rules, trial_rule};
 use super::resource::Resources;
 use crate::json::Json;
 use crate::policy::Lookup;
@@ -27,7 +27,7 @@ pub fn lookup_rules(lookups: &[Lookup], resources: &Resources) -> Vec<Json> {
 
 /// Roles and bindings for a ServiceAccount in usher's own namespace. It may not create the webhook configurations,
 /// so that a replica cannot bring back what an uninstall has removed.
-pub fn rbac(mut cluster_rules: Vec<Json>, namespace: &str, account: &str) -> Vec<Json> {
+pub fn rbac(mut cluster_rules: Vec<Json>, stands_by: bool, namespace: &str, account: &str) -> Vec<Json> {
     const KEEP: &[&str] = &["get", "update"];
     let configurations = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
     cluster_rules.push(rule("admissionregistration.k8s.io", &configurations, KEEP, Some(NAME)));
@@ -36,6 +36,8 @@ pub fn rbac(mut cluster_rules: Vec<Json>, namespace: &str, account: &str) -> Vec
     let own_rules = own.into_iter().flat_map(|(group, plural, name)| {
         [rule(group, &[plural], &["create"], None), rule(group, &[plural], KEEP, Some(name))]
     });
+    cluster_rules.extend(standby_rules().into_iter().filter(|_| stands_by));
+    let own_rules = own_rules.chain(stands_by.then(trial_rule));
     let subject = [("kind", "ServiceAccount"), ("name", account), ("namespace", namespace)];
     let role_and_binding = |kind: &str, namespace: &str, rules: Vec<Json>| {
         let object = |kind: &str| new_object(&format!("{RBAC_GROUP}/v1"), kind, namespace, NAME);

@@ -90,6 +90,18 @@ pub struct Status {
     /// `None` if usher does not register.
     pub registration: Option<RegistrationStatus>,
     pub split: SplitStatus,
+    /// Whether the active revision has a policy that stands by.
+    pub needs_standby: bool,
+}
+
+impl Status {
+    /// `None` unless it is needed. An error says why it is not armed.
+    pub fn standby(&self) -> Option<Result<(), String>> {
+        self.needs_standby.then(|| match &self.registration {
+            Some(registration) => registration.standby.clone().unwrap_or(Err("it has not been registered yet".into())),
+            None => Err("it needs `serve --register`".into()),
+        })
+    }
 }
 
 pub struct Driver {
@@ -148,6 +160,8 @@ impl Driver {
         Status {
             registration: self.registrar.get().map(Registrar::status),
             split: locked(&self.split).clone(),
+            needs_standby: (self.revisions.active())
+                .is_some_and(|revision| !crate::standby::policies_of(&revision.published.policies).is_empty()),
             ..self.revisions.status()
         }
     }

@@ -9,9 +9,6 @@ use crate::scheduling::Toleration;
 
 const TOLERATIONS: &[&str] = &["spec", "tolerations"];
 const NODE_SELECTOR: &[&str] = &["spec", "nodeSelector"];
-const NAMESPACE_TOLERATIONS: [&str; 3] =
-    ["metadata", "annotations", "scheduler.alpha.kubernetes.io/defaultTolerations"];
-const NAMESPACE_SELECTOR: [&str; 3] = ["metadata", "annotations", "scheduler.alpha.kubernetes.io/node-selector"];
 
 impl Run<'_> {
     /// The values at or under this field of a new object that a plugin has filled in.
@@ -148,7 +145,7 @@ impl Run<'_> {
             &|| plugins::tolerations_for_resources(pod),
             &|| self.runtime_class(pod).at(&["scheduling", "tolerations"]).items().to_vec(),
             &|| {
-                Json::parse(self.namespace_annotation(&NAMESPACE_TOLERATIONS))
+                Json::parse(self.namespace_annotation(plugins::NAMESPACE_TOLERATIONS))
                     .unwrap_or_default()
                     .items()
                     .iter()
@@ -167,7 +164,7 @@ impl Run<'_> {
     /// The same for the entries of its node selector.
     pub fn drop_selectors_of_plugins(&self, pod: &Json, suspects: &mut Vec<(Text, Json)>) {
         let of_namespace = || {
-            let annotation = self.namespace_annotation(&NAMESPACE_SELECTOR);
+            let annotation = self.namespace_annotation(plugins::NAMESPACE_SELECTOR);
             let pairs = annotation.split(',').filter_map(|pair| pair.split_once('='));
             Json::object(pairs.map(|(key, value)| (key.trim(), value.trim().into())))
         };
@@ -198,8 +195,9 @@ impl Run<'_> {
         name.and_then(|name| self.context.cluster.existing(&Kind::RUNTIME_CLASS, "", name).ok()).unwrap_or_default()
     }
 
-    fn namespace_annotation(&self, keys: &[&str]) -> String {
-        self.namespace().ok().flatten().map(|namespace| namespace.str_at(keys).into()).unwrap_or_default()
+    fn namespace_annotation(&self, key: &str) -> String {
+        let namespace = self.namespace().ok().flatten();
+        namespace.map(|namespace| namespace.str_at(&["metadata", "annotations", key]).into()).unwrap_or_default()
     }
 }
 

@@ -294,6 +294,10 @@ impl PolicySet {
         &self.policies
     }
 
+    pub fn exceptions(&self) -> &[Exception] {
+        &self.exceptions
+    }
+
     /// One origin for each step and rule.
     pub fn steps_and_rules(&self) -> Vec<Origin> {
         self.policies.iter().flat_map(Policy::clauses).map(|clause| clause.origin.clone()).collect()

@@ -12,7 +12,7 @@ use super::writable::Writable;
 use super::{Context, Decision, Event, Finding, Phase, PodPreview, PolicySet, Report, Trace};
 use crate::catalog::Kind;
 use crate::catalog::requests::is_pod_request;
-use crate::catalog::workloads::{is_marked_as_mirror, is_revision_of_a_deployment};
+use crate::catalog::workloads::{NODE_USER_PREFIX, is_marked_as_mirror, is_revision_of_a_deployment};
 use crate::json::{Json, diff};
 use crate::policy::{Mode, Policy};
 use crate::review::{Operation, Review};
@@ -140,7 +140,7 @@ impl<'a> Run<'a> {
     pub fn is_left_alone(&self) -> bool {
         let (review, object) = (self.review, &self.review.object);
         // Anyone can write the annotation; only a node makes a mirror pod.
-        let is_mirror_pod = || review.user().starts_with("system:node:") && is_marked_as_mirror(object);
+        let is_mirror_pod = || review.user().starts_with(NODE_USER_PREFIX) && is_marked_as_mirror(object);
         !matches!(review.operation, Operation::Create | Operation::Update)
             || !object.is_object()
             || (review.kind.matches(&Kind::POD) && is_mirror_pod())

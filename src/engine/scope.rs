@@ -41,13 +41,18 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Those of the policy's own steps and rules.
+    pub fn all_of(policy: &Policy) -> Vec<Self> {
+        scopes_of(policy)
+    }
+
     fn is_for(&self, kind: &Kind) -> bool {
         [("*", "*"), (&kind.group, "*"), ("*", &kind.name), (&kind.group, &kind.name)]
             .iter()
             .any(|(group, name)| self.kind.is(group, name))
     }
 
-    pub(super) fn covers_new_pods(&self) -> bool {
+    pub fn covers_new_pods(&self) -> bool {
         self.is_for(&Kind::POD)
             && self.resource_scope != ResourceScope::Cluster
             && self.subresource.is_empty()
@@ -64,6 +69,20 @@ impl Scope {
             object_selector: Selector::default(),
             ..self.clone()
         })
+    }
+
+    /// Leaves `Standby` only to the creation of pods. A policy that does not enforce needs no stand-in.
+    fn with_standby_apart(self, is_enforced: bool) -> Vec<Scope> {
+        let with = |failure_policy, operations| Scope { failure_policy, operations, ..self.clone() };
+        let others = || self.operations.iter().copied().filter(|operation| *operation != Operation::Create).collect();
+        let mut scopes = match self.failure_policy {
+            FailurePolicy::Fail | FailurePolicy::Ignore => return vec![self],
+            _ if !is_enforced => vec![with(FailurePolicy::Ignore, self.operations.clone())],
+            _ if !self.covers_new_pods() => vec![with(FailurePolicy::Fail, self.operations.clone())],
+            _ => vec![with(FailurePolicy::Standby, vec![Operation::Create]), with(FailurePolicy::Fail, others())],
+        };
+        scopes.retain(|scope| !scope.operations.is_empty());
+        scopes
     }
 
     /// A mutating scope, with an entry that fails open for the updates of pods, which their controllers cannot do
@@ -94,19 +113,23 @@ impl PolicySet {
     pub fn scopes(&self) -> Vec<Scope> {
         let own =
             self.policies.iter().flat_map(|policy| scopes_of(policy).into_iter().map(|scope| (scope, policy.mode)));
-        let of_extension =
-            self.extension.iter().flat_map(|extension| extension.scopes()).map(|scope| (scope, Mode::Enforce));
+        let of_extension = self.extension_scopes().into_iter().map(|scope| (scope, Mode::Enforce));
         let mut scopes = BTreeSet::new();
         for (scope, mode) in own.chain(of_extension) {
             scopes.extend(scope.previews().filter(|_| mode != Mode::Shadow));
-            scopes.extend(scope.with_updates(mode == Mode::Enforce, self.source_catalog()));
+            let with_updates = scope.with_updates(mode == Mode::Enforce, self.source_catalog()).into_iter();
+            scopes.extend(with_updates.flat_map(|scope| scope.with_standby_apart(mode == Mode::Enforce)));
         }
         scopes.into_iter().collect()
     }
 
+    pub fn extension_scopes(&self) -> Vec<Scope> {
+        self.extension.iter().flat_map(|extension| extension.scopes()).collect()
+    }
+
     /// The kinds whose creation some policy judges itself, without the workloads that are only previewed.
     pub fn judged_kinds(&self) -> Vec<Kind> {
-        let of_extension = self.extension.iter().flat_map(|extension| extension.scopes());
+        let of_extension = self.extension_scopes().into_iter();
         let scopes = self.policies.iter().flat_map(scopes_of).chain(of_extension);
         let of_creations =
             scopes.filter(|scope| scope.subresource.is_empty() && scope.operations.contains(&Operation::Create));
@@ -119,7 +142,7 @@ impl PolicySet {
             .policies
             .iter()
             .flat_map(|policy| policy.matches.kinds.iter().chain(policy.lookups.iter().map(|lookup| &lookup.kind)));
-        let of_extension = self.extension.iter().flat_map(|extension| extension.scopes()).map(|scope| scope.kind);
+        let of_extension = self.extension_scopes().into_iter().map(|scope| scope.kind);
         own.cloned()
             .chain(of_extension)
             .filter(|kind| kind.name != "*" && kind.group != "*")
@@ -200,7 +223,7 @@ impl PolicySet {
     fn kinds_consulted(&self) -> Vec<Kind> {
         let for_pods =
             || self.policies.iter().filter(|policy| policy.matches.kinds.iter().any(|kind| kind.matches(&Kind::POD)));
-        let of_extension = self.extension.iter().flat_map(|extension| extension.scopes());
+        let of_extension = self.extension_scopes().into_iter();
         let has_mutators = { of_extension }.any(|scope| scope.phase == Phase::Mutate && scope.covers_new_pods());
         let mut steps = self.policies.iter().flat_map(|policy| &policy.steps);
         let mut kinds = Vec::new();

@@ -8,7 +8,7 @@ use crate::scheduling::Operator;
 
 pub const MODES: &[(&str, Mode)] = &[("enforce", Mode::Enforce), ("warn", Mode::Warn), ("shadow", Mode::Shadow)];
 pub const FAILURE_POLICIES: &[(&str, FailurePolicy)] =
-    &[("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore)];
+    &[("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore), ("Standby", FailurePolicy::Standby)];
 /// With whether the request is allowed.
 pub const ON_ERROR: &[(&str, bool)] = &[("deny", false), ("allow", true)];
 /// With whether Kubernetes' own default counts as no value.
@@ -290,7 +290,7 @@ pub const POLICY: Form = Form {
         optional(
             "failurePolicy",
             Words(|| words(FAILURE_POLICIES)),
-            "When usher cannot be reached. `Fail` under `enforce`.",
+            "When usher cannot be reached. `Fail` under `enforce`. With `Standby`, the API server does it for new pods.",
         ),
         optional("priority", Integer, "Higher runs first and wins. Ties run in name order."),
         optional("params", Any, "Free data for expressions, as `input.params`."),

@@ -35,10 +35,10 @@ pub struct Match {
 #[derive(PartialEq)]
 pub struct Owner {
     /// `None` for any.
-    group: Option<Text>,
+    pub group: Option<Text>,
     /// `None` for any.
-    kind: Option<Text>,
-    name: Option<Glob>,
+    pub kind: Option<Text>,
+    pub name: Option<Glob>,
 }
 
 impl Owner {

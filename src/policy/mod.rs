@@ -24,8 +24,9 @@ pub use computed::{Code, Computed};
 pub use document::{Exception, Heading, Policy};
 pub use link::{Documents, resembles_api_version};
 pub use lint::lint;
-pub use matcher::Match;
+pub use matcher::{Match, Owner};
 pub use origin::Origin;
+pub use overlap::intersect;
 pub use rule::{PlacementRule, Rule, Test};
 pub use split::{PART_LABEL, Part, SPLIT_GATE, Split};
 pub use spread::Spread;
@@ -53,6 +54,8 @@ impl Mode {
 pub enum FailurePolicy {
     Fail,
     Ignore,
+    /// For new pods, `Ignore` while the API server stands in. Otherwise `Fail`.
+    Standby,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

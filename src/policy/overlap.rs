@@ -32,7 +32,7 @@ fn share<T>(left: &[T], right: &[T], overlap: impl Fn(&T, &T) -> bool) -> bool {
 }
 
 /// Kinds are compared by the caller. Groups never keep two matches apart, since a user can be in both.
-fn intersect(left: &Match, right: &Match) -> bool {
+pub fn intersect(left: &Match, right: &Match) -> bool {
     let subresources =
         |given: &Match| if given.subresources.is_empty() { vec!["".into()] } else { given.subresources.clone() };
     share(&left.namespaces, &right.namespaces, Glob::may_overlap)

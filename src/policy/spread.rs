@@ -18,6 +18,12 @@ pub struct Spread {
     pub is_required: bool,
 }
 
+impl Spread {
+    pub fn when_unsatisfiable(&self) -> &'static str {
+        if self.is_required { "DoNotSchedule" } else { "ScheduleAnyway" }
+    }
+}
+
 impl Reader<'_> {
     pub(super) fn spread(&mut self, node: &Node) -> Option<Spread> {
         let fields = self.form(node, &format::SPREAD)?;

@@ -7,6 +7,7 @@ use crate::catalog::{self, StringMapKind};
 use crate::field_path::ENTRY;
 use crate::json::{Json, Text};
 use crate::reader::Reader;
+use crate::scheduling::affinity::NAME_FIELD;
 use crate::scheduling::syntax::{self, Check};
 use crate::scheduling::{Operator, Requirement, Selector, Toleration};
 use crate::yaml::Node;
@@ -35,8 +36,6 @@ pub const PARAMETERS: StringMap = StringMap {
     key: ("key", |key| if key.is_empty() { Err("a key must not be empty") } else { Ok(()) }),
     value: ("value", syntax::anything),
 };
-
-const NAME_FIELD: &str = "metadata.name";
 
 impl Reader<'_> {
     pub fn string_map(&mut self, node: &Node, rules: StringMap) -> Option<Entries> {

@@ -1,6 +1,7 @@
 //! AdmissionReviews, in and out.
 
 mod authorship;
+pub mod handshake;
 mod response;
 pub mod string_data;
 

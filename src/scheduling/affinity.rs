@@ -9,8 +9,8 @@ pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 /// From a pod's spec to its terms.
 pub const REQUIRED_TERMS: &[&str] = &["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
 
-const MAX_TERMS: usize = 1_000;
-const NAME_FIELD: &str = "metadata.name";
+pub const MAX_TERMS: usize = 1_000;
+pub const NAME_FIELD: &str = "metadata.name";
 
 /// One term, read once to be tried on many nodes.
 pub struct Term {

@@ -5,7 +5,7 @@ pub mod fit;
 pub mod pool;
 mod selector;
 pub mod syntax;
-mod toleration;
+pub mod toleration;
 
 pub use selector::{Operator, Requirement, Selector};
 pub use toleration::{Toleration, existence};

@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 use super::syntax::decimal_integer;
 use crate::json::Json;
 
-const NOT_READY: &str = "node.kubernetes.io/not-ready";
-const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
-const DEFAULT_SECONDS: i64 = 300;
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+pub const DEFAULT_SECONDS: i64 = 300;
 /// Longer ones in a list that a client has written are taken for its own.
-const LONGEST_DEFAULT_SECONDS: i64 = 900;
+pub const LONGEST_DEFAULT_SECONDS: i64 = 900;
 
 /// A view of one entry of `tolerations`. Absent fields are empty, as they are for the scheduler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -45,6 +45,7 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
             "error": cache.error,
         })
     });
+    let standby = status.standby();
     let registration = status.registration.map(|registration| {
         json!({
             "state": registration.state.name(),
@@ -63,6 +64,7 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "stateError": status.state_error,
         "certificate": {"expires": certificate.expires.map(|time| time.to_string()), "error": certificate.error},
         "registration": registration,
+        "standby": standby.map(|state| json!({"armed": state.is_ok(), "reason": state.err()})),
         "split": {"waiting": status.split.waiting, "error": status.split.error},
         "caches": caches.collect::<Value>(),
     });

@@ -154,6 +154,9 @@ pub fn render(shared: &Shared) -> Result<String, std::fmt::Error> {
     gauge("policies", "Policies in the active revision", number(status.policies.len()));
     gauge("source_failing", "Whether the policy source fails to load", status.last_error.is_some().into());
     gauge("certificate_failing", "Whether renewal or reload fails", certificate.error.is_some().into());
+    if let Some(state) = status.standby() {
+        gauge("standby_armed", "Whether the API server would stand in for usher", state.is_ok().into());
+    }
     if let Some(expires) = certificate.expires {
         gauge("certificate_expiry_timestamp_seconds", "Earliest expiry in the chain and its CA", expires.as_second());
     }

@@ -15,7 +15,7 @@ use super::error::RequestError;
 use super::{Shared, body};
 use crate::driver::{Decided, Undecided};
 use crate::engine::{Decision, Phase};
-use crate::json::Text;
+use crate::json::{Text, diff};
 use crate::message::Audience;
 use crate::review::{self, Refusal, Review, ReviewError};
 
@@ -67,8 +67,14 @@ impl Call<'_> {
         let received = body::receive(self.shared, request.into_body(), deadline.into()).await?;
         let review = &received.review;
         self.uid = Some(review.uid.clone());
-        let decided = self.shared.driver.decide(review, self.phase, received.bytes, deadline).await?;
-        let body = decided.decision.response(review, &decided.revision).to_body().map_err(|_| Undecided::Crashed)?;
+        let unmarked = review.without_marks().filter(|_| self.phase == Phase::Mutate);
+        let seen = unmarked.as_ref().unwrap_or(review);
+        let decided = self.shared.driver.decide(seen, self.phase, received.bytes, deadline).await?;
+        let answered =
+            unmarked.as_ref().map(|_| diff(&review.object, &review.answered(decided.decision.object.clone())));
+        let mut response = decided.decision.response(seen, &decided.revision);
+        response.patch = answered.as_deref().unwrap_or(response.patch);
+        let body = response.to_body().map_err(|_| Undecided::Crashed)?;
         self.record(review, &decided);
         Ok(body)
     }

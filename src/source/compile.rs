@@ -8,7 +8,7 @@ use crate::engine::PolicySet;
 use crate::json::Json;
 use crate::policy::Documents;
 use crate::rego::Library;
-use crate::{gatekeeper, yaml};
+use crate::{gatekeeper, standby, yaml};
 
 pub struct Compiled {
     pub policies: Arc<PolicySet>,
@@ -51,9 +51,11 @@ pub fn compile_with_params(snapshot: &Snapshot, overrides: &[(String, Json)]) ->
         let path = snapshot.files.first().map_or("the policy source", |file| &file.path);
         problems.push(Diagnostic::about_path(path, "no policy was found").with_help("`usher init` writes a first one"));
     }
+    let policies = (!problems.iter().any(Diagnostic::is_error)).then(|| PolicySet::new(documents, extension));
+    problems.extend(policies.iter().flat_map(standby::load_errors));
     diagnostic::sort(&mut problems);
-    if problems.iter().any(Diagnostic::is_error) {
-        return Err(Diagnostics(problems));
+    match policies.filter(|_| !problems.iter().any(Diagnostic::is_error)) {
+        Some(policies) => Ok(Compiled { policies: Arc::new(policies), warnings: problems }),
+        None => Err(Diagnostics(problems)),
     }
-    Ok(Compiled { policies: Arc::new(PolicySet::new(documents, extension)), warnings: problems })
 }

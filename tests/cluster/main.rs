@@ -16,5 +16,6 @@ mod packs;
 mod placement;
 mod registration;
 mod safe_defaults;
+mod standby;
 mod updates;
 mod workflow;

@@ -27,6 +27,9 @@ rbac:
   # The rights to watch and patch pods, which a policy with `split` needs.
   split: false
 
+# Lets the API server stand in for policies with `failurePolicy: Standby`. It needs MutatingAdmissionPolicy.
+standby: false
+
 # Lets policies read the data of looked-up Secrets without tls.clientCAConfigMap. Whoever can reach the webhook's port
 # can then read what they copy, so set it only with networkPolicy.webhookFrom or the like.
 trustCallers: false

@@ -66,7 +66,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let unread = snapshot.as_ref().map(|snapshot| source::unread_files(paths, snapshot)).unwrap_or_default();
     let (policies, mut problems) = match snapshot.and_then(|snapshot| source::compile(&snapshot)) {
         Ok(compiled) => {
-            let risks = compiled.policies.lint(args.clock.now());
+            let risks =
+                [compiled.policies.lint(args.clock.now()), crate::standby::overlaps(&compiled.policies)].concat();
             (
                 compiled.policies.policies().len(),
                 [compiled.warnings, risks, cluster::problems(&compiled.policies, &args.cluster)?].concat(),

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::inputs::{KubeconfigArgs, PolicyArgs};
 use super::values::{BaseUrl, Service, base_url, service};
 use super::{Outcome, output};
 use crate::catalog::Kind;
-use crate::cluster::{self, Endpoint, Live, NAME, Plan, Registration, Resources};
+use crate::cluster::{self, Endpoint, Live, NAME, Plan, Registration, Resources, StandbyObjects};
 use crate::engine::Phase;
-use crate::json::Json;
+use crate::json::{Json, Text};
 use crate::yaml;
 
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ pub struct Args {
     /// A namespace whose requests never reach usher; may be repeated
     #[arg(long, value_name = "NAME", env = "USHER_EXCLUDE_NAMESPACE", value_delimiter = ',', value_parser = cluster::parse_name)]
     exclude_namespace: Vec<String>,
-    /// Ask the current kubectl context for the resource names of custom kinds; nothing is written
+    /// Ask the current kubectl context for the resource names of custom kinds, and for API versions; nothing is written
     #[arg(long, env = "USHER_LIVE")]
     live: bool,
     #[command(flatten)]
@@ -54,36 +54,50 @@ enum Part {
     Webhooks,
     /// Roles and their bindings
     Rbac,
-    /// The permissions for lookups and `split`, as values for the Helm chart
+    /// What lookups, `split` and `Standby` need, as values for the Helm chart
     Values,
+    /// The admission policies by which the API server stands in for usher
+    Standby,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let policies = args.policies.load()?.policies;
     let (scopes, lookups) = (policies.scopes(), policies.lookups());
-    let resources = if args.live {
-        let kinds = scopes.iter().map(|scope| &scope.kind).chain(lookups.iter().map(|lookup| &lookup.kind));
-        let live = Live::connect(args.kube.kubeconfig.as_deref(), args.kube.context.as_deref())?;
-        live.discover(kinds.collect::<BTreeSet<&Kind>>())
-    } else {
-        let kinds = scopes.iter().map(|scope| &scope.kind).chain(lookups.iter().map(|lookup| &lookup.kind));
-        Resources::from_catalog(kinds, policies.source_catalog())
+    let connect = || Live::connect(args.kube.kubeconfig.as_deref(), args.kube.context.as_deref());
+    let live = args.live.then(connect).transpose()?;
+    let kinds = scopes.iter().map(|scope| &scope.kind).chain(lookups.iter().map(|lookup| &lookup.kind));
+    let resources = match &live {
+        Some(live) => live.discover(kinds.collect::<BTreeSet<&Kind>>()),
+        None => Resources::from_catalog(kinds, policies.source_catalog()),
     };
+    let standby = StandbyObjects::new(&policies, &args.registration(), &args.namespace);
     let mut rules = cluster::lookup_rules(&lookups, &resources);
     let mut documents = match args.only {
         Some(Part::Values) => {
             let values =
                 [("lookups", rules.into())].into_iter().chain(policies.splits().then(|| ("split", true.into())));
-            vec![Json::object([("rbac", Json::object(values))])]
+            let switch = standby.is_some().then(|| ("standby", true.into()));
+            vec![Json::object([("rbac", Json::object(values))].into_iter().chain(switch))]
         }
         Some(Part::Rbac) | None => {
             rules.extend(policies.splits().then(cluster::split_rule));
-            cluster::rbac(rules, &args.namespace, &args.service_account)
+            cluster::rbac(rules, standby.is_some(), &args.namespace, &args.service_account)
+        }
+        Some(Part::Standby) => {
+            let standby = standby.context("no enforcing policy has `failurePolicy: Standby`")?;
+            standby.manifests(&mutating_policy_version(live.as_ref())?)
         }
         Some(Part::Webhooks) => Vec::new(),
     };
     if args.only.is_none_or(|part| part == Part::Webhooks) {
-        let plan = Plan::new(&scopes, &resources, &args.registration(), &BTreeSet::new(), policies.source_catalog());
+        let plan = Plan::new(
+            &scopes,
+            &BTreeSet::new(),
+            &resources,
+            &args.registration(),
+            &BTreeSet::new(),
+            policies.source_catalog(),
+        );
         let ca_bundle = args.read_ca_bundle()?;
         if let Some(warning) = plan.warning() {
             output::warn(warning);
@@ -93,6 +107,18 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let documents: Vec<String> = documents.iter().map(yaml::to_string).collect();
     output::stdout().write_all(documents.join("---\n").as_bytes())?;
     Ok(Outcome::Fine)
+}
+
+/// Without a cluster to ask, the oldest.
+fn mutating_policy_version(live: Option<&Live>) -> anyhow::Result<Text> {
+    let [newest, oldest] = cluster::mutating_policy_kinds();
+    let Some(live) = live else { return Ok(oldest.version) };
+    for kind in [newest, oldest] {
+        if live.is_installed(&kind)? {
+            return Ok(kind.version);
+        }
+    }
+    bail!("the cluster does not serve MutatingAdmissionPolicy")
 }
 
 impl Args {

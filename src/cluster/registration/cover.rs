@@ -41,7 +41,7 @@ impl Cover {
             let plain = |region| Selection { failure_policy, region, expression: None };
             match (disjoint(&regions, &earlier), failure_policy) {
                 (Some(parts), _) => cover.selections.extend(parts.into_iter().map(plain)),
-                (None, FailurePolicy::Fail) => cover.summarise(regions),
+                (None, FailurePolicy::Fail | FailurePolicy::Standby) => cover.summarise(regions),
                 (None, FailurePolicy::Ignore) => {
                     let hull = vec![Region::hull(&regions)];
                     cover.selections.extend(disjoint(&hull, &earlier).unwrap_or(hull).into_iter().map(plain));

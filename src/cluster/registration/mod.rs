@@ -8,14 +8,19 @@ mod plan;
 mod receipts;
 mod region;
 mod registrar;
+mod standby;
 mod target;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use last_good::{LAST_GOOD, read_last_good};
 pub use plan::Plan;
 pub use registrar::{Published, Registrar};
+pub use standby::{StandbyObjects, mutating_policy_kinds, standby_rules, trial_rule};
 
+use crate::catalog::requests::SYSTEM_NAMESPACES;
+use crate::json::{Json, Text};
 use crate::scheduling::syntax;
 
 /// The name of both webhook configurations, of the Lease and of the roles.
@@ -43,6 +48,17 @@ pub struct Registration {
     pub endpoint: Endpoint,
     /// Besides `kube-system`, `kube-node-lease` and usher's own.
     pub excluded_namespaces: Vec<String>,
+}
+
+impl Registration {
+    fn all_excluded(&self) -> BTreeSet<Text> {
+        let excluded = self.excluded_namespaces.iter().map(String::as_str).chain(SYSTEM_NAMESPACES);
+        excluded.filter(|name| syntax::label_value(name).is_ok()).map(Text::from).collect()
+    }
+}
+
+fn is_paused(object: &Json) -> bool {
+    object.str_at(&["metadata", "annotations", "usher.dev/paused"]) == "true"
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +93,7 @@ pub struct RegistrationStatus {
     /// The revision that this replica last found or put in the configurations.
     pub revision: Option<Arc<str>>,
     pub error: Option<String>,
+    pub standby: standby::StandbyStatus,
 }
 
 #[cfg(test)]

@@ -14,13 +14,14 @@ use super::region::{Key, Region};
 use super::target::Target;
 use super::{Endpoint, NAME, Registration, cel};
 use crate::catalog::Catalog;
-use crate::catalog::requests::{Exemption, SYSTEM_NAMESPACES};
+use crate::catalog::requests::Exemption;
 use crate::cluster::api::new_object;
 use crate::cluster::resource::Resources;
 use crate::engine::{NAMESPACE_NAME_LABEL, Phase, Scope};
 use crate::json::{Json, Text};
 use crate::policy::FailurePolicy;
-use crate::scheduling::{Operator, Requirement, syntax};
+use crate::scheduling::{Operator, Requirement};
+use crate::standby;
 
 const TIMEOUT_SECONDS: i32 = 5;
 const HAS_A_RECEIPT: &str = "has-a-receipt";
@@ -44,32 +45,43 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `registered` are the custom resources that the stored configuration has.
+    /// `open` are the scopes for which the API server stands in, and `registered` the custom resources that the stored
+    /// configuration has.
     pub fn new(
         scopes: &[Scope],
+        open: &BTreeSet<Scope>,
         resources: &Resources,
         registration: &Registration,
         registered: &BTreeSet<CustomResource>,
         catalog: Catalog<'_>,
     ) -> Self {
-        let excluded = registration.excluded_namespaces.iter().map(String::as_str).chain(SYSTEM_NAMESPACES);
-        let excluded = excluded.filter(|name| syntax::label_value(name).is_ok()).map(Text::from).collect();
-        let mut plan =
-            Self { entries: Vec::new(), endpoint: registration.endpoint.clone(), excluded, is_too_wide: false };
-        let [mutating, _] = [Phase::Mutate, Phase::Validate]
-            .map(|phase| plan.add(phase, scopes.iter().filter(|scope| scope.phase == phase), resources));
+        let (endpoint, excluded) = (registration.endpoint.clone(), registration.all_excluded());
+        let mut plan = Self { entries: Vec::new(), endpoint, excluded, is_too_wide: false };
+        let with = |failure_policy, scope: &Scope| Scope { failure_policy, ..scope.clone() };
+        let of_webhook = |scope: &Scope| match scope.failure_policy {
+            FailurePolicy::Standby if open.contains(scope) => with(FailurePolicy::Ignore, scope),
+            FailurePolicy::Standby => with(FailurePolicy::Fail, scope),
+            _ => scope.clone(),
+        };
+        let [mutating, _] = [Phase::Mutate, Phase::Validate].map(|phase| {
+            plan.add(phase, scopes.iter().filter(|scope| scope.phase == phase).map(of_webhook), &[], resources)
+        });
+        let of_rules = open.iter().filter(|scope| scope.phase == Phase::Validate);
+        let guard = ("standby-cannot-judge-it", standby::NEEDS_THE_WEBHOOK.into());
+        plan.add(Phase::Validate, of_rules.map(|scope| with(FailurePolicy::Fail, scope)), &[guard], resources);
         plan.add_receipts(&mutating, registered, catalog);
         plan
     }
 
-    fn add<'a>(
+    fn add(
         &mut self,
         phase: Phase,
-        scopes: impl Iterator<Item = &'a Scope>,
+        scopes: impl Iterator<Item = Scope>,
+        guards_of_all: &[(&'static str, String)],
         resources: &Resources,
     ) -> Vec<(Target, Vec<Selection>)> {
         let mut needs = BTreeMap::<Target, Needs>::new();
-        for scope in scopes {
+        for scope in &Vec::from_iter(scopes) {
             let region = Region::from_scope(scope, &self.excluded);
             let selects_namespaces = region.is_some();
             let Some(region) = region.or_else(|| Region::outside_namespaces(scope, &self.excluded)) else { continue };
@@ -92,7 +104,8 @@ impl Plan {
                 covers.entry((needs, taken)).or_insert_with_key(|(needs, taken)| Cover::for_needs(needs, taken));
             self.is_too_wide |= cover.is_too_wide;
             for selection in &cover.selections {
-                for (selection, guards) in guarded(selection, target) {
+                for (selection, mut guards) in guarded(selection, target) {
+                    guards.extend_from_slice(guards_of_all);
                     grouped.entry((selection, guards, target.conversion())).or_default().push(target.clone());
                 }
             }
@@ -156,7 +169,7 @@ impl Plan {
         let mut counts = BTreeMap::new();
         for entry in self.entries.iter().filter(|entry| entry.phase == phase) {
             let (failure_policy, suffix) = match entry.selection.failure_policy {
-                FailurePolicy::Fail => ("Fail", ""),
+                FailurePolicy::Fail | FailurePolicy::Standby => ("Fail", ""),
                 _ if entry.guards.iter().any(|(name, _)| *name == HAS_A_RECEIPT) => ("Ignore", "-receipts"),
                 FailurePolicy::Ignore => ("Ignore", "-ignore"),
             };
@@ -164,7 +177,7 @@ impl Plan {
                 1 => String::new(),
                 count => format!("-{count}"),
             };
-            let [namespace_selector, object_selector] = self.selectors(&entry.selection.region).map(Some);
+            let [namespace_selector, object_selector] = selectors(&entry.selection.region, &self.excluded).map(Some);
             // A validating webhook has the same fields, apart from `reinvocationPolicy`.
             let webhook = MutatingWebhook {
                 name: format!("{route}{suffix}{number}.usher.dev"),
@@ -201,30 +214,29 @@ impl Plan {
             }
         }
     }
+}
 
-    /// The namespace selector and the object selector.
-    fn selectors(&self, region: &Region) -> [LabelSelector; 2] {
-        let values = self.excluded.iter().cloned().collect();
-        let mut of_namespace =
-            vec![Requirement { key: NAMESPACE_NAME_LABEL.into(), operator: Operator::NotIn, values }];
-        let mut of_object = Vec::new();
-        for (key, values) in &region.0 {
-            match key {
-                Key::NamespaceLabel(label) => of_namespace.extend(values.requirements(label)),
-                Key::ObjectLabel(label) => of_object.extend(values.requirements(label)),
-                Key::Pattern(_) => {}
-            }
+/// The namespace selector and the object selector.
+pub fn selectors(region: &Region, excluded: &BTreeSet<Text>) -> [LabelSelector; 2] {
+    let values = excluded.iter().cloned().collect();
+    let mut of_namespace = vec![Requirement { key: NAMESPACE_NAME_LABEL.into(), operator: Operator::NotIn, values }];
+    let mut of_object = Vec::new();
+    for (key, values) in &region.0 {
+        match key {
+            Key::NamespaceLabel(label) => of_namespace.extend(values.requirements(label)),
+            Key::ObjectLabel(label) => of_object.extend(values.requirements(label)),
+            Key::Pattern(_) => {}
         }
-        let expression = |Requirement { key, operator, values }: Requirement| LabelSelectorRequirement {
-            key: key.to_string(),
-            operator: operator.name().into(),
-            values: (!values.is_empty()).then(|| values.iter().map(ToString::to_string).collect()),
-        };
-        [of_namespace, of_object].map(|requirements| LabelSelector {
-            match_expressions: (!requirements.is_empty()).then(|| requirements.into_iter().map(expression).collect()),
-            match_labels: None,
-        })
     }
+    let expression = |Requirement { key, operator, values }: Requirement| LabelSelectorRequirement {
+        key: key.to_string(),
+        operator: operator.name().into(),
+        values: (!values.is_empty()).then(|| values.iter().map(ToString::to_string).collect()),
+    };
+    [of_namespace, of_object].map(|requirements| LabelSelector {
+        match_expressions: (!requirements.is_empty()).then(|| requirements.into_iter().map(expression).collect()),
+        match_labels: None,
+    })
 }
 
 /// AKS adds to the namespace selectors of every configuration that lacks this. Returns whether it was lacking.

@@ -15,7 +15,8 @@ use tokio::sync::watch;
 
 use super::plan::opt_out_of_enforcers;
 use super::receipts::{CustomResource, custom_resources_in};
-use super::{LAST_GOOD, NAME, Plan, Registration, RegistrationState, RegistrationStatus, last_good};
+use super::standby::{self, Standby, StandbyObjects};
+use super::{LAST_GOOD, NAME, Plan, Registration, RegistrationState, RegistrationStatus, is_paused, last_good};
 use crate::catalog::Kind;
 use crate::cluster::api::{Api, ApiError};
 use crate::cluster::lease::Lease;
@@ -32,7 +33,6 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 /// Well within the Lease's duration, so that the last writes have landed before another replica takes over.
 const LEADING_TIME: Duration = Duration::from_secs(8);
 const RELEASE_TIME: Duration = Duration::from_secs(2);
-const PAUSED: [&str; 3] = ["metadata", "annotations", "usher.dev/paused"];
 const MUTATING: &str = "MutatingWebhookConfiguration";
 const VALIDATING: &str = "ValidatingWebhookConfiguration";
 
@@ -60,13 +60,15 @@ impl Registrar {
         ca_bundle: watch::Receiver<Vec<u8>>,
     ) -> Self {
         registration.excluded_namespaces.extend(namespace.clone());
-        let waiting = RegistrationStatus { state: RegistrationState::Waiting, revision: None, error: None };
+        let waiting =
+            RegistrationStatus { state: RegistrationState::Waiting, revision: None, error: None, standby: None };
         let (status, resigning) = (watch::Sender::new(waiting), watch::Sender::new(false));
         let leading = watch::Sender::new(None);
         let registrar = Self { status: status.subscribe(), resigning, leading: leading.subscribe() };
         let lease = namespace.clone().map(|namespace| Lease::new(api.clone(), namespace));
+        let (standby, drifts) = (Standby::new(api.clone(), namespace.as_deref()), BTreeMap::new());
         let mut writer =
-            Writer { api, namespace, registration, lease, leading, status, planned: None, drifts: BTreeMap::new() };
+            Writer { api, namespace, registration, lease, leading, status, planned: None, standby, drifts };
         let mut resigning = registrar.resigning.subscribe();
         tokio::spawn(async move {
             tokio::select! {
@@ -104,6 +106,9 @@ struct Planned {
     /// Tells revisions apart even where their names are the same.
     policies: Weak<PolicySet>,
     scopes: Arc<[Scope]>,
+    standby: Option<Arc<StandbyObjects>>,
+    /// The scopes that failed open, when the plan was made.
+    open: BTreeSet<Scope>,
     kinds: BTreeSet<Kind>,
     resources: Resources,
     /// The custom resources of the stored configuration, when the plan was made.
@@ -121,6 +126,7 @@ struct Writer {
     leading: watch::Sender<Option<Instant>>,
     status: watch::Sender<RegistrationStatus>,
     planned: Option<Planned>,
+    standby: Standby,
     /// By the configuration's kind.
     drifts: BTreeMap<String, Drift>,
 }
@@ -150,6 +156,9 @@ impl Writer {
             self.leading.send_replace(None);
             for kind in [MUTATING, VALIDATING] {
                 if let Some(stored) = self.read(kind).await? {
+                    if kind == MUTATING {
+                        self.standby.follow(standby::status_in(&stored));
+                    }
                     self.join(kind, stored, ca_bundle).await?;
                 }
             }
@@ -159,7 +168,8 @@ impl Writer {
         // A failure with one object must not keep the others from being written.
         let (mutating, validating) = (self.read(MUTATING).await, self.read(VALIDATING).await);
         let registered = mutating.as_ref().ok().map(|stored| stored.iter().flat_map(custom_resources_in).collect());
-        let plan = self.plan(published, registered).await?;
+        let is_any_paused = [&mutating, &validating].into_iter().flatten().flatten().any(is_paused);
+        let plan = self.plan(published, registered, is_any_paused).await?;
         let kept = [&mutating, &validating].into_iter().flatten().flatten().filter(|stored| !is_paused(stored));
         let bundle = Bundle::new(ca_bundle, &Vec::from_iter(kept), Timestamp::now());
         let wanted = |phase| plan.configuration(phase, &bundle.pem);
@@ -167,6 +177,7 @@ impl Writer {
         let validating = async { self.keep(validating?, wanted(Phase::Validate), &bundle, ca_bundle).await }.await;
         let saved = self.save(published).await;
         let states = [mutating?, validating?];
+        self.standby.write().await;
         saved?;
         Ok(if states.contains(&RegistrationState::Paused) {
             RegistrationState::Paused
@@ -175,11 +186,13 @@ impl Writer {
         })
     }
 
-    /// Plans anew for a new revision, and when a kind has been installed. `registered` is `None` if it is not known.
+    /// Plans anew for a new revision, when a kind has been installed, and when standby opens or closes a webhook.
+    /// `registered` is `None` if it is not known.
     async fn plan(
         &mut self,
         published: &Published,
         registered: Option<BTreeSet<CustomResource>>,
+        is_paused: bool,
     ) -> anyhow::Result<Arc<Plan>> {
         let policies = Arc::downgrade(&published.policies);
         let earlier = self.planned.take_if(|planned| !planned.policies.ptr_eq(&policies));
@@ -190,6 +203,9 @@ impl Writer {
             Planned {
                 policies,
                 scopes,
+                standby: StandbyObjects::new(&published.policies, &self.registration, self.standby.trial_namespace())
+                    .map(Arc::new),
+                open: BTreeSet::new(),
                 kinds,
                 resources,
                 registered: BTreeSet::new(),
@@ -205,16 +221,18 @@ impl Writer {
             planned.discovered_at = Some(Instant::now());
         }
         let registered = registered.unwrap_or_else(|| planned.registered.clone());
-        if let Some(plan) =
-            planned.plan.clone().filter(|_| resources == planned.resources && registered == planned.registered)
-        {
+        self.standby.observe(planned.standby.as_ref(), is_paused).await;
+        let open = self.standby.open.clone();
+        let is_current = resources == planned.resources && registered == planned.registered && open == planned.open;
+        if let Some(plan) = planned.plan.clone().filter(|_| is_current) {
             return Ok(plan);
         }
+        planned.open.clone_from(&open);
         planned.resources.clone_from(&resources);
         planned.registered.clone_from(&registered);
         let (scopes, registration, policies) =
             (planned.scopes.clone(), self.registration.clone(), published.policies.clone());
-        let plan = move || Plan::new(&scopes, &resources, &registration, &registered, policies.source_catalog());
+        let plan = move || Plan::new(&scopes, &open, &resources, &registration, &registered, policies.source_catalog());
         let plan = tokio::task::spawn_blocking(plan).await?;
         if let Some(warning) =
             plan.warning().filter(|_| planned.plan.as_ref().is_none_or(|earlier| earlier.warning().is_none()))
@@ -247,10 +265,15 @@ impl Writer {
             self.join(kind, object, own_cas).await?;
             return Ok(RegistrationState::Paused);
         }
-        let is_marked_anew = bundle.annotate(&mut object) | opt_out_of_enforcers(&mut object);
+        let is_marked_anew = bundle.annotate(&mut object)
+            | opt_out_of_enforcers(&mut object)
+            | (kind == MUTATING && standby::annotate(&mut object, &self.standby.status));
         let (drift, now) = (self.drifts.entry(kind.into()).or_default(), Instant::now());
-        if !is_marked_anew && verb == "update" && object.field("webhooks").items() == webhooks.items() {
+        if verb == "update" && object.field("webhooks").items() == webhooks.items() {
             drift.note_in_step(now);
+            if is_marked_anew {
+                self.write(verb, kind, &object).await?;
+            }
             return Ok(RegistrationState::InStep);
         }
         let is_fight = drift.is_fight();
@@ -299,16 +322,17 @@ impl Writer {
         }
         let revision =
             if state == RegistrationState::InStep { Some(published.revision.clone()) } else { before.revision };
-        self.status.send_replace(RegistrationStatus { state, revision, error });
+        // It is armed only once the webhooks have been opened too.
+        let standby = match &error {
+            Some(error) if before.standby != self.standby.status => Some(Err(error.clone())),
+            _ => self.standby.status.clone(),
+        };
+        self.status.send_replace(RegistrationStatus { state, revision, error, standby });
     }
 }
 
 fn path(kind: &str) -> String {
     format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())
-}
-
-fn is_paused(configuration: &Json) -> bool {
-    configuration.str_at(&PAUSED) == "true"
 }
 
 fn with_fix(failure: ApiError) -> ApiError {

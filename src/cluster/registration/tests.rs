@@ -36,6 +36,7 @@ fn plan(scopes: impl IntoIterator<Item = Scope>) -> Plan {
     let registration = Registration { endpoint: Endpoint::Url("https://a".into()), excluded_namespaces: Vec::new() };
     Plan::new(
         &Vec::from_iter(scopes),
+        &Default::default(),
         &Resources::default(),
         &registration,
         &Default::default(),

@@ -8,7 +8,7 @@ use crate::message::{Audience, Message};
 use crate::policy::{PART_LABEL, Spread};
 
 impl StepRun<'_, '_> {
-    pub(super) fn spread(&mut self, Spread { keys, max_skew, is_required }: &Spread) -> Result<(), Error> {
+    pub(super) fn spread(&mut self, spread: &Spread) -> Result<(), Error> {
         let (pod, list) = (&self.editor.object, Pointer::fixed(&["spec", "topologySpreadConstraints"]));
         let mut labels = labels_shared_with_peers(pod);
         labels.retain(|(key, _)| key != PART_LABEL);
@@ -17,14 +17,14 @@ impl StepRun<'_, '_> {
         }
         // Unlike `matchLabelKeys`, this is stored as it is written.
         let labels = Json::object(labels);
-        for key in keys {
+        for key in &spread.keys {
             if self.editor.entries(&list)?.iter().any(|present| present.str_at(&["topologyKey"]) == key.as_str()) {
                 continue;
             }
             let constraint = Json::object([
                 ("topologyKey", key.clone().into()),
-                ("maxSkew", i64::from(*max_skew).into()),
-                ("whenUnsatisfiable", if *is_required { "DoNotSchedule" } else { "ScheduleAnyway" }.into()),
+                ("maxSkew", i64::from(spread.max_skew).into()),
+                ("whenUnsatisfiable", spread.when_unsatisfiable().into()),
                 ("labelSelector", Json::object([("matchLabels", labels.clone())])),
                 // Otherwise a zone with only tainted nodes counts as empty, and holds all others down.
                 ("nodeTaintsPolicy", "Honor".into()),

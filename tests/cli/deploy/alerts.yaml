@@ -57,6 +57,7 @@ tests:
       - {series: 'usher_cache_age_seconds{kind="Node"}', values: 0+60x70}
       - {series: usher_certificate_failing, values: 1x70}
       - {series: usher_split_longest_wait_seconds, values: 0+60x70}
+      - {series: usher_standby_armed, values: 0x70}
       - {series: 'usher_split_pods_total{result="refused"}', values: 0+1x70}
       - {series: 'usher_certificate_expiry_timestamp_seconds{pod="a"}', values: 2592000x70}
       - {series: 'usher_certificate_expiry_timestamp_seconds{pod="b"}', values: 86400x70}
@@ -76,3 +77,4 @@ tests:
           - {labels: '{alertname="UsherCertificateExpiring"}', value: 1}
           - {labels: '{alertname="UsherPodsWaiting"}', value: 1}
           - {labels: '{alertname="UsherPartsRefused"}', value: 1}
+          - {labels: '{alertname="UsherStandbyNotArmed"}', value: 1}

@@ -6,4 +6,5 @@ mod kubelet;
 mod lifecycle;
 mod outages;
 mod service;
+mod standby;
 mod traffic;

@@ -85,3 +85,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Pods were scheduled without their part of a split.
+      - alert: UsherStandbyNotArmed
+        expr: max(usher_standby_armed) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Standby is not armed, so its policies would refuse pods while usher is down.

@@ -29,6 +29,13 @@ rules:
   {{- if .Values.rbac.split }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   {{- end }}
+  {{- if .Values.standby }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings, validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [usher]
+    verbs: [get, update]
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingadmissionpolicybindings], resourceNames: [usher-trial], verbs: [get, update]}
+  {{- end }}
   {{- with .Values.rbac.lookups }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
@@ -54,6 +61,10 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [usher], verbs: [get, update]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [usher-last-good], verbs: [get, update]}
+  {{- if .Values.standby }}
+  # For trying compiled policies, in a dry run.
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
+  {{- end }}
   {{- if not (include "usher.tlsSecret" .) }}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [usher-tls], verbs: [get, update]}
