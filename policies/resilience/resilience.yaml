@@ -31,6 +31,7 @@ spec:
           tolerations: [{key: kubernetes.azure.com/scalesetpriority, value: spot, effect: NoSchedule}]
   # A pod that misses its spread still runs.
   failurePolicy: Ignore
+  onError: allow
   # It is a default, so another policy's constraint for the same key wins.
   priority: -100
   match:
@@ -53,6 +54,7 @@ spec:
     owners: [{kind: ReplicaSet}, {kind: StatefulSet}, {kind: Job}]
   mutate:
     - split: {$rego: data.resilience.parts}
+      message: the settings need a `provider` that stands under `providers`, and an `onDemandShare` from 0 to 100
 ---
 apiVersion: usher.dev/v1
 kind: Policy
@@ -65,3 +67,4 @@ spec:
     objectSelector: {matchLabels: {usher.dev/spot: enabled}}
   mutate:
     - split: {$rego: data.resilience.parts}
+      message: the settings need a `provider` that stands under `providers`, and an `onDemandShare` from 0 to 100

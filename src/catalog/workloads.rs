@@ -127,13 +127,21 @@ pub fn labels_shared_with_peers(pod: &Json) -> Vec<(Text, Json)> {
 /// How many pods the workload runs at once. `None` for a DaemonSet.
 pub fn replicas_of(kind: &Kind, workload: &Json) -> Option<usize> {
     let spec = workload.field("spec");
+    let count = |spec: &Json, field: &str| spec.field(field).as_i64();
+    let of_job =
+        |spec: &Json| count(spec, "parallelism").unwrap_or(1).min(count(spec, "completions").unwrap_or(i64::MAX));
     let count = match kind.name.as_str() {
         "DaemonSet" => return None,
-        "Job" => spec.field("parallelism"),
-        "CronJob" => spec.at(&["jobTemplate", "spec", "parallelism"]),
-        _ => spec.field("replicas"),
+        "Job" => of_job(spec),
+        "CronJob" => of_job(spec.at(&["jobTemplate", "spec"])),
+        _ => count(spec, "replicas").unwrap_or(1),
     };
-    count.as_i64().unwrap_or(1).try_into().ok()
+    count.try_into().ok()
+}
+
+/// The index of the workload's first pod.
+pub fn first_index_of(workload: &Json) -> usize {
+    workload.at(&["spec", "ordinals", "start"]).as_i64().and_then(|start| start.try_into().ok()).unwrap_or(0)
 }
 
 pub fn is_marked_as_mirror(object: &Json) -> bool {

@@ -25,7 +25,8 @@ impl Run<'_> {
         let review_of = |(pod, selector)| {
             let request = RequestBuilder { namespace: review.namespace.clone(), ..RequestBuilder::by_creator_of(&pod) };
             let (owner_selector, replicas) = (Some(selector), workloads::replicas_of(kind, workload));
-            Some(Review { owner_selector, replicas, ..request.review(&pod, self.set, self.context).ok()? })
+            let first_index = Some(workloads::first_index_of(workload));
+            Some(Review { owner_selector, replicas, first_index, ..request.review(&pod, self.set, self.context).ok()? })
         };
         workloads::pods_of(kind, workload, review.name(), &template).into_iter().filter_map(review_of).collect()
     }

@@ -73,6 +73,8 @@ pub struct Review {
     pub owner_selector: Option<Selector>,
     /// How many pods that controller runs.
     pub replicas: Option<usize>,
+    /// The index of its first.
+    pub first_index: Option<usize>,
     /// The part of a `split` that the pod is known to be in. A client's word for that does not count.
     pub part: Option<Text>,
     /// `None` for a request that an API server has sent.
@@ -149,6 +151,7 @@ impl Review {
             authorship,
             owner_selector,
             replicas: None,
+            first_index: None,
             part: None,
             built: None,
         })

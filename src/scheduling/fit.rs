@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::affinity::{REQUIRED_TERMS, Term};
-use super::{Selector, Toleration};
+use super::{Operator, Requirement, Selector, Toleration};
 use crate::json::{Json, Text};
 
 /// Why a pod does not fit a node.
@@ -19,6 +19,8 @@ pub enum Misfit<'a> {
         value: &'a str,
     },
     Affinity,
+    /// It lacks the label of a spread that is required.
+    TopologyKey,
 }
 
 /// Like the scheduler, it does not show tenants a node's taints. The alternate form (`{:#}`) names the taint.
@@ -33,6 +35,9 @@ impl fmt::Display for Misfit<'_> {
                 if formatter.alternate() { write!(formatter, " {{{key}: {value}}}") } else { Ok(()) }
             }
             Self::Affinity => formatter.write_str("node(s) didn't match Pod's node affinity/selector"),
+            Self::TopologyKey => {
+                formatter.write_str("node(s) didn't match pod topology spread constraints (missing required label)")
+            }
         }
     }
 }
@@ -75,13 +80,20 @@ pub struct Demands<'a> {
     /// `None` without required affinity.
     pub(super) terms: Option<Vec<Term>>,
     names_nodes: bool,
+    /// That nodes have the keys of its required spreads.
+    pub(super) topology: Selector,
 }
 
 impl<'a> Demands<'a> {
     pub fn from_pod_spec(pod_spec: &'a Json) -> Self {
         let terms = pod_spec.at(REQUIRED_TERMS).items();
         let names_a_node = |term| Term::from_json(term).is_some_and(|term| term.named_node().is_some());
+        let spreads = pod_spec.field("topologySpreadConstraints").items().iter();
+        let spreads = spreads.filter(|each| each.str_at(&["whenUnsatisfiable"]) == "DoNotSchedule");
+        let has_key =
+            |each| Requirement { key: text(each, "topologyKey"), operator: Operator::Exists, values: Vec::new() };
         Self {
+            topology: Selector(spreads.map(has_key).collect()),
             node_name: pod_spec.str_at(&["nodeName"]),
             node_selector: pod_spec.field("nodeSelector"),
             tolerations: pod_spec.field("tolerations").items().iter().map(Toleration::from_json).collect(),
@@ -108,7 +120,10 @@ impl<'a> Demands<'a> {
         {
             return Some(Misfit::Taint { key, value });
         }
-        (!self.selects(node)).then_some(Misfit::Affinity)
+        if !self.selects(node) {
+            return Some(Misfit::Affinity);
+        }
+        (self.node_name.is_empty() && !self.topology.matches(&node.labels)).then_some(Misfit::TopologyKey)
     }
 
     /// Whether the node meets the node selector and the required affinity.
@@ -128,7 +143,7 @@ impl<'a> Demands<'a> {
             *counts.entry(reason).or_default() += 1;
         }
         if counts.is_empty() {
-            return Some("no nodes available to schedule pods".into());
+            return Some("no nodes available to schedule pods.".into());
         }
         let mut reasons: Vec<String> = counts.iter().map(|(misfit, count)| format!("{count} {misfit}")).collect();
         reasons.sort();

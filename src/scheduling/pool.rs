@@ -112,6 +112,7 @@ impl Pool {
         if self.taints.iter().any(|[key, value, effect]| !demands.tolerates(key, value, effect)) {
             return Some(Refusal::Taint);
         }
+        let selector = [&selector[..], &demands.topology.0].concat();
         if demands.terms.is_none() {
             return self.not_offered(&selector).map(Refusal::NotOffered);
         }

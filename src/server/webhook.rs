@@ -17,7 +17,7 @@ use crate::driver::{Decided, Undecided};
 use crate::engine::{Decision, Phase};
 use crate::json::{Text, diff};
 use crate::message::Audience;
-use crate::review::{self, Refusal, Review, ReviewError};
+use crate::review::{self, Refusal, Review, ReviewError, handshake};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most that `timeoutSeconds` can be.
@@ -71,7 +71,7 @@ impl Call<'_> {
         let seen = unmarked.as_ref().unwrap_or(review);
         let decided = self.shared.driver.decide(seen, self.phase, received.bytes, deadline).await?;
         let answered =
-            unmarked.as_ref().map(|_| diff(&review.object, &review.answered(decided.decision.object.clone())));
+            unmarked.as_ref().map(|_| diff(&review.object, &handshake::answered(decided.decision.object.clone())));
         let mut response = decided.decision.response(seen, &decided.revision);
         response.patch = answered.as_deref().unwrap_or(response.patch);
         let body = response.to_body().map_err(|_| Undecided::Crashed)?;

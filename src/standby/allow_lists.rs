@@ -1,19 +1,23 @@
 //! `allowedTolerations` and `allowedNodeSelector` in CEL, as `engine::placement_rules` has them for a new pod.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::cel::{self, Variables, text};
 use super::matching;
+use super::steps::Steps;
 use super::tolerations::{self, COMPARISON_COST, Outcome, Size, covers, is_timed_default, permits, records};
 use super::trial::ENTRIES;
 use crate::catalog::plugins::{MEMORY_PRESSURE, NAMESPACE_SELECTOR, NAMESPACE_TOLERATIONS};
 use crate::json::{Json, Text};
-use crate::policy::{Exception, PlacementRule, Policy, Test};
+use crate::policy::{Exception, PlacementRule, Policy, Test, Verb};
 use crate::scheduling::Toleration;
 use crate::scheduling::toleration::LONGEST_DEFAULT_SECONDS;
 
 /// Defines `violations`.
-pub fn define_violations(variables: &mut Variables, policies: &[&Policy], exceptions: &[Exception], size: Size) {
+pub fn define_violations(variables: &mut Variables, policies: &[&Policy], exceptions: &[Exception], steps: &Steps<'_>) {
+    let selectors =
+        steps.iter().filter_map(|(_, run)| if let Verb::NodeSelector(all) = run.verb { Some(all) } else { None });
+    let (size, keys) = (Size::of(steps), HashSet::<&Text>::from_iter(selectors.flatten().map(|(key, _)| key)));
     define_what_plugins_add(variables);
     // Teams often have a policy each, with the same list.
     let (mut lists, mut known) = (Vec::new(), HashMap::new());
@@ -28,7 +32,9 @@ pub fn define_violations(variables: &mut Variables, policies: &[&Policy], except
                     .entry(records(allowed))
                     .or_insert_with(|| forbidden_tolerations(variables, &name, allowed, size))
                     .clone(),
-                Some(PlacementRule::NodeSelector(allowed)) => forbidden_selectors(variables, &name, allowed),
+                Some(PlacementRule::NodeSelector(allowed)) => {
+                    forbidden_selectors(variables, &name, allowed, keys.len())
+                }
                 _ => continue,
             };
             let message = rule.clause.message.as_ref().and_then(|message| message.fixed());
@@ -91,7 +97,9 @@ fn define_what_plugins_add(variables: &mut Variables) {
 
 fn forbidden_tolerations(variables: &mut Variables, name: &str, allowed: &[Json], size: Size) -> String {
     let (own, is_in) = ("variables.tolerations", |list: &str| format!("{list}.exists(a, {})", permits("a", "t")));
-    let scan = |entries: usize| (entries + 10) * ENTRIES * COMPARISON_COST;
+    // A rule sees the pod with all that the steps have added.
+    let entries = ENTRIES + size.all;
+    let scan = |others: usize| (others + 10) * entries * COMPARISON_COST;
     let listed = variables.define(format!("{name}Listed"), records(allowed));
     let are_allowed = format!("{own}.map(t, {} || {})", is_in(&listed), is_in("variables.usualTolerations"));
     let are_allowed = variables.define_costly(format!("{name}AreAllowed"), scan(allowed.len()), are_allowed);
@@ -107,7 +115,7 @@ fn forbidden_tolerations(variables: &mut Variables, name: &str, allowed: &[Json]
         ),
     );
     // What the steps put back, once all else is taken out, is theirs.
-    let Outcome { added, retimed, .. } = tolerations::define_outcome(variables, name, &kept, size);
+    let Outcome { added, retimed, .. } = tolerations::define_outcome(variables, name, &kept, entries, size);
     let excuses = [
         "t.effect == 'NoSchedule' && t.key != '' && variables.taintsOfResources.exists(keys, t.key in keys)".into(),
         is_in(&format!("({defaults} + variables.tolerationsOfNamespace + {added} + {retimed})")),
@@ -123,13 +131,18 @@ fn forbidden_tolerations(variables: &mut Variables, name: &str, allowed: &[Json]
     )
 }
 
-fn forbidden_selectors(variables: &mut Variables, name: &str, allowed: &[(Text, Vec<Text>)]) -> String {
+fn forbidden_selectors(
+    variables: &mut Variables,
+    name: &str,
+    allowed: &[(Text, Vec<Text>)],
+    injected: usize,
+) -> String {
     let pairs = allowed.iter().flat_map(|(key, values)| values.iter().map(move |value| format!("{key}={value}")));
     let pairs = Vec::from_iter(pairs);
     let listed = variables.define(format!("{name}Listed"), cel::texts(pairs.iter().map(String::as_str)));
     variables.define_costly(
         format!("{name}Forbidden"),
-        ENTRIES * (200 + pairs.len()),
+        (ENTRIES + injected) * (200 + pairs.len()),
         format!(
             "variables.hasNoOwnNodeSelector ? [] : variables.nodeSelector.transformList(k, v, \
              !(string(k) + '=' + string(v) in {listed}) && variables.nodeSelectorInjected[?k] != optional.of(v) && \

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 
 use super::compile;
 use super::matching::{exceptions_to, exclusions_of, may_hold_for_new_pods};
-use crate::catalog::Kind;
+use super::overlaps::overlap;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::engine::{Phase, PolicySet, Scope};
 use crate::json::Pointer;
 use crate::policy::{
     At, Clause, Exception, FailurePolicy, Mode, OnConflict, PlacementRule, Policy, Step, Target, Test, Verb, intersect,
 };
+use crate::review::handshake::KEY;
 use crate::scheduling::Toleration;
 
 /// The API server's limits, less a margin.
@@ -79,6 +80,9 @@ fn check_policy(policy: &Policy, report: &mut Report<'_>) {
                     "`labels` with `onConflict: overwrite`",
                     "the pod's owner may select by the label, and the API server cannot read that",
                 );
+            }
+            Some(Verb::Labels(entries) | Verb::Annotations(entries)) if entries.iter().any(|(key, _)| key == KEY) => {
+                report(span, &format!("a step that writes `{KEY}`"), "that is standby's own mark");
             }
             Some(Verb::PinTo(_)) if policy.allows_on_error => report(span, "`pinTo` with `onError: allow`", MOVE_IT),
             Some(Verb::Tolerations(all)) => {
@@ -240,39 +244,4 @@ fn entry_count(step: &Step) -> usize {
         Some(Verb::Spread(spread)) => spread.keys.len(),
         _ => 1,
     }
-}
-
-/// Whether the registration sends some new pod for both. Only namespaces and selectors narrow a webhook.
-fn overlap(policy: &Policy, scope: &Scope) -> bool {
-    let own = &policy.matches;
-    let share_a_namespace =
-        || own.namespaces.iter().any(|one| scope.namespaces.iter().any(|other| one.may_overlap(other)));
-    scope.covers_new_pods()
-        && (own.namespaces.is_empty() || scope.namespaces.is_empty() || share_a_namespace())
-        && own.namespace_selector.overlaps(&scope.namespace_selector)
-        && own.object_selector.overlaps(&scope.object_selector)
-}
-
-/// A warning for each `Standby` policy some of whose pods a `Fail` policy would still stop.
-pub fn overlaps(set: &PolicySet) -> Vec<Diagnostic> {
-    let policies = super::policies_of(set);
-    let for_pods = set
-        .own_policies()
-        .iter()
-        .filter(|other| !policies.is_empty() && other.matches.kinds.iter().any(|kind| kind.matches(&Kind::POD)));
-    let own = for_pods
-        .flat_map(|other| Scope::all_of(other).into_iter().map(|scope| (other.heading.origin.to_string(), scope)));
-    let of_gatekeeper =
-        set.extension_scopes().into_iter().map(|scope| ("a Gatekeeper constraint or mutator".into(), scope));
-    let failing =
-        Vec::from_iter(own.chain(of_gatekeeper).filter(|(_, scope)| scope.failure_policy == FailurePolicy::Fail));
-    let warn = |policy: &Policy| {
-        let (other, _) = failing.iter().find(|(_, scope)| overlap(policy, scope))?;
-        let message = format!(
-            "{other} has `failurePolicy: Fail`, and may match the same pods: while usher is down, those are refused"
-        );
-        let problem = policy.heading.error(&policy.heading.span, message).into_warning();
-        Some(problem.with_help("give it `Standby` or `Ignore`, or keep the two apart by namespace or selector"))
-    };
-    policies.into_iter().filter_map(warn).collect()
 }

@@ -5,19 +5,21 @@ mod allow_lists;
 mod cel;
 mod check;
 mod matching;
+mod overlaps;
 mod steps;
 mod tolerations;
 mod trial;
 
 pub use cel::{Variable, text};
-pub use check::{load_errors, overlaps};
+pub use check::load_errors;
+pub use overlaps::overlaps;
 pub use trial::{TRIAL, trial_template};
 
 use self::cel::Variables;
 use self::steps::Steps;
 use crate::engine::PolicySet;
 use crate::policy::{Exception, FailurePolicy, Mode, Policy};
-use crate::review::handshake::{ANSWERED, ASKED, KEY};
+use crate::review::handshake::{ANSWERED, ASKED, KEY, REASON};
 
 /// A MutatingAdmissionPolicy cannot refuse with a message, so it leaves this and the reason for the validating one.
 const REFUSED: &str = "refused";
@@ -53,7 +55,7 @@ pub fn compile(policies: &[&Policy], exceptions: &[Exception], fingerprint: &str
     matching::define_request(&mut variables);
     let steps = Steps::define(&mut variables, policies, exceptions);
     steps.define_changes(&mut variables);
-    allow_lists::define_violations(&mut variables, policies, exceptions, tolerations::Size::of(&steps));
+    allow_lists::define_violations(&mut variables, policies, exceptions, &steps);
     define_handshake(&mut variables, &text(fingerprint));
     Compiled { mutating: variables.needed_for("patch"), validating: variables.needed_for("refusals") }
 }
@@ -62,7 +64,7 @@ pub fn trial_result(fingerprint: &str) -> String {
     format!("{TRIAL} {fingerprint} {fingerprint}")
 }
 
-/// See `review::handshake`. Only `marks` is evaluated while usher is up, unless there are allow-lists.
+/// See `review::handshake`. While usher is up, no step is evaluated, unless an allow-list asks for it.
 fn define_handshake(variables: &mut Variables, fingerprint: &str) {
     let (key, lead) = (text(KEY), text(&format!("{REFUSED}: ")));
     let marks = variables.define(
@@ -72,20 +74,28 @@ fn define_handshake(variables: &mut Variables, fingerprint: &str) {
              .filter(m, m.hasValue()).map(m, string(m.value()))"
         ),
     );
-    let is_unanswered = variables.define("isUnanswered", format!("{marks}.exists(m, m != '{ANSWERED}')"));
+    let reason = variables.define("reason", "variables.pod.?status.?reason.orValue('')");
     let write = |map: &str, key: &str, value: &str| cel::write(&cel::path(&["metadata", map, key]), value);
-    let mark = |label: &str, annotation: &str| {
-        format!("[{}, {}]", write("labels", KEY, &text(label)), write("annotations", KEY, annotation))
-    };
     let unmarked = ["labels", "annotations"].map(|map| cel::write(&cel::path(&["metadata", map]), &cel::name(map)));
+    // A trial's template has no status.
+    let in_status =
+        |value: &str| format!("(variables.isTrial ? [] : [{}])", cel::write(&cel::path(&REASON), &text(value)));
+    // The label is for the case that another webhook drops the annotation.
+    let refusal = [
+        write("annotations", KEY, &format!("{lead} + string(variables.conflicts[0])")),
+        write("labels", KEY, &text(REFUSED)),
+    ];
     let writes = variables.define(
         "writes",
         format!(
-            "[{}] + ({marks}.size() == 0 ? {} : !{is_unanswered} ? [] \
-             : variables.conflicts.size() > 0 && !variables.isTrial ? {} : variables.changes)",
+            "[{}] + {} + ({marks}.size() > 0 || {reason} == '{ASKED}' \
+             ? (variables.conflicts.size() > 0 && !variables.isTrial ? {} : variables.changes) \
+             : {reason} == '{ANSWERED}' ? [] : [{}] + {})",
             unmarked.join(", "),
-            mark(ASKED, &text(ASKED)),
-            mark(REFUSED, &format!("{lead} + string(variables.conflicts[0])")),
+            in_status(""),
+            cel::list(refusal),
+            write("annotations", KEY, &text(ASKED)),
+            in_status(ASKED),
         ),
     );
     let stamp = write("annotations", FINGERPRINT, fingerprint);
@@ -95,9 +105,9 @@ fn define_handshake(variables: &mut Variables, fingerprint: &str) {
             "!variables.isTrial ? {writes} : ({writes} + [{stamp}]).map(p, [dyn('/template' + string(p[0])), p[1]])"
         ),
     );
-    let out_of_step = text(&format!("the label and the annotation {KEY} are usher's own: a pod may not set them"));
+    let out_of_step = text(&format!("usher has not answered, and the pod may not come with the mark {KEY} or lose it"));
     let of_handshake = format!(
-        "{marks}.filter(m, m.startsWith({lead})).map(m, string(m).replace({lead}, '', 1)) + ({is_unanswered} ? [{out_of_step}] : [])"
+        "{marks}.filter(m, m.startsWith({lead})).map(m, string(m).replace({lead}, '', 1)) + ({marks}.size() > 0 ? [{out_of_step}] : [])"
     );
     // Asking for the violations tries their expressions too.
     let of_trial = format!(

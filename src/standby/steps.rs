@@ -6,7 +6,7 @@ use super::cel::{self, Variables, text};
 use super::trial::ENTRIES;
 use super::{affinity, matching, tolerations};
 use crate::catalog::workloads::{NODES_LABELS_PREFIX, PER_POD_LABELS, REVISION_LABELS, TEMPLATE_HASH};
-use crate::json::Pointer;
+use crate::json::{Pointer, Text};
 use crate::policy::{Entries, Exception, OnConflict, PART_LABEL, Policy, Verb};
 
 /// One step that may run.
@@ -14,6 +14,7 @@ pub struct Run<'a> {
     pub policy: &'a str,
     pub verb: &'a Verb,
     pub on_conflict: OnConflict,
+    message: Option<&'a Text>,
     /// The variable with the labels that it sees.
     labels: String,
 }
@@ -31,8 +32,8 @@ pub struct Row<T> {
 impl Run<'_> {
     /// What a row needs for the case that the pod has another value.
     pub fn on_conflict(&self, field: &str, wanted: &str) -> [(&'static str, String); 2] {
-        let refusal =
-            (self.on_conflict == OnConflict::Deny).then(|| format!("{}: {field} must be {wanted}", self.policy));
+        let reason = self.message.map_or_else(|| format!("{field} must be {wanted}"), Text::to_string);
+        let refusal = (self.on_conflict == OnConflict::Deny).then(|| format!("{}: {reason}", self.policy));
         let overwrites = self.on_conflict == OnConflict::Overwrite;
         [
             ("overwrites", overwrites.to_string()),
@@ -48,7 +49,14 @@ impl<'a> Steps<'a> {
         for (number, policy) in policies.iter().enumerate().filter(|(_, policy)| !policy.steps.is_empty()) {
             let matches = matching::define_match(variables, format!("matches{number}"), policy, exceptions, &labels);
             for (step, verb) in policy.steps.iter().filter_map(|step| Some((step, step.verb.fixed()?))) {
-                let run = |labels| Run { policy: policy.heading.name(), verb, on_conflict: step.on_conflict, labels };
+                let message = step.clause.message.as_ref().and_then(|message| message.fixed());
+                let run = |labels| Run {
+                    policy: policy.heading.name(),
+                    verb,
+                    on_conflict: step.on_conflict,
+                    message,
+                    labels,
+                };
                 let spares_daemon_sets = step.target.narrows_the_node() && !policy.narrows_daemon_sets;
                 let and_more = if spares_daemon_sets { " && !variables.isDaemonSetPod" } else { "" };
                 conditions.push(format!("{matches} == true{and_more}"));
@@ -138,23 +146,25 @@ impl<'a> Steps<'a> {
     }
 
     fn node_selector(&self, variables: &mut Variables) -> Option<(String, String)> {
-        let (map, own) = (
-            ["spec", "nodeSelector"],
-            variables.define("nodeSelector", "variables.pod.spec.?nodeSelector.orValue({})"),
+        let map = ["spec", "nodeSelector"];
+        let own = variables.define("nodeSelector", "variables.pod.spec.?nodeSelector.orValue({})");
+        let outcome = self.keys(variables, &map, &own, |verb| match verb {
+            Verb::NodeSelector(entries) => Some(entries),
+            _ => None,
+        });
+        let wanted = "variables.nodeSelectorWanted";
+        variables.define("nodeSelectorInjected", format!("{wanted}.transformMapEntry(i, w, {{w.key: w.value}})"));
+        // The API server compares the selector with the class's before the second pass, and so would miss this.
+        let of_class = format!(
+            "{wanted}.filter(w, has(variables.pod.spec.runtimeClassName) && w.overwrites == 'true' && \
+             {own}[?w.key].orValue(w.value) != w.value).map(w, \
+             'only usher can overwrite the node selector ' + string(w.key) + ' of a pod with a RuntimeClass')"
         );
-        let outcome =
-            self.keys(
-                variables,
-                &map,
-                &own,
-                |verb| {
-                    if let Verb::NodeSelector(entries) = verb { Some(entries) } else { None }
-                },
-            );
-        variables
-            .define("nodeSelectorInjected", "variables.nodeSelectorWanted.transformMapEntry(i, w, {w.key: w.value})");
         let (changes, conflicts) = outcome?;
-        Some((format!("dyn([{}] + {changes})", cel::write(&cel::path(&map), &own)), conflicts))
+        Some((
+            format!("dyn([{}] + {changes})", cel::write(&cel::path(&map), &own)),
+            format!("({conflicts} + {of_class})"),
+        ))
     }
 
     /// The changes to a map of strings, and the conflicts. `None` if no step writes to it.

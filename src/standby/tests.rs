@@ -41,6 +41,7 @@ fn whatever_cel_cannot_do_exactly_is_named() {
         ("mutate: [{labels: {a: b}, when: 'true'}]", "`when`"),
         ("mutate: [{labels: {a: b}, forEach: containers}]", "`forEach`"),
         ("mutate: [{labels: {a: b}, onConflict: overwrite}]", "`labels` with `onConflict: overwrite`"),
+        ("mutate: [annotations: {usher.dev/review: a}]", "a step that writes `usher.dev/review`"),
         ("mutate: [pinTo: [a]], onError: allow", "`pinTo` with `onError: allow`"),
         ("mutate: [tolerations: [{key: a, effect: NoExecute, tolerationSeconds: 9007199254740993}]]", "so many"),
         (&format!("mutate: [{{{for_ever}, onConflict: overwrite}}, {for_ever}]"), "a toleration that an earlier"),
@@ -119,4 +120,20 @@ fn a_fail_policy_on_the_same_pods_draws_a_warning() {
     assert_says(&with("names: [a]"), "strict (all.yaml:4) has `failurePolicy: Fail`, and may match the same pods");
     assert_says(&with("namespaces: [other]"), "");
     assert_says(&with("operations: [UPDATE]"), "");
+}
+
+#[test]
+fn so_does_a_policy_that_fails_open_and_decides_what_this_one_does() {
+    let own = standing_by(
+        "p",
+        "match: {kinds: [Pod], objectSelector: {matchLabels: {tier: b}}}, mutate: [nodeSelector: {pool: a}]",
+    );
+    let with =
+        |rest: &str| own.clone() + &policy("q", &format!("failurePolicy: Ignore, match: {{kinds: [Pod]}}, {rest}"));
+    assert_says(&with("mutate: [labels: {tier: b}]"), "does not write `tier`, by which this policy selects pods");
+    assert_says(
+        &with("priority: 1, mutate: [nodeSelector: {pool: b}]"),
+        "does not write `pool`, so that this policy's value wins",
+    );
+    assert_says(&with("mutate: [nodeSelector: {pool: b}, labels: {other: b}]"), "");
 }

@@ -9,7 +9,7 @@ use crate::scheduling::Toleration;
 use crate::scheduling::toleration::{DEFAULT_SECONDS, LONGEST_DEFAULT_SECONDS, NOT_READY, UNREACHABLE};
 
 /// Of comparing two.
-pub const COMPARISON_COST: usize = 80;
+pub const COMPARISON_COST: usize = 25;
 
 /// The engine reviews its own result again, and new seconds of one default can make the other look like one too.
 const ROUNDS: usize = 3;
@@ -73,7 +73,8 @@ pub fn define(variables: &mut Variables, steps: &Steps<'_>) -> Option<(String, S
     }
     define_winners(variables, "tolerationsWanted", &rows, Toleration::covers);
     define_winners(variables, "secondsWanted", &timed, Toleration::is_same);
-    let Outcome { added, retimed, conflicts } = define_outcome(variables, "tolerations", &own, Size::of(steps));
+    let Outcome { added, retimed, conflicts } =
+        define_outcome(variables, "tolerations", &own, ENTRIES, Size::of(steps));
     let seconds = |entry: &str| format!("{entry}.seconds == '' ? dyn(null) : dyn(int({entry}.seconds))");
     let new = format!(
         "{{'key': w.key, 'operator': w.written, 'value': w.value, 'effect': w.effect, 'tolerationSeconds': {}}}",
@@ -115,9 +116,10 @@ pub struct Outcome {
     pub conflicts: String,
 }
 
-pub fn define_outcome(variables: &mut Variables, name: &str, own: &str, size: Size) -> Outcome {
+/// `own` has at most `entries`.
+pub fn define_outcome(variables: &mut Variables, name: &str, own: &str, entries: usize, size: Size) -> Outcome {
     let added = format!("variables.tolerationsWanted.filter(w, !{own}.exists(t, {}))", covers("t", "w"));
-    let added = variables.define_costly(format!("{name}Added"), size.all * ENTRIES * COMPARISON_COST, added);
+    let added = variables.define_costly(format!("{name}Added"), size.all * entries * COMPARISON_COST, added);
     if size.timed == 0 {
         return Outcome { added, retimed: own.into(), conflicts: "dyn([])".into() };
     }
@@ -127,7 +129,7 @@ pub fn define_outcome(variables: &mut Variables, name: &str, own: &str, size: Si
     };
     let claims = variables.define_costly(
         format!("{name}Claims"),
-        (size.timed + ENTRIES) * ENTRIES * COMPARISON_COST,
+        (size.timed + entries / 2) * entries * COMPARISON_COST,
         format!(
             "{own}.transformList(i, t, variables.secondsWanted.filter(w, {} && !{own}.exists(j, u, j < i && {})))",
             same("w"),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::catalog::Kind;
+use crate::catalog::workloads::{DELETION_COST, index_of};
 use crate::engine::{Context, Finding, FindingKind, PolicySet, is_waiting, part_label};
 use crate::json::{Json, Text};
 use crate::message::Message;
@@ -24,7 +25,10 @@ pub struct Splits(BTreeMap<[String; 2], Tally>);
 
 impl Splits {
     pub fn count(&mut self, pod: &StoredObject, creation: &Review, policies: &PolicySet, context: &Context) {
-        let part = part_label(&pod.object).filter(|_| pod.is_pod());
+        // A pod whose own template has the label was never given a slot.
+        let has_slot =
+            index_of(&pod.object).is_some() || !pod.object.at(&["metadata", "annotations", DELETION_COST]).is_null();
+        let part = part_label(&pod.object).filter(|part| pod.is_pod() && (has_slot || part.is_empty()));
         // A Job's pods finish in any order.
         let owner = pod.controller().filter(|owner| !Kind::from_object(owner).is("batch", "Job"));
         let Some((part, owner)) = part.zip(owner) else { return };

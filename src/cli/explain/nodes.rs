@@ -59,8 +59,8 @@ impl Nodes {
         Self { all, pools, room }
     }
 
-    /// `after` is the pod's spec with the changes.
-    pub fn write(&self, out: &mut impl Write, pod: &Json, after: &Json) -> io::Result<()> {
+    /// `after` is the pod's spec with the changes, and `count` how many such pods there are to be.
+    pub fn write(&self, out: &mut impl Write, pod: &Json, after: &Json, count: usize) -> io::Result<()> {
         let nodes = match &self.all {
             Ok(nodes) => Vec::from_iter(nodes.iter().map(CachedObject::node)),
             Err(reason) => return writeln!(out, "  {DIM}Which nodes fit is not known: {}{DIM:#}", printable(reason)),
@@ -96,6 +96,12 @@ impl Nodes {
             fitting(1),
             fitting(0)
         );
+        let open = by_outcome.iter().filter(|([after, _], _)| *after == Fit::Fits).flat_map(|(_, names)| names);
+        let open = Vec::from_iter(open.map(|name| (*name).into()));
+        let lacking = room.clone().map_or(0, |mut room| room.place(&open, &after.1, count));
+        if lacking > 0 && !open.is_empty() {
+            summary += &format!(" Beside the pods that run now, there is no room for {lacking} of these {count}.");
+        }
         if fitting(0) == 0 {
             let shortages =
                 by_outcome.keys().filter_map(|[after, _]| if let Fit::NoRoom(own) = after { Some(own) } else { None });

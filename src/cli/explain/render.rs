@@ -56,7 +56,7 @@ impl<'a> Explainer<'a> {
                     let count = count.map(|count| format!(": {}", counted(count, "pod", "pods"))).unwrap_or_default();
                     writeln!(out, "  {BOLD}Part {}{BOLD:#}{count}", printable(&part.to_string()))?;
                 }
-                nodes.write(out, &review.object, &spec)?;
+                nodes.write(out, &review.object, &spec, count.unwrap_or(1))?;
             }
         }
         writeln!(out)

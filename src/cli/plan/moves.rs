@@ -67,8 +67,8 @@ impl Moves {
         context: &Context,
     ) -> Vec<Difference> {
         let asks = |group: &PodGroup| {
-            let placement =
-                ["nodeName", "nodeSelector", "affinity", "tolerations"].map(|field| group.spec.field(field).clone());
+            let placement = ["nodeName", "nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"]
+                .map(|field| group.spec.field(field).clone());
             (placement, Amounts::requested_by(&group.spec), group.count)
         };
         let ([old, new], [older, newer]) = (&groups, revisions);

@@ -261,13 +261,16 @@ impl Writer {
     ) -> anyhow::Result<RegistrationState> {
         let (kind, webhooks) = (wanted.str_at(&["kind"]), wanted.field("webhooks"));
         let (verb, mut object) = stored.map_or_else(|| ("create", wanted.clone()), |stored| ("update", stored));
+        let has_news = kind == MUTATING && standby::annotate(&mut object, &self.standby.status);
         if is_paused(&object) {
-            self.join(kind, object, own_cas).await?;
+            if has_news {
+                self.write(verb, kind, &object).await?
+            } else {
+                self.join(kind, object, own_cas).await?
+            }
             return Ok(RegistrationState::Paused);
         }
-        let is_marked_anew = bundle.annotate(&mut object)
-            | opt_out_of_enforcers(&mut object)
-            | (kind == MUTATING && standby::annotate(&mut object, &self.standby.status));
+        let is_marked_anew = bundle.annotate(&mut object) | opt_out_of_enforcers(&mut object) | has_news;
         let (drift, now) = (self.drifts.entry(kind.into()).or_default(), Instant::now());
         if verb == "update" && object.field("webhooks").items() == webhooks.items() {
             drift.note_in_step(now);

@@ -165,3 +165,17 @@ fn mistakes_are_errors_at_load() {
         assert!(said.contains(reason), "{spec}: {said}");
     }
 }
+
+#[test]
+fn a_stateful_set_s_slots_start_at_its_first_ordinal() {
+    let owner = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: web}, spec: {ordinals: {start: 1}}}";
+    let first = pod_of("StatefulSet", "apps.kubernetes.io/pod-index: '1'", "");
+    steps(SPLIT).with_cluster(&[owner]).create(&first).has(PART, "firm");
+}
+
+#[test]
+fn a_later_step_does_not_take_a_waiting_pod_out_of_its_split() {
+    let verdict =
+        steps(&format!("{SPLIT}, nodeSelector: {{capacity: firm, disk: ssd}}")).create(&pod_of("ReplicaSet", "", ""));
+    verdict.has("spec.nodeSelector", "{disk: ssd}").has(PART, "''");
+}

@@ -1,8 +1,8 @@
 //! `split`. A pod whose slot is known gets its part, and any other waits behind a gate.
 
 use super::StepRun;
-use crate::catalog::PodField;
-use crate::catalog::workloads::{controller_of, index_of};
+use crate::catalog::workloads::{controller_of, first_index_of, has_distinct_pods, index_of};
+use crate::catalog::{Kind, PodField};
 use crate::engine::Error;
 use crate::engine::editor::Assignment;
 use crate::engine::parts::{is_left_alone, part_label};
@@ -20,7 +20,8 @@ impl StepRun<'_, '_> {
         // Of a pod that exists, the allow-lists ask what it was given, and there its label counts.
         let labelled = part_label(pod).filter(|_| self.run.requests != Requests::This);
         let known = self.run.review.part.as_ref().or(labelled);
-        let slot = controller_of(pod).map_or(Some(0), |_| index_of(pod));
+        let slot =
+            controller_of(pod).map_or(Some(0), |owner| Some(index_of(pod)?.saturating_sub(self.first_index(owner))));
         let part = match known.and_then(|name| split.part_named(name)) {
             Some(part) => Some(part),
             None => {
@@ -34,9 +35,22 @@ impl StepRun<'_, '_> {
         };
         self.label(label, part, split)?;
         match part {
-            Some(part) => self.place_in(part),
-            None => self.gate(),
+            Some(part) => self.place_in(part)?,
+            None => self.gate()?,
         }
+        // A later step's value for one of these would take a waiting pod out of the split.
+        for (key, _) in split.0.iter().flat_map(|part| &part.node_selector) {
+            self.editor.claim_as_it_is(self.by, Pointer::fixed(&["spec", "nodeSelector"]).key(key.clone()));
+        }
+        Ok(())
+    }
+
+    /// Only a StatefulSet can start at another than 0.
+    fn first_index(&self, owner: &Json) -> usize {
+        let (review, kind) = (self.run.review, Kind::from_object(owner).unversioned());
+        let read = || self.run.context.cluster.get(&kind, &review.namespace, owner.str_at(&["name"])).ok()?;
+        let stored = || has_distinct_pods(&kind).then(read).flatten().map(|owner| first_index_of(owner.json()));
+        review.first_index.or_else(stored).unwrap_or(0)
     }
 
     fn label(&mut self, field: Pointer, part: Option<&Part>, split: &Split) -> Result<(), Error> {

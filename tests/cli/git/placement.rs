@@ -55,6 +55,12 @@ fn a_plan_tells_a_typo_from_a_pool_without_nodes_and_from_a_full_one() {
         (on("elsatic"), 3, Some("unschedulable"), "No pool can make one: elastic does not offer pool=elsatic."),
         (on("elastic"), 3, Some("newNode"), "A pool may make one: elastic."),
         (on("gpu") + template, 3, Some("newNode"), "A pool may make one: gpu."),
+        (
+            on("large").replace("}]", "}, spread: {over: [rack], required: true}]"),
+            3,
+            Some("unschedulable"),
+            "missing required label",
+        ),
         (on("small"), 3, None, "set spec.nodeSelector.pool to small"),
         (on("small"), 4, Some("noRoom"), "no room for 1 of 4 pods on the 1 node that it fits: Insufficient cpu."),
     ] {
@@ -88,6 +94,8 @@ fn explain_folds_like_nodes_and_leaves_out_other_kinds() {
     let explained = dir.usher(&["explain", "-", "--resources", "cluster.yaml"]).stdin(pod.to_string()).ok();
     let explained = explained.says("l1, l2, l3 and 2 more").says("Of 6 nodes, 5 fit before and 0 after.");
     assert!(!explained.says("have no room: Insufficient cpu.").stdout.contains("secrets"));
+    let explained = dir.usher(&["explain", "-", "--resources", "cluster.yaml"]).stdin(deployment("web", 5)).ok();
+    explained.says("there is no room for 2 of these 5.");
 }
 
 #[test]

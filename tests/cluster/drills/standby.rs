@@ -119,6 +119,7 @@ fn the_documented_commands_take_standby_out_and_put_it_back_and_an_uninstall_lea
         status["registration"]["state"] == "paused" && status["standby"]["armed"] == false
     });
     assert_eq!(create_pod(&api, "batch"), Ok(None));
+    assert_eq!(install.configurations()[0]["metadata"]["annotations"]["usher.dev/standby"], "usher is paused");
     run_documented(&install, "kubectl annotate");
     server.wait_for_status("standby", |status| status["standby"]["armed"] == true);
     _ = pods_get(Some("batch"));

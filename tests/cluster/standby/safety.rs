@@ -42,6 +42,7 @@ fn assert_placed(reply: &Reply, pool: &str) {
     let pod = reply.ok();
     assert_eq!(pod["spec"]["nodeSelector"], json!({"pool": pool, "disk": "ssd"}));
     assert!(["labels", "annotations"].iter().all(|map| pod["metadata"][map][MARK].is_null()), "{pod}");
+    assert_eq!(pod["status"]["reason"], Value::Null);
 }
 
 fn failure_policies(cluster: &Cluster) -> Vec<Value> {
@@ -81,19 +82,23 @@ fn while_usher_is_up_it_alone_decides_and_audit_finds_what_standby_could_not_giv
 #[test]
 fn a_client_that_sends_the_mark_gains_nothing() {
     let (cluster, _dir, server) = start(&pool());
-    let marks = ["labels", "annotations"]
-        .into_iter()
-        .flat_map(|map| ["asked", "answered", "refused", ""].map(|value| json!({map: {MARK: value}})));
-    let marks = Vec::from_iter(marks.chain([json!({"labels": {MARK: "answered"}, "annotations": {MARK: "answered"}})]));
-    let conflicting = |metadata: &Value| json!({"metadata": metadata, "spec": {"nodeSelector": {"disk": "hdd"}}});
-    for metadata in &marks {
-        assert_placed(&create(&cluster, json!({"metadata": metadata})), "a");
-        create(&cluster, conflicting(metadata)).fails_with("must be ssd");
+    let in_metadata = ["labels", "annotations"]
+        .map(|map| ["asked", "refused", ""].map(|value| json!({"metadata": {map: {MARK: value}}})));
+    let in_status = ["usher.dev/asked", "usher.dev/answered"].map(|reason| json!({"status": {"reason": reason}}));
+    let marks = [in_metadata.concat(), in_status.into()].concat();
+    let conflicting = |mark: &Value| {
+        let mut pod = mark.clone();
+        pod["spec"] = json!({"nodeSelector": {"disk": "hdd"}});
+        pod
+    };
+    for mark in &marks {
+        assert_placed(&create(&cluster, mark.clone()), "a");
+        create(&cluster, conflicting(mark)).fails_with("must be ssd");
     }
     kill(server);
-    for metadata in &marks {
-        create(&cluster, json!({"metadata": metadata})).fails_with("are usher's own");
-        create(&cluster, conflicting(metadata)).fails_with("denied request");
+    for mark in &marks {
+        create(&cluster, mark.clone()).fails_with("may not come with the mark");
+        create(&cluster, conflicting(mark)).fails_with("denied request");
     }
 }
 
@@ -134,12 +139,11 @@ patch := [{"op": "add", "path": sprintf("/metadata/%s", [map]), "value": {}} |
         // Configurations run in the order of their names.
         for (name, reinvocation) in [("a", "Never"), ("a", "IfNeeded"), ("z", "Never"), ("z", "IfNeeded")] {
             register(name, reinvocation);
-            for dropped in ["annotations", "labels"] {
+            for dropped in ["annotations", "annotations-labels"] {
                 assert_placed(&create(&cluster, json!({"metadata": {"name": dropped}})), "a");
             }
-            if server.is_none() && reinvocation == "Never" {
-                create(&cluster, json!({"metadata": {"name": "annotations-labels"}})).fails_with("are usher's own");
-            }
+            let conflicting = json!({"metadata": {"name": "annotations"}, "spec": {"nodeSelector": {"disk": "hdd"}}});
+            create(&cluster, conflicting).fails_with("denied");
             cluster.api.delete(&format!("{}/{name}", WEBHOOK_CONFIGURATIONS[0])).ok();
         }
         server.take().into_iter().for_each(kill);
@@ -197,8 +201,14 @@ fn the_webhook_is_open_only_while_the_compiled_policies_are_in_effect() {
 
 #[test]
 fn what_cel_cannot_judge_and_all_but_new_pods_wait_for_usher() {
-    let (cluster, _dir, server) =
-        start(&(pool() + &standing_by("guard", "validate: [allowedTolerations: [key: own]]")));
+    let (cluster, _dir, server) = start(
+        &(pool()
+            + &standing_by("guard", "validate: [allowedTolerations: [key: own]]")
+            + &policy(
+                "rack",
+                "failurePolicy: Standby, match: {kinds: [Pod], namespaces: [shop], names: [moved]}, mutate: [{nodeSelector: {rack: a}, onConflict: overwrite}]",
+            )),
+    );
     cluster.apply("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: safe}, handler: a, scheduling: {tolerations: [key: safe]}}");
     let with = |class: Option<&str>, key: Option<&str>| {
         create(
@@ -214,6 +224,9 @@ fn what_cel_cannot_judge_and_all_but_new_pods_wait_for_usher() {
     kill(server);
     assert_placed(&with(Some("safe"), None), "a");
     with(Some("safe"), Some("other")).fails_with(CALL_FAILED);
+    let moved =
+        json!({"spec": {"runtimeClassName": "safe", "nodeSelector": {"rack": "b"}}, "metadata": {"name": "moved"}});
+    create(&cluster, moved).fails_with("only usher can overwrite the node selector rack");
     with(None, Some("other")).fails_with("guard: toleration other is not allowed");
     cluster
         .api
