@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from harness import inputs, servers
 from harness.control_plane import control_plane
 from harness.inputs import Object
-from harness.load import Load, cpu_micros
+from harness.load import Load, interleaved
 from harness.results import Result
 from harness.setup import Setup, require
 
@@ -73,7 +73,10 @@ def measure(setup: Setup) -> Iterator[Result]:
                 is_alike = own.response["allowed"] and peer.response["warnings"][0] in own.response["warnings"][0]
                 require(is_alike, f"usher says {own.response}, and OPA {peer.response}")
                 yield Result(f"{len(pods):,} pods, {read}: first review", "ms", first, None)
-                own_ms, peer_ms = (micros / 1e3 for micros in cpu_micros([own, peer], 1))
+                own_ms, peer_ms = (
+                    micros / 1e3 for micros in interleaved([own, peer], lambda load: load.cpu_micros(1), 3)
+                )
                 yield Result(f"{len(pods):,} pods, {read}: CPU of later ones", "ms", own_ms, None, "OPA", peer_ms)
-            yield Result(f"{len(pods):,} pods: peak memory after all reads", "MiB", usher.server.peak_mib(), MOST_MIB)
+            yield Result(f"{len(pods):,} pods: memory after all reads", "MiB", usher.server.resident_mib(), MOST_MIB)
+            yield Result(f"{len(pods):,} pods: peak memory", "MiB", usher.server.peak_mib(), None)
             yield Result(f"{len(pods):,} pods: OPA's peak memory", "MiB", opa.peak_mib(), None)

@@ -42,7 +42,9 @@ def watch(api: Endpoint, path: str) -> Iterator[Iterator[Object]]:
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     connection = http.client.HTTPSConnection("127.0.0.1", api.port, timeout=TIMEOUT_SECONDS, context=tls)
     with contextlib.closing(connection):
-        connection.request("GET", f"{path}?watch=true&resourceVersion=0", headers={"Authorization": f"Bearer {api.token}"})
+        connection.request(
+            "GET", f"{path}?watch=true&resourceVersion=0", headers={"Authorization": f"Bearer {api.token}"}
+        )
         yield (json.loads(line)["object"] for line in connection.getresponse())
 
 

@@ -15,7 +15,8 @@ CASES = {"fail": "Fail", "standby": "Standby"}
 
 
 def measure(setup: Setup) -> Iterator[Result]:
-    steps, rules = [{"tolerations": [inputs.TOLERATION]}], [{"allowedTolerations": []}]
+    steps = [{"tolerations": [inputs.TOLERATION]}]
+    rules: list[inputs.Object] = [{"allowedTolerations": []}]
     policies = [
         inputs.policy(name, {"namespaces": [name]}, mutate=steps, validate=rules, failurePolicy=failure_policy)
         for name, failure_policy in CASES.items()
