@@ -1,22 +1,20 @@
 //! Work on a long list, on several threads.
 
-use std::panic::resume_unwind;
-use std::thread;
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 pub const MOST_THREADS: usize = 4;
 
 /// Cuts the items into about so many runs, works on those at the same time, and gives the results in order.
 pub fn in_runs<T: Sync, R: Send>(items: &[T], runs: usize, work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
-    let mut runs = items.chunks(items.len().div_ceil(runs.clamp(1, MOST_THREADS)).max(1));
-    thread::scope(|scope| {
-        let first = runs.next();
-        let others: Vec<_> = runs.map(|run| (run, thread::Builder::new().spawn_scoped(scope, || work(run)))).collect();
-        let others = others.into_iter().map(|(run, thread)| match thread {
-            Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
-            Err(_) => work(run),
-        });
-        first.map(&work).into_iter().chain(others).collect()
-    })
+    let length = items.len().div_ceil(runs.clamp(1, MOST_THREADS)).max(1);
+    // The global pool would keep a thread for each core in the server.
+    let pool =
+        (length < items.len()).then(|| ThreadPoolBuilder::new().num_threads(items.len().div_ceil(length)).build());
+    match pool {
+        Some(Ok(pool)) => pool.install(|| items.par_chunks(length).map(&work).collect()),
+        _ => items.chunks(length).map(work).collect(),
+    }
 }
 
 #[test]

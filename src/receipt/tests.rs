@@ -45,7 +45,7 @@ fn digests_stay_as_they_are_and_ignore_spelling() {
 fn a_receipt_that_is_cut_or_edited_is_none() {
     let text = FIRST_FORMAT.trim_end();
     for length in 0..text.len() {
-        assert_eq!(Receipt::parse(&text[..length]), None, "{length}");
+        assert_eq!(Receipt::parse(text.get(..length).unwrap()), None, "{length}");
     }
     assert_eq!(Receipt::parse(&text.replace("pool", "poop")), None);
     assert_eq!(Receipt::parse(&text.replace("v1", "v2")), None);

@@ -1,24 +1,30 @@
 //! Which change has made a difference. List entries move while steps run, so fields are compared without positions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::differences::{Difference, includes};
 use crate::engine::editor::Change;
 use crate::json::{Json, Pointer, Text, Token};
+use crate::receipt::Digest;
 
 pub struct Attribution<'a> {
     changes: &'a [Change],
     /// Empty if there is only one change.
     by_keys: BTreeMap<Vec<&'a Text>, Vec<&'a Change>>,
+    /// The first change that appended an entry, by the list's keys and the entry. Searching for it takes cubic time.
+    by_appended: HashMap<(Vec<&'a Text>, Digest), &'a Change>,
 }
 
 impl<'a> Attribution<'a> {
     pub fn new(changes: &'a [Change]) -> Self {
-        let mut by_keys = BTreeMap::<_, Vec<_>>::new();
-        if changes.len() > 1 {
-            changes.iter().for_each(|change| by_keys.entry(keys(&change.field)).or_default().push(change));
+        let (mut by_keys, mut by_appended) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
+        for change in changes.iter().filter(|_| changes.len() > 1) {
+            by_keys.entry(keys(&change.field)).or_default().push(change);
+            if let Some(entry) = appended(change) {
+                by_appended.entry((keys(&change.field), Digest::of(entry))).or_insert(change);
+            }
         }
-        Self { changes, by_keys }
+        Self { changes, by_keys, by_appended }
     }
 
     /// The first that wrote the value, or else the last that wrote near it: a default follows from a neighbour.
@@ -40,7 +46,12 @@ impl<'a> Attribution<'a> {
             (1..count(&change.after, rest)).contains(&count(&change.before, rest))
                 && has(&change.after, rest, &difference.after)
         };
-        let exact = is_term.then(|| first(&has_copied_it)).flatten().or_else(|| first(&is_its_work));
+        let as_appended = || {
+            let is_entry = !self.by_appended.is_empty() && matches!(difference.field.tokens(), [.., Token::Index(_)]);
+            let change = *is_entry.then(|| self.by_appended.get(&(path.clone(), Digest::of(&difference.after))))??;
+            (appended(change) == Some(&difference.after)).then_some(change)
+        };
+        let exact = if is_term { first(&has_copied_it) } else { as_appended() }.or_else(|| first(&is_its_work));
         let near = || {
             starts().find_map(|(start, _)| {
                 let within = self.by_keys.range(start.to_vec()..).take_while(|(keys, _)| keys.starts_with(start));
@@ -49,6 +60,11 @@ impl<'a> Attribution<'a> {
         };
         exact.or_else(near).or(self.changes.last())
     }
+}
+
+fn appended(change: &Change) -> Option<&Json> {
+    let (last, others) = change.after.items().split_last().filter(|_| change.is_amendment)?;
+    (others.len() == change.before.items().len() && others.last() == change.before.items().last()).then_some(last)
 }
 
 fn keys(field: &Pointer) -> Vec<&Text> {

@@ -117,7 +117,8 @@ impl Walk<'_> {
             }
             None => paired_in_order(old, new),
         };
-        let (loss_of, list) = (self.loss_of, partners.contains(&None).then(|| self.pointer()).unwrap_or_default());
+        let (loss_of, list) =
+            (self.loss_of, if partners.contains(&None) { self.pointer() } else { Pointer::default() });
         let has_gained = new.len() > partners.iter().flatten().count();
         let loss = |entry| loss_of(&list, key.as_ref().and_then(|key| name(entry, key)).as_deref(), has_gained);
         let mut lost = old.iter().zip(&partners).filter(|(_, partner)| partner.is_none());

@@ -115,9 +115,9 @@ impl PolicySet {
                     true => given.is_null() == each.value.is_null() && includes(&each.value, given),
                     false => selecting.iter().chain(&run.policies_selecting(object)).any(is_by),
                 };
-                !is_given
-                    && !(self.asks_who(&each.entry.policy) && selecting.iter().any(is_by))
-                    && !mutated.notes.iter().any(|note| note.is_error() && is_by(&note.origin))
+                let depends_on_who = self.asks_who(&each.entry.policy) && selecting.iter().any(is_by);
+                let has_failed = mutated.notes.iter().any(|note| note.is_error() && is_by(&note.origin));
+                !(is_given || depends_on_who || has_failed)
             };
             let stale: Vec<&Recorded> = recorded.iter().filter(is_stale).collect();
             let finding = |each: &&Recorded| {

@@ -21,10 +21,10 @@ fn value(random: &mut Rng, levels: usize) -> serde_json::Value {
         }
         0 => value(random, 0),
         1 | 2 => (0..random.usize(..4)).map(|_| value(random, levels - 1)).collect(),
-        _ => KEYS
-            .into_iter()
-            .filter_map(|key| (random.usize(..6) > 0).then(|| (key, value(random, levels - 1))))
-            .collect(),
+        _ => {
+            let keys = Vec::from_iter(KEYS.into_iter().filter(|_| random.usize(..6) > 0));
+            keys.into_iter().map(|key| (key, value(random, levels - 1))).collect()
+        }
     }
 }
 
