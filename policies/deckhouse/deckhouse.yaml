@@ -2,11 +2,12 @@ apiVersion: usher.dev/v1
 kind: Policy
 metadata: {name: deckhouse-volume-groups}
 spec:
-  params:
-    # The thin pool that thin classes and pools get, unless their label usher.dev/thin-pool names another.
-    thinPool: thin
-    # ReplicatedStoragePools whose StorageClasses get a common scheduler's parameters. Read the README first.
-    commonSchedulerPools: []
+  paramsSchema:
+    type: object
+    required: [thinPool, commonSchedulerPools]
+    properties:
+      thinPool: {type: string, minLength: 1}
+      commonSchedulerPools: {type: array, items: {type: string}}
   match:
     kinds:
       - storage.deckhouse.io/LocalStorageClass

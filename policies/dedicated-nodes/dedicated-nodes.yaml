@@ -2,15 +2,14 @@ apiVersion: usher.dev/v1
 kind: Policy
 metadata: {name: dedicated-nodes}
 spec:
-  params:
-    # The node pools that are set aside. While this is empty, only the GPU policy acts.
-    pools: []
-    # A pool's nodes have the label KEY=POOL and the taint KEY=POOL:NoSchedule.
-    key: dedicated
-    # Namespaces of node agents, which may tolerate any pool.
-    exemptNamespaces: []
-    # A pod that asks for one of these resources tolerates the taint of the same name.
-    gpuResources: [nvidia.com/gpu, amd.com/gpu]
+  paramsSchema:
+    type: object
+    required: [pools, key, exemptNamespaces, gpuResources]
+    properties:
+      pools: {type: array, items: {type: string}}
+      key: {type: string, minLength: 1}
+      exemptNamespaces: {type: array, items: {type: string}}
+      gpuResources: {type: array, items: {type: string}}
   match:
     kinds: [Pod]
     namespaceSelector:

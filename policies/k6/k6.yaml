@@ -2,15 +2,19 @@ apiVersion: usher.dev/v1
 kind: Policy
 metadata: {name: k6-placement}
 spec:
-  params:
-    # A zone or a TestRun picks one with the label usher.dev/k6-profile.
-    # A profile may have tolerations, nodeSelector, nodes and tolerateNodeSelector.
-    profiles:
-      load:
-        tolerations: [{key: pool, value: load, effect: NoSchedule}]
-        nodeSelector: {pool: load}
-      own-selector:
-        tolerateNodeSelector: true
+  paramsSchema:
+    type: object
+    required: [profiles]
+    properties:
+      profiles:
+        type: object
+        additionalProperties:
+          type: object
+          properties:
+            tolerations: {type: array, items: {$ref: core.v1.Toleration}}
+            nodeSelector: {type: object, additionalProperties: {type: string}}
+            nodes: {type: array, minItems: 1, items: {type: string}}
+            tolerateNodeSelector: {type: boolean}
   match:
     kinds: [k6.io/TestRun]
     operations: [CREATE]

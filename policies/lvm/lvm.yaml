@@ -2,13 +2,18 @@ apiVersion: usher.dev/v1
 kind: Policy
 metadata: {name: lvm-defaults}
 spec:
-  params:
-    # A StorageClass picks one with the label usher.dev/lvm-profile.
-    profiles:
-      default:
-        volumeGroups: [vg0] # OpenEBS
-        deviceClass: ssd # TopoLVM
-        storagePool: lvm-thin # LINSTOR
+  paramsSchema:
+    type: object
+    required: [profiles]
+    properties:
+      profiles:
+        type: object
+        additionalProperties:
+          type: object
+          properties:
+            volumeGroups: {type: array, minItems: 1, items: {type: string}}
+            deviceClass: {type: string}
+            storagePool: {type: string}
   match:
     kinds: [StorageClass]
     objectSelector: {matchExpressions: [{key: usher.dev/lvm-profile, operator: Exists}]}

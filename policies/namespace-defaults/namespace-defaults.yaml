@@ -4,15 +4,17 @@ metadata: {name: namespace-defaults}
 spec:
   match:
     kinds: [Pod]
-    # Add the namespaces whose annotations count, or "*" for all.
     namespaces: [namespace-defaults-example]
-  # What the plugins read from their configuration files. The first three apply where a namespace lacks the annotation.
-  params:
-    defaultTolerations: []
-    tolerationsWhitelist: []
-    nodeSelector: {}
-    # Namespace: the only labels that its pods may select, as in {team-a: {disk: [ssd, hdd]}}.
-    allowedNodeSelectors: {}
+  paramsSchema:
+    type: object
+    required: [defaultTolerations, tolerationsWhitelist, nodeSelector, allowedNodeSelectors]
+    properties:
+      defaultTolerations: {type: array, items: {$ref: core.v1.Toleration}}
+      tolerationsWhitelist: {type: array, items: {$ref: core.v1.Toleration}}
+      nodeSelector: {type: object, additionalProperties: {type: string}}
+      allowedNodeSelectors:
+        type: object
+        additionalProperties: {type: object, additionalProperties: {type: array, items: {type: string}}}
   narrowDaemonSets: true
   mutate:
     - tolerations: {$rego: 'data.namespace_defaults.tolerations("defaultTolerations")'}

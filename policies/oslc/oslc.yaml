@@ -2,11 +2,13 @@ apiVersion: usher.dev/v1
 kind: Policy
 metadata: {name: oslc-workflows}
 spec:
-  params:
-    nodeSelector: {openstack-control-plane: enabled}
-    tolerations: [{key: openstack-control-plane, operator: Exists, effect: NoSchedule}]
-    # Where the charts are, in the operator's container.
-    chartFolder: /opt/openstacklcm-operator/helm-charts/
+  paramsSchema:
+    type: object
+    required: [nodeSelector, tolerations, chartFolder]
+    properties:
+      nodeSelector: {type: object, additionalProperties: {type: string}}
+      tolerations: {type: array, items: {$ref: core.v1.Toleration}}
+      chartFolder: {type: string}
   match:
     kinds: [argoproj.io/Workflow]
     operations: [CREATE]

@@ -3,12 +3,6 @@ kind: Policy
 metadata: {name: resilience-spread}
 spec:
   params:
-    spreadOver: [zone, node]
-    # One of the keys of `providers`.
-    provider: karpenter
-    # Of each workload that opts in to spot nodes, this percentage stays on demand, and at least so many pods.
-    onDemandShare: 30
-    onDemandAtLeast: 1
     # How each provider marks its nodes.
     providers:
       karpenter:
@@ -29,6 +23,29 @@ spec:
         spot:
           nodeSelector: {kubernetes.azure.com/scalesetpriority: spot}
           tolerations: [{key: kubernetes.azure.com/scalesetpriority, value: spot, effect: NoSchedule}]
+  paramsSchema:
+    type: object
+    required: [spreadOver, provider, onDemandShare, onDemandAtLeast]
+    properties:
+      spreadOver: {type: array, minItems: 1, items: {type: string}}
+      provider: {type: string, enum: [karpenter, eks, gke, aks]}
+      onDemandShare: {type: integer, minimum: 0, maximum: 100}
+      onDemandAtLeast: {type: integer, minimum: 0}
+      providers:
+        type: object
+        additionalProperties:
+          type: object
+          properties:
+            onDemand: &nodes
+              type: object
+              properties:
+                tolerations: {type: array, items: {$ref: core.v1.Toleration}}
+                nodeSelector: {type: object, additionalProperties: {type: string}}
+                nodeAffinity:
+                  type: object
+                  properties:
+                    required: {type: array, items: {$ref: core.v1.NodeSelectorRequirement}}
+            spot: *nodes
   # A pod that misses its spread still runs.
   failurePolicy: Ignore
   onError: allow

@@ -2,12 +2,12 @@ apiVersion: usher.dev/v1
 kind: Policy
 metadata: {name: xrootd-workers}
 spec:
-  params:
-    # NAMESPACE/NAME of an XrootdCluster: its storage nodes, in the workers' order.
-    # Only append to a list once claims are bound.
-    clusters:
-      xrootd-example/storage: [store-0, store-1, store-2]
-    tolerations: [{key: xrootd.org/storage, operator: Exists, effect: NoSchedule}]
+  paramsSchema:
+    type: object
+    required: [clusters, tolerations]
+    properties:
+      clusters: {type: object, additionalProperties: {type: array, minItems: 1, items: {type: string}}}
+      tolerations: {type: array, items: {$ref: core.v1.Toleration}}
   match:
     kinds: [Pod]
     operations: [CREATE]

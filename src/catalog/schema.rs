@@ -73,7 +73,8 @@ impl<'a> Schema<'a> {
         }
     }
 
-    pub(super) fn part(&self, field: &'a Json) -> Self {
+    /// The schema that this JSON spells out or refers to.
+    pub fn part(&self, field: &'a Json) -> Self {
         match field.get("$ref").and_then(Json::as_str) {
             Some(name) => Self { field, ..self.named(name) },
             None => Self { field, body: field, overlay: None, ..*self },

@@ -10,28 +10,51 @@ use super::output;
 use crate::cached_object::CachedObject;
 use crate::catalog::{Catalog, Definitions, Kind};
 use crate::cluster::{Live, NAME};
+use crate::diagnostic::Diagnostics;
 use crate::engine::{ClusterView, Context, GivenObjects, PolicySet, Unavailable};
 use crate::manifest::Manifest;
-use crate::source::{self, Compiled};
+use crate::source::{self, Compiled, Snapshot};
 
 #[derive(clap::Args)]
 pub struct PolicyArgs {
     /// A policy file or folder; may be repeated
     #[arg(short, long, value_name = "PATH", env = "USHER_POLICIES", default_value = "policies")]
     pub policies: Vec<PathBuf>,
+    #[command(flatten)]
+    pub environment: EnvironmentArgs,
 }
 
 impl PolicyArgs {
+    pub fn read(&self) -> Result<Snapshot, Diagnostics> {
+        Ok(source::read_folders(&self.policies)?.in_environment(self.environment.name()))
+    }
+
     pub fn load(&self) -> anyhow::Result<Compiled> {
-        Ok(source::compile(&source::read_folders(&self.policies)?)?)
+        Ok(source::compile(&self.read()?)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct EnvironmentArgs {
+    /// Lay this environment's Settings over the general ones
+    #[arg(long, value_name = "NAME", env = "USHER_ENVIRONMENT")]
+    environment: Option<String>,
+}
+
+impl EnvironmentArgs {
+    /// A variable that is set to nothing names none.
+    pub fn name(&self) -> Option<&str> {
+        self.environment.as_deref().filter(|name| !name.is_empty())
     }
 }
 
 #[derive(clap::Args)]
 pub struct UnusedPolicyArgs {
-    // Accepted so that a script can pass the same flag to every command.
+    // Accepted so that a script can pass the same flags to every command.
     #[arg(short = 'p', long = "policies", hide = true)]
     _policies: Vec<PathBuf>,
+    #[arg(long = "environment", hide = true)]
+    _environment: Option<String>,
 }
 
 #[derive(clap::Args)]

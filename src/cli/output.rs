@@ -67,9 +67,12 @@ pub fn report(diagnostics: &[Diagnostic]) {
 
 /// A coloured diff of two objects as YAML, each line after `indent`.
 pub fn write_diff(out: &mut impl Write, before: &Json, after: &Json, indent: &str) -> io::Result<()> {
+    write_text_diff(out, &yaml::to_string(before), &yaml::to_string(after), indent)
+}
+
+pub fn write_text_diff(out: &mut impl Write, before: &str, after: &str, indent: &str) -> io::Result<()> {
     const CONTEXT_LINES: usize = 3;
-    let (before, after) = (yaml::to_string(before), yaml::to_string(after));
-    let diff = TextDiff::from_lines(&before, &after);
+    let diff = TextDiff::from_lines(before, after);
     for (position, group) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
         if position > 0 {
             writeln!(out, "{indent}{DIM}  ...{DIM:#}")?;

@@ -34,6 +34,7 @@ pub struct Settings {
     /// Policy files and folders; may be empty if there is `git`.
     pub folders: Vec<PathBuf>,
     pub git: Option<Git>,
+    pub environment: Option<String>,
     /// Where the last good revision is kept, besides the ConfigMap.
     pub state_dir: Option<PathBuf>,
     pub cluster: ClusterData,
@@ -76,6 +77,7 @@ pub enum Undecided {
 pub struct Status {
     /// `None` until a revision has loaded whole and its lookups have synced or failed. usher is ready from then on.
     pub revision: Option<Arc<str>>,
+    pub environment: Option<String>,
     /// The names of the active revision's policies.
     pub policies: Vec<Arc<str>>,
     /// Why the source's present state is not the active revision.
@@ -127,6 +129,7 @@ impl Driver {
             data,
             SavedRevisionStores { folder: settings.state_dir, config_map },
             settings.registers,
+            settings.environment,
         ));
         tokio::spawn(revisions.clone().follow(sources::follow(settings.folders, settings.git)));
         Arc::new(Self {

@@ -55,10 +55,11 @@ pub struct Revisions {
     failures: Mutex<Failures>,
     failed: Notify,
     registers: bool,
+    environment: Option<String>,
 }
 
 impl Revisions {
-    pub fn new(initial_data: Data, places: SavedRevisionStores, registers: bool) -> Self {
+    pub fn new(initial_data: Data, places: SavedRevisionStores, registers: bool, environment: Option<String>) -> Self {
         Self {
             active: ArcSwapOption::empty(),
             published: watch::Sender::new(None),
@@ -67,6 +68,7 @@ impl Revisions {
             failures: Mutex::default(),
             failed: Notify::new(),
             registers,
+            environment,
         }
     }
 
@@ -85,6 +87,7 @@ impl Revisions {
                 last_error: failures.last.clone(),
                 reload_failures: failures.count,
                 state_error: failures.state_error.clone(),
+                environment: self.environment.clone(),
                 ..Status::default()
             }
         };
@@ -117,7 +120,7 @@ impl Revisions {
             let whole = source.borrow_and_update().whole();
             let load = async {
                 match whole {
-                    Some(Ok(snapshot)) => self.load(snapshot).await,
+                    Some(Ok(snapshot)) => self.load(snapshot.in_environment(self.environment.as_deref())).await,
                     Some(Err(error)) => self.fail(error, true),
                     None => {}
                 }
@@ -202,8 +205,13 @@ impl Revisions {
         }
     }
 
+    /// In this server's environment, whichever it was saved in.
+    async fn read_saved(&self) -> anyhow::Result<Option<Snapshot>> {
+        Ok(self.places.read().await?.map(|saved| saved.in_environment(self.environment.as_deref())))
+    }
+
     async fn has_saved_other_than(&self, revision: &Revision) -> bool {
-        let saved = self.places.read().await.ok().flatten().filter(|saved| saved.hash() != revision.hash);
+        let saved = self.read_saved().await.ok().flatten().filter(|saved| saved.hash() != revision.hash);
         spawn_blocking(move || saved.is_some_and(|saved| compile(&saved).is_ok())).await.unwrap_or(false)
     }
 
@@ -241,7 +249,7 @@ impl Revisions {
             }
         };
         loop {
-            match self.places.read().await {
+            match self.read_saved().await {
                 Ok(Some(snapshot)) => {
                     match self.prepare(snapshot).await {
                         Ok(revision) if self.active().is_none() => {

@@ -1,7 +1,8 @@
 //! The last good revision, kept for the next start.
 //!
-//! An archive is gzipped JSON: `{"format": 1, "revision": "…", "files": [{"path": "…", "text": "…"}]}`. Every later
-//! release must read it. Fields may be added; any other change needs a new `format`.
+//! An archive is gzipped JSON: `{"format": 1, "revision": "…", "files": [{"path": "…", "text": "…"}]}`, and the
+//! `environment` that it was served in, if any. Every later release must read it.
+//! Fields may be added; any other change needs a new `format`.
 
 use std::borrow::Cow;
 use std::io::{self, BufReader, BufWriter, Read, Write};
@@ -29,6 +30,8 @@ struct Archive<'a> {
     revision: Cow<'a, str>,
     #[serde(default)]
     files: Vec<File<'a>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    environment: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,7 +42,12 @@ struct File<'a> {
 
 pub fn pack(snapshot: &Snapshot) -> io::Result<Vec<u8>> {
     let files = snapshot.files.iter().map(|file| File { path: (*file.path).into(), text: file.text.as_str().into() });
-    let archive = Archive { format: FORMAT, revision: snapshot.revision.as_str().into(), files: files.collect() };
+    let archive = Archive {
+        format: FORMAT,
+        revision: snapshot.revision.as_str().into(),
+        files: files.collect(),
+        environment: snapshot.environment.clone(),
+    };
     let mut out = BufWriter::new(GzEncoder::new(Vec::new(), Compression::default()));
     serde_json::to_writer(&mut out, &archive)?;
     out.into_inner()?.finish()
@@ -50,7 +58,7 @@ fn unpack(bytes: &[u8]) -> anyhow::Result<Snapshot> {
     let archive: Archive = serde_json::from_reader(text).context("it is damaged")?;
     ensure!(archive.format == FORMAT, "it has format {}, which needs a newer usher", archive.format);
     let files = archive.files.into_iter().map(|file| SourceFile::new(&file.path, file.text.into_owned()));
-    Ok(Snapshot { revision: archive.revision.into_owned(), files: files.collect() })
+    Ok(Snapshot { revision: archive.revision.into_owned(), files: files.collect(), environment: archive.environment })
 }
 
 pub struct SavedRevisionStores {

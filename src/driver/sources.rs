@@ -29,7 +29,7 @@ impl Parts {
         let mut files: Vec<_> = snapshots.iter().flat_map(|snapshot| snapshot.files.clone()).collect();
         files.sort_by(|left, right| left.path.cmp(&right.path));
         let revisions: Vec<&str> = snapshots.iter().map(|snapshot| snapshot.revision.as_str()).collect();
-        Some(Ok(Snapshot { revision: revisions.join("+"), files }))
+        Some(Ok(Snapshot { revision: revisions.join("+"), files, environment: None }))
     }
 }
 
@@ -101,7 +101,10 @@ mod tests {
     #[test]
     fn git_and_folders_make_one_revision_only_when_both_have_loaded() {
         let part = |name: &str| {
-            Some(Ok(Snapshot { revision: name.into(), files: vec![SourceFile::new(name, String::new())] }))
+            Some(Ok(Snapshot {
+                revision: name.into(),
+                ..Snapshot::from_files(vec![SourceFile::new(name, String::new())])
+            }))
         };
         let whole = Parts(vec![part("commit"), part("a")]).whole().unwrap().unwrap();
         assert_eq!((&*whole.revision, &*whole.files[0].path, &*whole.files[1].path), ("commit+a", "a", "commit"));

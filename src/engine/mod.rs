@@ -154,7 +154,7 @@ fn takes_part(policy: &Policy, phase: Phase) -> bool {
 
 impl PolicySet {
     pub fn new(
-        Documents { mut policies, exceptions, node_templates, definitions }: Documents,
+        Documents { mut policies, exceptions, node_templates, definitions, .. }: Documents,
         extension: Option<Box<dyn Extension>>,
     ) -> Self {
         policies

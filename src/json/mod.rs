@@ -6,6 +6,7 @@
 
 mod diff;
 mod fields;
+mod merge;
 mod pointer;
 mod read;
 mod scan;
@@ -17,6 +18,7 @@ use std::sync::{Arc, OnceLock};
 pub use bytestring::ByteString as Text;
 pub use diff::{PatchOperation, diff};
 use fields::{Fields, SCANNED_FIELDS};
+pub use merge::merged;
 pub use pointer::{Pointer, Token};
 use serde_json::Number;
 

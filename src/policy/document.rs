@@ -6,6 +6,7 @@ use jiff::civil::Date;
 
 use super::computed::Code;
 use super::matcher::Match;
+use super::params::ParamsSchema;
 use super::rule::Rule;
 use super::step::{Clause, PolicyContext, Step, is_only_for_rules};
 use super::{FailurePolicy, Lookup, Mode, Origin, format};
@@ -48,6 +49,7 @@ pub struct Policy {
     pub failure_policy: FailurePolicy,
     pub priority: i64,
     pub params: Json,
+    pub(super) params_schema: Option<ParamsSchema>,
     /// Another policy whose `params` lie under these. Resolved when the source is linked.
     pub params_from: Option<(Text, Span)>,
     /// What `cluster.get` and `cluster.list` may read: the declared kinds, then the implied ones.
@@ -161,6 +163,9 @@ impl Reader<'_> {
             }),
             priority: spec.get("priority").and_then(|node| self.integer(node)).unwrap_or(0),
             params: spec.get("params").map_or_else(Json::empty_object, |node| self.params(node)),
+            params_schema: spec
+                .get("paramsSchema")
+                .and_then(|node| self.params_schema(node, spec.span_of("paramsSchema"), spec.get("params"))),
             params_from: spec.get("paramsFrom").and_then(|node| Some((self.text(node)?, node.span.clone()))),
             lookups: lookups.into(),
             narrows_daemon_sets: spec.get("narrowDaemonSets").and_then(|node| self.boolean(node)).unwrap_or(false),
@@ -201,25 +206,6 @@ impl Reader<'_> {
         let selector = fields.get("selector").map_or(Some(Selector::default()), |selector| self.selector(selector));
         let kind = fields.get("kind").and_then(|kind| self.kind(kind));
         Some(Lookup { selector: selector?, ..Lookup::of_all(kind?) })
-    }
-
-    /// Warns of each scalar that YAML does not read as it looks.
-    fn params(&mut self, node: &Node) -> Json {
-        let mut pending = vec![node];
-        while let Some(node) = pending.pop() {
-            match &node.value {
-                Value::List(items) => pending.extend(items),
-                Value::Map(entries) => pending.extend(entries.iter().map(|(_, value)| value)),
-                Value::Scalar { json, .. } if json.is_null() || json.as_str().is_some() => {}
-                Value::Scalar { text, json } => {
-                    if !text.eq_ignore_ascii_case(&json.to_string()) {
-                        let help = format!("write `{json}`, or put it in quotes if it is text");
-                        self.warning(&node.span, format!("`{text}` is read as {json}"), help);
-                    }
-                }
-            }
-        }
-        Some(node.to_json()).filter(|params| !params.is_null()).unwrap_or_else(Json::empty_object)
     }
 
     /// The checks that span several fields.

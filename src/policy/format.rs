@@ -33,6 +33,8 @@ pub const PATCH_OPERATIONS: &[(&str, Option<&str>)] = &[
     ("copy", Some("from")),
     ("test", Some("value")),
 ];
+pub const SCHEMA_TYPES: &[(&str, ())] =
+    &[("object", ()), ("array", ()), ("string", ()), ("integer", ()), ("number", ()), ("boolean", ())];
 pub const FIELD_OPERATORS: &[Operator] = &[Operator::In, Operator::NotIn];
 /// The value of `at` that stands for every place where the kind describes pods.
 pub const AT_POD: &str = "pod";
@@ -274,6 +276,38 @@ pub const LOOKUP: Form = Form {
     ],
 };
 
+pub const PARAMS_SCHEMA: Form = Form {
+    what: "a schema",
+    fields: &[
+        optional("$ref", Text, "One of Kubernetes' types, such as `core.v1.Toleration`."),
+        optional("type", Words(|| words(SCHEMA_TYPES)), "The value's type."),
+        optional("description", Text, "What the value means."),
+        optional("properties", Map(&Any), "The schemas of a map's fields. Any other field is an error."),
+        optional("additionalProperties", Any, "The schema of the values of a map with free keys."),
+        optional("required", TEXTS, "The fields that a map must have."),
+        optional("items", Any, "The schema of a list's entries."),
+        optional("enum", List(&Any), "The only values allowed."),
+        optional("pattern", Text, "A regular expression that a string must match."),
+        optional("minimum", Any, "The least number."),
+        optional("maximum", Any, "The greatest number."),
+        optional("minLength", Integer, "The fewest characters."),
+        optional("maxLength", Integer, "The most characters."),
+        optional("minItems", Integer, "The fewest entries."),
+        optional("maxItems", Integer, "The most entries."),
+        optional("minProperties", Integer, "The fewest fields."),
+        optional("maxProperties", Integer, "The most fields."),
+        optional("anyOf", List(&Any), "Schemas of which at least one must fit."),
+        optional("oneOf", List(&Any), "Schemas of which exactly one must fit."),
+        optional("allOf", List(&Any), "Schemas that must all fit."),
+        optional("not", Any, "A schema that must not fit."),
+        optional("nullable", Boolean, "Allows null."),
+        optional("exclusiveMinimum", Boolean, "Excludes `minimum` itself."),
+        optional("exclusiveMaximum", Boolean, "Excludes `maximum` itself."),
+        optional("x-kubernetes-int-or-string", Boolean, "Allows a whole number or a string."),
+        optional("x-kubernetes-preserve-unknown-fields", Boolean, "Allows fields that `properties` does not name."),
+    ],
+};
+
 pub const POLICY: Form = Form {
     what: "`spec`",
     fields: &[
@@ -294,6 +328,7 @@ pub const POLICY: Form = Form {
         ),
         optional("priority", Integer, "Higher runs first and wins. Ties run in name order."),
         optional("params", Any, "Free data for expressions, as `input.params`."),
+        optional("paramsSchema", Shape::Form(&PARAMS_SCHEMA), "What `params` must look like, after all Settings."),
         optional("paramsFrom", Text, "A policy whose `params` lie under this one's."),
         optional(
             "lookups",
@@ -329,5 +364,29 @@ pub const NODE_TEMPLATE: Form = Form {
     fields: &[
         optional("labels", TEXT_MAP, "The labels of the nodes that an autoscaler can make."),
         optional("taints", List(&Shape::Form(&TAINT)), "Their taints."),
+    ],
+};
+
+/// Without `when`: Rego stays in the policy's file, where its errors can be shown.
+pub const MATCH_SETTINGS: Form =
+    Form { what: "the settings of a match", fields: EXCLUSION.fields.split_at(EXCLUSION.fields.len() - 1).0 };
+
+pub const POLICY_SETTINGS: Form = Form {
+    what: "a policy's settings",
+    fields: &[
+        optional("params", Map(&Any), "Merged into the policy's: maps merge, null removes, and all else replaces."),
+        optional("mode", Words(|| words(MODES)), "Replaces the policy's."),
+        optional("failurePolicy", Words(|| words(FAILURE_POLICIES)), "Replaces the policy's."),
+        optional("onError", Words(|| words(ON_ERROR)), "Replaces the policy's."),
+        optional("enabled", Boolean, "`false` leaves the policy out."),
+        optional("match", Map(&Any), "Conditions that replace the policy's of the same names. Null removes one."),
+    ],
+};
+
+pub const SETTINGS: Form = Form {
+    what: "`spec`",
+    fields: &[
+        optional("environment", Text, "They hold only under this `--environment`. Without it, everywhere."),
+        required("policies", Map(&Shape::Form(&POLICY_SETTINGS)), "The settings, by the policy's name."),
     ],
 };

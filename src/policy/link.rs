@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use super::check::load_errors;
 use super::document::{Exception, Heading, Policy};
+use super::params;
+use super::settings::{self, Settings};
 use crate::catalog::{Catalog, Definitions};
 use crate::diagnostic::{Diagnostic, SourceFile};
-use crate::form::API_VERSION;
+use crate::form::{API_VERSION, words};
 use crate::json::Json;
 use crate::reader::Reader;
 use crate::rego::Library;
@@ -22,6 +24,8 @@ pub struct Documents {
     pub node_templates: Vec<(Heading, Pool)>,
     /// The source's CRDs and profiles. They have to be read before its policies.
     pub definitions: Definitions,
+    /// These too.
+    pub settings: Settings,
 }
 
 #[derive(Clone, Copy)]
@@ -29,16 +33,37 @@ enum DocumentKind {
     Policy,
     Exception,
     NodeTemplate,
-    KindProfile,
-    TestSuite,
+    /// Read earlier, or elsewhere.
+    Other,
+}
+
+const KINDS: &[(&str, DocumentKind)] = &[
+    ("Policy", DocumentKind::Policy),
+    ("Exception", DocumentKind::Exception),
+    ("NodeTemplate", DocumentKind::NodeTemplate),
+    (settings::KIND, DocumentKind::Other),
+    ("KindProfile", DocumentKind::Other),
+    ("TestSuite", DocumentKind::Other),
+];
+
+/// Of usher's own documents.
+pub fn document_kinds() -> Vec<&'static str> {
+    words(KINDS)
 }
 
 impl Documents {
-    /// Reads the document if it is a CRD or a KindProfile, and says whether it was.
-    pub fn read_definition(&mut self, file: &Arc<SourceFile>, node: &Node, problems: &mut Vec<Diagnostic>) -> bool {
+    /// Reads the document if policies depend on it, as on a CRD, a KindProfile or Settings, and says whether it did.
+    pub fn read_early(
+        &mut self,
+        file: &Arc<SourceFile>,
+        node: &Node,
+        library: &Library,
+        problems: &mut Vec<Diagnostic>,
+    ) -> bool {
         let mut reader = Reader::new(file, problems);
         match (node.str_of("apiVersion"), node.str_of("kind")) {
             (API_VERSION, "KindProfile") => self.definitions.read_profile(&mut reader, node),
+            (API_VERSION, settings::KIND) => self.settings.read(&mut reader, node, library),
             (_, "CustomResourceDefinition") => self.definitions.read_crd(&mut reader, node),
             _ => return false,
         }
@@ -46,17 +71,17 @@ impl Documents {
     }
 
     /// Reads any other document of a policy source.
-    pub fn read(&mut self, file: &Arc<SourceFile>, node: &Node, library: &Library, problems: &mut Vec<Diagnostic>) {
+    pub fn read(&mut self, file: &Arc<SourceFile>, node: Node, library: &Library, problems: &mut Vec<Diagnostic>) {
         let mut reader = Reader::new(file, problems);
-        match kind_of(&mut reader, node) {
+        match kind_of(&mut reader, &node) {
             Some(DocumentKind::Policy) => {
                 let catalog = Catalog::new(&self.definitions);
-                let policy = reader.policy(node, library, catalog);
+                let policy = reader.policy(&self.settings.applied_to(node), library, catalog);
                 problems.extend(policy.iter().flat_map(|policy| load_errors(policy, catalog)));
                 self.policies.extend(policy);
             }
             Some(DocumentKind::Exception) => {
-                let exception = reader.exception(node, library);
+                let exception = reader.exception(&node, library);
                 if let Some(code) = exception.as_ref().and_then(|exception| exception.matches.when.as_ref())
                     && code.expression.reads_cluster()
                 {
@@ -68,22 +93,19 @@ impl Documents {
                 }
                 self.exceptions.extend(exception);
             }
-            Some(DocumentKind::NodeTemplate) => self.node_templates.extend(reader.node_template(node)),
-            Some(DocumentKind::KindProfile | DocumentKind::TestSuite) | None => {}
-        }
-    }
-
-    pub fn override_params(&mut self, name: &str, params: &Json) {
-        for policy in self.policies.iter_mut().filter(|policy| policy.heading.name() == name) {
-            policy.params = overlaid(&policy.params, params);
+            Some(DocumentKind::NodeTemplate) => self.node_templates.extend(reader.node_template(&node)),
+            Some(DocumentKind::Other) | None => {}
         }
     }
 
     /// Checks and resolves names. `other_policies` are those in other formats, which exceptions may name too.
-    pub fn link(&mut self, other_policies: &[&str], problems: &mut Vec<Diagnostic>) {
+    /// `params` replace top-level keys of the named policies'.
+    pub fn link(&mut self, other_policies: &[&str], params: &[(String, Json)], problems: &mut Vec<Diagnostic>) {
         report_duplicates("policy", self.policies.iter().map(|policy| &policy.heading), problems);
         report_duplicates("exception", self.exceptions.iter().map(|exception| &exception.heading), problems);
         report_duplicates("node template", self.node_templates.iter().map(|(heading, _)| heading), problems);
+        report_duplicates("settings", self.settings.headings.iter(), problems);
+        self.settings.check(&Vec::from_iter(self.policies.iter().map(|policy| policy.heading.name())), problems);
         let names = || self.policies.iter().map(|policy| policy.heading.name()).chain(other_policies.iter().copied());
         let with_suggestion = |problem: Diagnostic, word: &str| match closest(word, names()) {
             Some(meant) => problem.with_help(format!("did you mean `{meant}`?")),
@@ -95,29 +117,8 @@ impl Documents {
                 problems.push(with_suggestion(problem, glob.as_str()));
             }
         }
-        let by_name: HashMap<&str, &Policy> =
-            self.policies.iter().map(|policy| (policy.heading.name(), policy)).collect();
-        let inherited = self.policies.iter().map(|policy| {
-            let (name, span) = policy.params_from.as_ref()?;
-            let problem = match by_name.get(name.as_str()) {
-                None => with_suggestion(policy.heading.error(span, format!("no policy is named `{name}`")), name),
-                Some(_) if name == policy.heading.name() => policy.heading.error(span, "this is the policy's own name"),
-                Some(Policy { params_from: Some((further, _)), .. }) => policy
-                    .heading
-                    .error(span, format!("`{name}` has `paramsFrom` itself"))
-                    .with_help(format!("name `{further}` here")),
-                Some(base) if base.params.is_object() && policy.params.is_object() => {
-                    return Some(overlaid(&base.params, &policy.params));
-                }
-                Some(_) => policy.heading.error(span, "`paramsFrom` needs the `params` of both policies to be maps"),
-            };
-            problems.push(problem);
-            None
-        });
-        let inherited: Vec<Option<Json>> = inherited.collect();
-        for (policy, params) in self.policies.iter_mut().zip(inherited) {
-            policy.params = params.unwrap_or_else(|| policy.params.clone());
-        }
+        params::resolve(&mut self.policies, &self.settings, params, problems);
+        self.policies.retain(|policy| self.settings.is_enabled(policy.heading.name()));
     }
 }
 
@@ -126,13 +127,6 @@ pub fn resembles_api_version(written: &str) -> bool {
 }
 
 fn kind_of(reader: &mut Reader<'_>, node: &Node) -> Option<DocumentKind> {
-    const KINDS: &[(&str, DocumentKind)] = &[
-        ("Policy", DocumentKind::Policy),
-        ("Exception", DocumentKind::Exception),
-        ("NodeTemplate", DocumentKind::NodeTemplate),
-        ("KindProfile", DocumentKind::KindProfile),
-        ("TestSuite", DocumentKind::TestSuite),
-    ];
     let start = format!("a policy starts with `apiVersion: {API_VERSION}` and `kind: Policy`");
     let elsewhere = format!("{start}; move other files out of the policy folder, or into a `tests` folder");
     let (Some(api_version), Some(kind)) = (node.get("apiVersion"), node.get("kind")) else {
@@ -174,9 +168,4 @@ fn report_duplicates<'a>(what: &str, headings: impl Iterator<Item = &'a Heading>
             );
         }
     }
-}
-
-fn overlaid(base: &Json, own: &Json) -> Json {
-    let inherited = base.fields().iter().filter(|(key, _)| own.get(key).is_none());
-    Json::object(inherited.chain(own.fields()).cloned())
 }

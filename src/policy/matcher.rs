@@ -98,7 +98,7 @@ impl Reader<'_> {
         Some(conditions)
     }
 
-    fn conditions(&mut self, node: &Node, library: &Library, form: &Form) -> Option<Match> {
+    pub(super) fn conditions(&mut self, node: &Node, library: &Library, form: &Form) -> Option<Match> {
         let fields = self.form(node, form)?;
         let operations = Operation::ALL.map(|operation| (operation.name(), operation));
         let mut conditions = Match { span: node.span.clone(), ..Match::default() };

@@ -57,6 +57,7 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "version": env!("CARGO_PKG_VERSION"),
         "ready": shared.why_unready().is_none(),
         "revision": status.revision.as_deref(),
+        "environment": status.environment,
         "policies": status.policies.iter().map(|name| &**name).collect::<Value>(),
         "lastError": status.last_error,
         "findings": status.findings,

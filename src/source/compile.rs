@@ -1,12 +1,15 @@
 //! Files to policies.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Snapshot, is_rego};
 use crate::diagnostic::{self, Diagnostic, Diagnostics};
 use crate::engine::PolicySet;
+use crate::form::API_VERSION;
+use crate::glob::Glob;
 use crate::json::Json;
-use crate::policy::Documents;
+use crate::policy::{Documents, settings};
 use crate::rego::Library;
 use crate::{gatekeeper, standby, yaml};
 
@@ -15,39 +18,69 @@ pub struct Compiled {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// Compiles a snapshot whole, or reports all that is wrong with it.
-pub fn compile(snapshot: &Snapshot) -> Result<Compiled, Diagnostics> {
-    compile_with_params(snapshot, &[])
+/// What a test suite changes in the policies.
+#[derive(Default)]
+pub struct Overrides {
+    /// By policy, keys that take the place of those in its `params`.
+    pub params: Vec<(String, Json)>,
+    /// The policies for which no Settings hold.
+    pub ignored_settings: Vec<Glob>,
 }
 
-/// Like [`compile`], with the keys of each map in place of those in the named policy's `params`.
-pub fn compile_with_params(snapshot: &Snapshot, overrides: &[(String, Json)]) -> Result<Compiled, Diagnostics> {
-    let mut problems = Vec::new();
+/// Compiles a snapshot whole, or reports all that is wrong with it.
+pub fn compile(snapshot: &Snapshot) -> Result<Compiled, Diagnostics> {
+    compile_with(snapshot, &Overrides::default())
+}
+
+/// Those that its Settings name.
+pub fn environments(snapshot: &Snapshot) -> BTreeSet<String> {
+    let files = snapshot.files.iter().filter(|file| !is_rego(file) && file.text.contains(settings::KIND));
+    let documents = files.flat_map(|file| yaml::parse(file, &mut Vec::new()));
+    documents
+        .filter(|document| (document.str_of("apiVersion"), document.str_of("kind")) == (API_VERSION, settings::KIND))
+        .filter_map(|document| Some(document.get("spec")?.get("environment")?.text()?.to_string()))
+        .collect()
+}
+
+/// A slip in the name would otherwise enforce in staging what was meant to warn there.
+fn unknown_environment(snapshot: &Snapshot) -> Option<Diagnostic> {
+    let (wanted, known) = (snapshot.environment.as_ref()?, environments(snapshot));
+    let help = match Vec::from_iter(known.iter().map(String::as_str)).join(", ") {
+        names if names.is_empty() => "write a Settings document with that `environment`".into(),
+        names => format!("the Settings name these: {names}"),
+    };
+    let problem = Diagnostic::about_path("the policy source", format!("there is no environment `{wanted}`"));
+    (!known.contains(wanted)).then(|| problem.with_help(help))
+}
+
+pub fn compile_with(snapshot: &Snapshot, overrides: &Overrides) -> Result<Compiled, Diagnostics> {
+    let mut problems = Vec::from_iter(unknown_environment(snapshot));
     let (rego, others): (Vec<_>, Vec<_>) = snapshot.files.iter().cloned().partition(|file| is_rego(file));
     let library = Library::compile(&rego, &mut problems);
 
     let (mut documents, mut of_gatekeeper) = (Documents::default(), Vec::new());
+    documents.settings.environment = snapshot.environment.as_deref().map(Into::into);
+    documents.settings.ignored = overrides.ignored_settings.clone();
     let mut of_usher = Vec::new();
     for file in &others {
         for node in yaml::parse(file, &mut problems) {
             if gatekeeper::owns(node.str_of("apiVersion")) {
                 of_gatekeeper.push((file.clone(), node));
-            } else if !documents.read_definition(file, &node, &mut problems) {
+            } else if !documents.read_early(file, &node, &library, &mut problems) {
                 of_usher.push((file, node));
             }
         }
     }
     for (file, node) in of_usher {
-        documents.read(file, &node, &library, &mut problems);
+        documents.read(file, node, &library, &mut problems);
     }
     let extension = gatekeeper::load(&of_gatekeeper, &mut problems);
     let other_policies: Vec<_> = extension.iter().flat_map(|extension| extension.origins()).collect();
-    for (policy, params) in overrides {
-        documents.override_params(policy, params);
-    }
-    documents.link(&other_policies.iter().map(|origin| &*origin.policy).collect::<Vec<_>>(), &mut problems);
+    let is_empty = documents.policies.is_empty() && other_policies.is_empty();
+    let other_names = Vec::from_iter(other_policies.iter().map(|origin| &*origin.policy));
+    documents.link(&other_names, &overrides.params, &mut problems);
 
-    if documents.policies.is_empty() && other_policies.is_empty() && !problems.iter().any(Diagnostic::is_error) {
+    if is_empty && !problems.iter().any(Diagnostic::is_error) {
         let path = snapshot.files.first().map_or("the policy source", |file| &file.path);
         problems.push(Diagnostic::about_path(path, "no policy was found").with_help("`usher init` writes a first one"));
     }

@@ -9,7 +9,7 @@ mod walk;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use compile::{Compiled, compile, compile_with_params};
+pub use compile::{Compiled, Overrides, compile, compile_with, environments};
 pub use folders::{Watcher, read_folders};
 use ring::digest::{Context, SHA256};
 pub use unread::unread_files;
@@ -30,14 +30,20 @@ pub struct Snapshot {
     pub revision: String,
     /// Sorted by path.
     pub files: Vec<Arc<SourceFile>>,
+    /// Whose Settings lie over the general ones.
+    pub environment: Option<String>,
 }
 
 impl Snapshot {
     /// These files, under a hash of them.
     pub fn from_files(mut files: Vec<Arc<SourceFile>>) -> Self {
         files.sort_by(|left, right| left.path.cmp(&right.path));
-        let unnamed = Self { revision: String::new(), files };
+        let unnamed = Self { revision: String::new(), files, environment: None };
         Self { revision: unnamed.hash(), ..unnamed }
+    }
+
+    pub fn in_environment(self, environment: Option<&str>) -> Self {
+        Self { environment: environment.map(Into::into), ..self }
     }
 
     /// The files that hold nothing, not even a comment. `null` is what jq and yq print when they find nothing.

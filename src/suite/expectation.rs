@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use super::CaseFailure;
 use super::fields::{EXPECTATION, VERDICTS};
 use super::objects::{map, map_or_file};
-use super::{CaseFailure, merged};
 use crate::engine::{Context, Decision, Finding, PolicySet};
+use crate::json::merged;
 use crate::json::{Json, Text};
 use crate::message::Audience;
 use crate::policy::Mode;

@@ -64,6 +64,7 @@ pub const SUITE: Form = Form {
             Map(&Map(&Any)),
             "By policy name, settings that replace the same top-level keys of its `params`.",
         ),
+        optional("ignoreSettings", crate::form::TEXTS, "The policies for which no Settings hold here: names or globs."),
         optional(
             "base",
             MAP_OR_FILE,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{KIND, Suite};
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use crate::form::API_VERSION;
-use crate::policy::resembles_api_version;
+use crate::policy::{document_kinds, resembles_api_version};
 use crate::reader::Reader;
 use crate::source::{MAX_FILE_BYTES, Wanted, is_rego, walk};
 use crate::yaml::{self, Node};
@@ -50,9 +50,9 @@ impl Tests {
                 (version, KIND) if !version.contains('/') || resembles_api_version(version) => {
                     self.suites.extend(Suite::read(&mut reader, &document, folder_of(path)));
                 }
-                (version, kind) if version.starts_with(USHER_GROUP) && !["Policy", "Exception"].contains(&kind) => {
+                (version, kind) if version.starts_with(USHER_GROUP) && !document_kinds().contains(&kind) => {
                     let span = &document.get("kind").unwrap_or(&document).span;
-                    reader.unknown(span, format!("unknown kind `{kind}`"), kind, &[KIND, "Policy", "Exception"]);
+                    reader.unknown(span, format!("unknown kind `{kind}`"), kind, &document_kinds());
                 }
                 _ => {}
             }

@@ -12,6 +12,7 @@ use super::objects::{files, manifests, map, map_or_file, single};
 use crate::diagnostic::SourceFile;
 use crate::engine::RequestBuilder;
 use crate::form::{API_VERSION, DOCUMENT, METADATA};
+use crate::glob::Glob;
 use crate::json::{Json, Text};
 use crate::reader::{Fields, Reader};
 use crate::review::Operation;
@@ -22,6 +23,7 @@ pub struct Suite {
     pub file: Arc<SourceFile>,
     /// Policies, each with the settings to use in place of its own.
     pub(super) params: Vec<(Key, Json)>,
+    pub(super) ignored_settings: Vec<Glob>,
     /// Each case adds its own to these.
     pub(super) cluster: Vec<Json>,
     pub(super) cases: Vec<Case>,
@@ -67,11 +69,13 @@ impl Suite {
         };
         let params = spec.get("params").and_then(|params| reader.entries(params)).unwrap_or_default().iter();
         let params = params.filter_map(|(policy, values)| Some((policy.clone(), map(reader, values)?))).collect();
+        let ignored_settings =
+            spec.get("ignoreSettings").map(|list| reader.list(list, Reader::glob)).unwrap_or_default();
         let cluster = cluster(reader, &spec, folder);
         let mut names = HashSet::new();
         let cases = spec.get("cases")?;
         let cases = reader.filled_list(cases, |reader, case| Case::read(reader, case, &defaults, &mut names));
-        Some(Self { name: name?, file: reader.file.clone(), params, cluster, cases })
+        Some(Self { name: name?, file: reader.file.clone(), params, ignored_settings, cluster, cases })
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::merged;
 use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::json::Json;
+use crate::json::merged;
 use crate::manifest;
 use crate::reader::Reader;
 use crate::yaml::Node;

@@ -70,20 +70,19 @@ impl<'a> Runner<'a> {
     }
 
     fn policies_for(&self, suite: &Suite) -> Result<Arc<PolicySet>, Diagnostics> {
-        if suite.params.is_empty() {
+        if suite.params.is_empty() && suite.ignored_settings.is_empty() {
             return Ok(self.policies.clone());
         }
-        let names: Vec<&str> = self.policies.own_names().collect();
+        let params = suite.params.iter().map(|(key, values)| (key.text.to_string(), values.clone())).collect();
+        let overrides = source::Overrides { params, ignored_settings: suite.ignored_settings.clone() };
+        let policies = source::compile_with(self.snapshot, &overrides)?.policies;
+        let names: Vec<&str> = policies.own_names().collect();
         let mut problems = Vec::new();
         let mut reader = Reader::new(&suite.file, &mut problems);
         for (key, _) in suite.params.iter().filter(|(key, _)| !names.contains(&key.text.as_str())) {
             reader.unknown(&key.span, format!("there is no usher Policy `{}`", key.text), &key.text, &names);
         }
-        if !problems.is_empty() {
-            return Err(Diagnostics(problems));
-        }
-        let params: Vec<_> = suite.params.iter().map(|(key, values)| (key.text.to_string(), values.clone())).collect();
-        Ok(source::compile_with_params(self.snapshot, &params)?.policies)
+        if problems.is_empty() { Ok(policies) } else { Err(Diagnostics(problems)) }
     }
 
     fn run_case(

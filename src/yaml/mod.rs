@@ -68,6 +68,11 @@ impl Node {
         fields.iter().find(|(name, _)| name.text == key).map(|(_, value)| value)
     }
 
+    /// Empty unless it is a map.
+    pub fn entries(&self) -> &[(Key, Node)] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
     /// The text of a scalar that is not null, as written.
     pub fn text(&self) -> Option<&Text> {
         match &self.value {

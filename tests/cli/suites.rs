@@ -319,10 +319,10 @@ fn the_packs_together_pass_their_suites_and_leave_an_ordinary_pod_alone() {
 fn the_ways_to_turn_a_pack_on_everywhere_work() {
     let dir = Scratch::with(&[("cluster.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: default}}")]);
     dir.copy(repo("policies"), "policies");
-    for path in ["policies/node-name/node-name.yaml", "policies/oslc/oslc.yaml", "policies/lvm/lvm.yaml"] {
-        let text = dir.read(path);
-        dir.write(path, text.lines().filter(|line| !line.contains("Selector: {match")).collect::<Vec<_>>().join("\n"));
-    }
+    let settings = "{apiVersion: usher.dev/v1, kind: Settings, metadata: {name: everywhere}, spec: {policies: {\
+        node-name: &all {match: {namespaceSelector: null}}, oslc-workflows: *all, oslc-resources: *all, \
+        lvm-defaults: {match: {objectSelector: null}}}}}";
+    dir.write("policies/everywhere.yaml", settings);
     let eval = |manifest: &str| dir.usher(&["eval", "-", "--resources", "cluster.yaml"]).stdin(manifest).run();
     eval(&BASE.replace("spec: {", "spec: {nodeName: gone, ")).exits(1).says("node gone does not exist");
     let flow =
@@ -360,4 +360,14 @@ fn a_suite_cannot_set_a_constraints_parameters() {
         "{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: NeedsLabels, metadata: {name: owners}}",
     );
     dir.usher(&["test"]).run().exits(2).says("there is no usher Policy `owners`");
+}
+
+#[test]
+fn a_source_may_hold_every_kind_of_document_beside_its_suites() {
+    let dir = Scratch::new();
+    dir.copy(repo("policies/starter"), "policies");
+    let template = "{apiVersion: usher.dev/v1, kind: NodeTemplate, metadata: {name: a}, spec: {labels: {a: b}}}";
+    let profile = "{apiVersion: usher.dev/v1, kind: KindProfile, metadata: {name: a}, spec: {kinds: [example.com/A]}}";
+    dir.write("policies/others.yaml", format!("{template}\n---\n{profile}"));
+    dir.usher(&["test"]).ok().says("0 failed");
 }

@@ -18,6 +18,9 @@ policies:
     # A ConfigMap with the key `ca.crt`, for a host with a private CA.
     caConfigMap: ""
 
+# The environment whose Settings lie over the general ones, such as staging.
+environment: ""
+
 # Never sent to usher, like kube-system, kube-node-lease and usher's own namespace.
 excludeNamespaces: []
 

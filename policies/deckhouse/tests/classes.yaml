@@ -2,8 +2,9 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: deckhouse-volume-groups}
 spec:
+  ignoreSettings: [deckhouse-volume-groups, deckhouse-common-scheduler, deckhouse-room]
   params:
-    deckhouse-volume-groups: {thinPool: thin}
+    deckhouse-volume-groups: {thinPool: thin, commonSchedulerPools: []}
   cluster: [cluster.yaml]
   base:
     apiVersion: storage.deckhouse.io/v1alpha1
@@ -89,8 +90,9 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: deckhouse-common-scheduler}
 spec:
+  ignoreSettings: [deckhouse-volume-groups, deckhouse-common-scheduler, deckhouse-room]
   params:
-    deckhouse-volume-groups: {commonSchedulerPools: [data]}
+    deckhouse-volume-groups: {thinPool: thin, commonSchedulerPools: [data]}
   cluster: [cluster.yaml]
   base:
     apiVersion: storage.k8s.io/v1

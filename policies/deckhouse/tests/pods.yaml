@@ -2,6 +2,9 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: deckhouse-room}
 spec:
+  ignoreSettings: [deckhouse-volume-groups, deckhouse-common-scheduler, deckhouse-room]
+  params:
+    deckhouse-volume-groups: {thinPool: thin, commonSchedulerPools: []}
   cluster:
     - cluster.yaml
     - &claim

@@ -2,6 +2,7 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: dedicated-nodes}
 spec:
+  ignoreSettings: [dedicated-nodes, dedicated-nodes-guard, dedicated-nodes-gpu]
   params:
     dedicated-nodes:
       pools: [batch, web]

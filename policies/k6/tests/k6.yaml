@@ -2,6 +2,7 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: k6-test-runs}
 spec:
+  ignoreSettings: [k6-placement, k6-zone]
   params:
     k6-placement:
       profiles:
@@ -94,6 +95,14 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: k6-zones}
 spec:
+  ignoreSettings: [k6-placement, k6-zone]
+  params:
+    k6-placement:
+      profiles:
+        load:
+          tolerations: [{key: pool, value: load, effect: NoSchedule}]
+          nodeSelector: {pool: load}
+        own-selector: {tolerateNodeSelector: true}
   base:
     apiVersion: k6.io/v1alpha1
     kind: PrivateLoadZone

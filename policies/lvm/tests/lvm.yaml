@@ -2,6 +2,7 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: lvm}
 spec:
+  ignoreSettings: [lvm-defaults]
   params:
     lvm-defaults:
       profiles:

@@ -2,6 +2,7 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: namespace-annotations}
 spec:
+  ignoreSettings: [namespace-defaults]
   params:
     namespace-defaults: {defaultTolerations: [], tolerationsWhitelist: [], nodeSelector: {}, allowedNodeSelectors: {}}
   cluster:
@@ -72,6 +73,7 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: namespace-cluster-defaults}
 spec:
+  ignoreSettings: [namespace-defaults]
   params:
     namespace-defaults:
       defaultTolerations: [{key: shared, operator: Exists}]

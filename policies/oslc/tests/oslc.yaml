@@ -2,8 +2,10 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: oslc-workflows}
 spec:
+  ignoreSettings: [oslc-workflows, oslc-resources]
   params:
     oslc-workflows:
+      chartFolder: /charts/
       nodeSelector: {openstack-control-plane: enabled}
       tolerations: [{key: control-plane, operator: Exists}]
   cluster:
@@ -36,8 +38,9 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: oslc-resources}
 spec:
+  ignoreSettings: [oslc-workflows, oslc-resources]
   params:
-    oslc-workflows: {chartFolder: /charts/}
+    oslc-workflows: {nodeSelector: {}, tolerations: [], chartFolder: /charts/}
   cluster:
     - {apiVersion: v1, kind: Namespace, metadata: {name: openstack, labels: {usher.dev/oslc: enabled}}}
   base:

@@ -2,6 +2,7 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: resilience}
 spec:
+  ignoreSettings: [resilience-spread, resilience-spot-namespace, resilience-spot-workload]
   params:
     resilience-spread: {spreadOver: [zone], provider: aks, onDemandShare: 30, onDemandAtLeast: 1}
   cluster:

@@ -2,6 +2,7 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: starter}
 spec:
+  ignoreSettings: [batch-pool, fast-volumes, load-generators]
   cases:
     - name: a batch pod goes to the batch pool
       object:

@@ -2,6 +2,7 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: xrootd-pods}
 spec:
+  ignoreSettings: [xrootd-workers, xrootd-redirectors, xrootd-cluster]
   params:
     xrootd-workers:
       clusters: {default/data: [store-0, store-1]}
@@ -50,9 +51,11 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: xrootd-clusters}
 spec:
+  ignoreSettings: [xrootd-workers, xrootd-redirectors, xrootd-cluster]
   params:
     xrootd-workers:
       clusters: {default/data: [store-0, store-1]}
+      tolerations: []
   base:
     apiVersion: xrootd.xrootd.org/v1alpha1
     kind: XrootdCluster

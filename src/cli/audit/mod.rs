@@ -40,7 +40,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let snapshot = source::read_folders(&args.policies.policies)?;
+    let snapshot = args.policies.read()?;
     let policies = source::compile(&snapshot)?.policies;
     let namespace = args.survey.namespace.as_deref().unwrap_or("default");
     let cluster = ClusterArgs { live: args.cluster.resources.is_empty(), ..args.cluster };

@@ -3,6 +3,7 @@
 mod cluster;
 mod formats;
 
+use std::collections::HashSet;
 use std::io::Write;
 
 use anyhow::bail;
@@ -11,7 +12,7 @@ use super::Outcome;
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
 use super::output::{self, GREEN, RED};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::source;
+use crate::source::{self, Compiled, Snapshot};
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -62,20 +63,24 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             missing.display()
         );
     }
-    let snapshot = source::read_folders(paths);
-    let unread = snapshot.as_ref().map(|snapshot| source::unread_files(paths, snapshot)).unwrap_or_default();
-    let (policies, mut problems) = match snapshot.and_then(|snapshot| source::compile(&snapshot)) {
-        Ok(compiled) => {
-            let risks =
-                [compiled.policies.lint(args.clock.now()), crate::standby::overlaps(&compiled.policies)].concat();
-            (
-                compiled.policies.policies().len(),
-                [compiled.warnings, risks, cluster::problems(&compiled.policies, &args.cluster)?].concat(),
-            )
+    let (policies, mut problems) = match args.source.read() {
+        Ok(snapshot) => {
+            let (policies, mut problems) = check(&snapshot, &args)?;
+            let others = source::environments(&snapshot).into_iter().filter(|_| snapshot.environment.is_none());
+            let known: HashSet<String> = problems.iter().map(Diagnostic::to_string).collect();
+            for name in others {
+                let (_, found) = check(&snapshot.clone().in_environment(Some(&name)), &args)?;
+                problems.extend(found.into_iter().filter(|found| !known.contains(&found.to_string())).map(
+                    |mut found| {
+                        found.message += &format!(" (in the environment {name})");
+                        found
+                    },
+                ));
+            }
+            (policies, [problems, source::unread_files(paths, &snapshot)].concat())
         }
         Err(Diagnostics(problems)) => (0, problems),
     };
-    problems.extend(unread);
     crate::diagnostic::sort(&mut problems);
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
 
@@ -93,6 +98,16 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         }
     }
     Ok(if errors > 0 || (args.strict && !problems.is_empty()) { Outcome::Findings } else { Outcome::Fine })
+}
+
+/// The number of policies, and the problems.
+fn check(snapshot: &Snapshot, args: &Args) -> anyhow::Result<(usize, Vec<Diagnostic>)> {
+    let Compiled { policies, warnings } = match source::compile(snapshot) {
+        Ok(compiled) => compiled,
+        Err(Diagnostics(problems)) => return Ok((0, problems)),
+    };
+    let risks = [policies.lint(args.clock.now()), crate::standby::overlaps(&policies)].concat();
+    Ok((policies.policies().len(), [warnings, risks, cluster::problems(&policies, &args.cluster)?].concat()))
 }
 
 fn write_summary(out: &mut impl Write, policies: usize, errors: usize, problems: &[Diagnostic]) -> std::io::Result<()> {

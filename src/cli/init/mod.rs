@@ -1,12 +1,15 @@
 //! `usher init`: a policy repository from the packs built into the binary.
 
+mod upgrade;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::builder::PossibleValuesParser;
-use include_dir::{Dir, DirEntry, include_dir};
+use include_dir::{Dir, include_dir};
+use upgrade::File;
 
 use super::output::{self, BOLD};
 use super::{Outcome, schema};
@@ -21,16 +24,19 @@ pub struct Args {
     /// The repository's folder
     #[arg(value_name = "DIR", default_value = ".")]
     folder: PathBuf,
-    /// A pack to copy; may be repeated
+    /// A pack to copy or upgrade; may be repeated
     #[arg(long = "pack", visible_alias = "packs", value_name = "NAME", env = "USHER_PACK", value_delimiter = ',')]
     #[arg(default_value = "starter", value_parser = PossibleValuesParser::new(pack_names().chain([ALL])))]
     packs: Vec<String>,
     /// The policy folder within it
     #[arg(short, long, value_name = "PATH", env = "USHER_POLICIES", default_value = "policies")]
     policies: PathBuf,
-    /// Replace policy files that exist and differ
+    /// Replace a pack's files even where they have edits that are not settings
     #[arg(long, env = "USHER_FORCE")]
     force: bool,
+    // Accepted so that a script can pass the same flags to every command.
+    #[arg(long = "environment", hide = true)]
+    _environment: Option<String>,
 }
 
 fn pack_names() -> impl Iterator<Item = &'static str> {
@@ -38,27 +44,32 @@ fn pack_names() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let mut pack_files = Vec::new();
-    for pack in PACKS.dirs().filter(|pack| args.packs.iter().any(|name| name == ALL || pack.path() == Path::new(name)))
-    {
-        collect(pack, &args.folder.join(&args.policies), &mut pack_files);
-    }
+    let is_chosen = |pack: &&Dir<'_>| args.packs.iter().any(|name| name == ALL || pack.path() == Path::new(name));
+    let packs = PACKS.dirs().filter(is_chosen).map(|pack| upgrade::plan(pack, &args.folder.join(&args.policies)));
+    let packs = packs.collect::<anyhow::Result<Vec<_>>>()?;
+    let shown = |path: &Path| printable(&path.strip_prefix(".").unwrap_or(path).to_string_lossy()).into_owned();
     // All or nothing: nobody's edits are lost, and no pack is left half old.
-    let is_edited =
-        |(path, content): &&(PathBuf, Vec<u8>)| path.exists() && fs::read(path).ok().as_ref() != Some(content);
-    if let Some((path, _)) = pack_files.iter().find(is_edited).filter(|_| !args.force) {
-        bail!("{} exists and differs, so nothing was written; --force replaces it", path.display());
+    if let Some(path) = packs.iter().flat_map(|pack| &pack.edited).next().filter(|_| !args.force) {
+        bail!(
+            "{} exists and differs in more than its settings, so nothing was written; \
+             --force replaces it, shows the difference and keeps the settings",
+            shown(path)
+        );
     }
 
     let mut out = output::stdout();
-    let (kept, surroundings): (Vec<_>, Vec<_>) = surroundings(&args).into_iter().partition(|(path, _)| path.exists());
-    for (path, content) in pack_files.iter().chain(&surroundings) {
-        let write = || path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
+    let (kept, surroundings): (Vec<_>, Vec<_>) = surroundings(&args).into_iter().partition(|file| file.path.exists());
+    let files = Vec::from_iter(packs.iter().flat_map(|pack| &pack.files).chain(&surroundings));
+    for File { path, text, .. } in &files {
+        let write = || path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
         write().with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let shown = |path: &Path| printable(&path.strip_prefix(".").unwrap_or(path).to_string_lossy()).into_owned();
-    pack_files.iter().chain(&surroundings).try_for_each(|(path, _)| writeln!(out, "wrote {}", shown(path)))?;
-    kept.iter().try_for_each(|(path, _)| writeln!(out, "kept  {}", shown(path)))?;
+    for file in files.iter().filter(|file| !file.is_list_of_digests()) {
+        writeln!(out, "wrote {}", shown(&file.path))?;
+        file.before.iter().try_for_each(|before| output::write_text_diff(&mut out, before, &file.text, "  "))?;
+    }
+    let mut kept = packs.iter().flat_map(|pack| &pack.kept).chain(kept.iter().map(|file| &file.path));
+    kept.try_for_each(|path| writeln!(out, "kept  {}", shown(path)))?;
     let place = if args.folder == Path::new(".") { String::new() } else { format!(", in {}", shown(&args.folder)) };
     let flag = policies_flag(&args);
     writeln!(
@@ -66,15 +77,6 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         "\n{BOLD}Next{place}:{BOLD:#}\n  usher check{flag}\n  usher test{flag}\n  usher eval{flag} examples/pod.yaml"
     )?;
     Ok(Outcome::Fine)
-}
-
-fn collect(folder: &Dir<'_>, target: &Path, files: &mut Vec<(PathBuf, Vec<u8>)>) {
-    for entry in folder.entries() {
-        match entry {
-            DirEntry::Dir(inner) => collect(inner, target, files),
-            DirEntry::File(file) => files.push((target.join(file.path()), file.contents().to_vec())),
-        }
-    }
 }
 
 fn policies_flag(args: &Args) -> String {
@@ -87,7 +89,7 @@ fn policies_flag(args: &Args) -> String {
 }
 
 /// What a repository has besides policies. Where one of these exists already, it is the owner's and stays.
-fn surroundings(args: &Args) -> Vec<(PathBuf, Vec<u8>)> {
+fn surroundings(args: &Args) -> Vec<File> {
     let fill = |template: &str| {
         template.replace("{{flag}}", &policies_flag(args)).replace("{{version}}", env!("CARGO_PKG_VERSION"))
     };
@@ -102,5 +104,5 @@ fn surroundings(args: &Args) -> Vec<(PathBuf, Vec<u8>)> {
             format!("{:#}\n", serde_json::json!({"yaml.schemas": {"./usher.schema.json": patterns}})),
         ),
     ];
-    files.into_iter().map(|(path, content)| (args.folder.join(path), content.into_bytes())).collect()
+    files.into_iter().map(|(path, text)| File { path: args.folder.join(path), before: None, text }).collect()
 }

@@ -69,6 +69,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Some(revision) => source::git::read_revision(paths, revision).inspect_err(|_| blame(revision))?,
         None => source::read_folders(paths)?,
     };
+    // The edit may be the one that brings the environment.
+    let environment = args.policies.environment.name();
+    let earlier_environment = environment.filter(|name| source::environments(&from).contains(*name));
+    let (from, to) = (from.in_environment(earlier_environment), to.in_environment(environment));
     // The commit that brings the first policies has a plan too.
     let before = if from.files.is_empty() { Arc::default() } else { compile(&from, Some(&args.from))? };
     let after = compile(&to, args.to.as_deref())?;

@@ -10,7 +10,7 @@ use super::{Outcome, output};
 use crate::catalog::{self, KIND_PROFILE};
 use crate::cluster::Live;
 use crate::form::{API_VERSION, Form};
-use crate::policy::format::{EXCEPTION, NODE_TEMPLATE, POLICY};
+use crate::policy::format::{EXCEPTION, NODE_TEMPLATE, POLICY, SETTINGS};
 use crate::{suite, yaml};
 
 #[derive(clap::Args)]
@@ -54,6 +54,7 @@ pub fn document() -> Value {
     let kinds = [
         ("Policy", &POLICY),
         ("Exception", &EXCEPTION),
+        ("Settings", &SETTINGS),
         ("NodeTemplate", &NODE_TEMPLATE),
         ("KindProfile", &KIND_PROFILE),
         (suite::KIND, &suite::SUITE),

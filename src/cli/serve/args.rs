@@ -4,6 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::cli::inputs::EnvironmentArgs;
 use crate::cli::values::{BaseUrl, Service, base_url, duration, host, lifetime, service};
 use crate::cluster::parse_name;
 use crate::server::log;
@@ -49,6 +50,8 @@ pub struct SourceArgs {
     /// A policy file or folder; may be repeated [default: policies, unless --git is given]
     #[arg(short, long, value_name = "PATH", env = "USHER_POLICIES")]
     pub policies: Vec<PathBuf>,
+    #[command(flatten)]
+    pub environment: EnvironmentArgs,
     /// A Git repository of policies
     #[arg(long, value_name = "URL", env = "USHER_GIT", hide_env_values = true)]
     pub git: Option<String>,

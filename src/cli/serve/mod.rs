@@ -147,6 +147,7 @@ fn driver_settings(args: &Args, cluster: Option<&Cluster>) -> anyhow::Result<dri
     Ok(driver::Settings {
         folders,
         git: git(&args.source)?,
+        environment: args.source.environment.name().map(Into::into),
         state_dir: state_dir.clone(),
         cluster,
         trusts_callers,

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use super::inputs::EnvironmentArgs;
 use super::{Outcome, output};
 use crate::policy::Origin;
 use crate::rego::TestOutcome;
@@ -23,6 +24,8 @@ pub struct Args {
     /// A policy file or folder; may be repeated [default: policies, or the folder that PATH belongs to]
     #[arg(short, long, value_name = "PATH", env = "USHER_POLICIES")]
     policies: Vec<PathBuf>,
+    #[command(flatten)]
+    environment: EnvironmentArgs,
     /// Run only the cases with this text in their name or their suite's
     #[arg(long, value_name = "TEXT", env = "USHER_FILTER")]
     filter: Option<String>,
@@ -103,7 +106,7 @@ impl Args {
         if !needs_policies && tests.rego.is_empty() {
             return Ok(());
         }
-        let snapshot = source::read_folders(policies)?;
+        let snapshot = source::read_folders(policies)?.in_environment(self.environment.name());
         if !tests.rego.is_empty() {
             results.reports.extend(self.reports(suite::run_rego_tests(&snapshot, &tests.rego)?));
         }

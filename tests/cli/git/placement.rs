@@ -108,7 +108,7 @@ fn check_warns_of_a_pin_only_where_it_sees_karpenter() {
 
 #[test]
 fn the_resilience_pack_knows_each_provider_s_labels() {
-    let pack = std::fs::read_to_string(repo("policies/resilience/resilience.yaml")).unwrap();
+    let pack = std::fs::read_to_string(repo("policies/resilience/resilience-settings.yaml")).unwrap();
     for (provider, spot) in [
         ("karpenter", json!({"karpenter.sh/capacity-type": "spot"})),
         ("eks", json!({"eks.amazonaws.com/capacityType": "SPOT"})),
@@ -117,7 +117,10 @@ fn the_resilience_pack_knows_each_provider_s_labels() {
     ] {
         let dir = Scratch::new();
         dir.copy(repo("policies/resilience"), "policies");
-        dir.write("policies/resilience.yaml", pack.replace("provider: karpenter", &format!("provider: {provider}")));
+        dir.write(
+            "policies/resilience-settings.yaml",
+            pack.replace("provider: karpenter", &format!("provider: {provider}")),
+        );
         let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "controller": true});
         let labels = json!({"usher.dev/spot": "enabled", "apps.kubernetes.io/pod-index": "1"});
         let metadata = json!({"name": "db-1", "labels": labels, "ownerReferences": [owner]});

@@ -68,7 +68,7 @@ fn needs_a_label(selector: &Value) -> bool {
 
 /// Changes one of a pack's settings.
 fn edit(dir: &Scratch, pack: &str, from: &str, to: &str) {
-    let path = format!("policies/{pack}/{pack}.yaml");
+    let path = format!("policies/{pack}/{pack}-settings.yaml");
     let text = dir.read(&path);
     assert_eq!(text.matches(from).count(), 1, "{path} should have `{from}` once");
     dir.write(&path, text.replace(from, to));

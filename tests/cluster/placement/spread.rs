@@ -48,7 +48,7 @@ fn each_workload_is_spread_over_the_zones_that_it_can_use() {
         });
         let mut zones = BTreeMap::<_, usize>::new();
         for spec in pods.iter().map(|pod| &pod["spec"]) {
-            *zones.entry(&spec["nodeName"].as_str().unwrap()[..1]).or_default() += 1;
+            *zones.entry(spec["nodeName"].as_str().unwrap().get(..1).unwrap()).or_default() += 1;
             let keys: Vec<&Value> =
                 spec["topologySpreadConstraints"].as_array().unwrap().iter().map(|each| &each["topologyKey"]).collect();
             assert_eq!(keys, [ZONE, "kubernetes.io/hostname"], "{name}");

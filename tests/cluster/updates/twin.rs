@@ -224,13 +224,9 @@ impl Twins {
             let is_for_creation = self.enforced(kind).any(|policy| policy.is_for_creation);
             let has_own_selector =
                 with["spec"]["selector"].to_string().contains("usher") || resent_receipts.contains("usher-s");
-            if !pair.has_lasting_changes
-                && !(pair.has_unrecorded_edit && template(with) == template(&before[0]))
-                && !has_old_values
-                && !lacks_an_edit
-                && !is_for_creation
-                && !has_own_selector
-            {
+            let keeps_an_edit = pair.has_unrecorded_edit && template(with) == template(&before[0]);
+            let has_history = pair.has_lasting_changes || keeps_an_edit || has_old_values || lacks_an_edit;
+            if !(has_history || is_for_creation || has_own_selector) {
                 let [own, fresh] =
                     [with, &self.created_afresh(without)].map(|object| match template(with) == template(&before[0]) {
                         // A receipt never changes alone.
@@ -297,6 +293,9 @@ fn exception(old: &Manifest, new: &Manifest, stored: &Value, is_accepted: bool, 
     };
     let removals = [("container DEBUG", "DEBUG", " removed "), ("debug", "debug", " removed ")];
     let is_new = |choice: &str| old.choice(choice).is_empty() && !new.choice(choice).is_empty();
+    let contradicts_the_zone = is_new("pod zone") && spec["nodeSelector"]["zone"].is_string();
+    let contradicts_the_terms =
+        is_new("pod terms") && new.choice("pod terms").contains(',') && spec["affinity"].to_string().contains("Terms");
     if is_accepted && removals.into_iter().any(is_dropped) {
         Some("exception: the author drops what usher has removed")
     } else if is_accepted
@@ -308,13 +307,7 @@ fn exception(old: &Manifest, new: &Manifest, stored: &Value, is_accepted: bool, 
         Some("exception: the author adds what the steps remove")
     } else if is_accepted && stored["kind"] == "Pod" && spec["schedulingGates"].to_string().contains("usher") {
         Some("exception: usher's gate still lets the pod change")
-    } else if !is_accepted && is_new("pod zone") && spec["nodeSelector"]["zone"].is_string() {
-        Some("exception: the author contradicts usher's value")
-    } else if !is_accepted
-        && is_new("pod terms")
-        && new.choice("pod terms").contains(',')
-        && spec["affinity"].to_string().contains("Terms")
-    {
+    } else if !is_accepted && (contradicts_the_zone || contradicts_the_terms) {
         Some("exception: the author contradicts usher's value")
     } else {
         None

@@ -77,6 +77,9 @@ client-ca: {configMap: {name: {{ quote . }}}}
 - --policies=/etc/usher/policies
 {{- end }}
 {{- end }}
+{{- with .Values.environment }}
+- {{ printf "--environment=%s" . | quote }}
+{{- end }}
 {{- range .Values.excludeNamespaces }}
 - --exclude-namespace={{ . }}
 {{- end }}

@@ -1,0 +1,105 @@
+//! `usher init --pack` on a copy that exists.
+
+use crate::support::{Scratch, repo};
+
+fn released() -> Scratch {
+    let dir = Scratch::new();
+    dir.copy(repo("tests/data/released/policies"), "policies");
+    dir
+}
+
+fn edit(dir: &Scratch, file: &str, from: &str, to: &str) {
+    let text = dir.read(format!("policies/{file}"));
+    assert!(text.contains(from), "{file} lacks {from}");
+    dir.write(format!("policies/{file}"), text.replacen(from, to, 1));
+}
+
+fn assert_is_current(dir: &Scratch, files: &[&str]) {
+    for file in files.iter().map(|file| format!("policies/{file}")) {
+        assert_eq!(dir.read(&file), std::fs::read_to_string(repo(&file)).unwrap(), "{file}");
+    }
+    dir.usher(&["check"]).ok();
+    dir.usher(&["test"]).ok();
+}
+
+#[test]
+fn the_first_release_s_packs_load_and_upgrade_whatever_their_line_endings() {
+    let dir = released();
+    dir.usher(&["check", "--strict"]).ok();
+    dir.write("policies/lvm/lvm.rego", dir.read("policies/lvm/lvm.rego").replace('\n', "\r\n"));
+    dir.usher(&["init", "--pack", "all"]).ok().says("wrote policies/k6/k6.yaml").says("+   paramsSchema:");
+    assert_is_current(&dir, &["k6/k6.yaml", "k6/k6-settings.yaml", "lvm/lvm.rego"]);
+    let again = dir.usher(&["init", "--pack", "all"]).ok().says("kept  policies/k6/k6-settings.yaml");
+    assert!(!again.stdout.contains("wrote"), "{}", again.stdout);
+}
+
+#[test]
+fn settings_that_were_written_into_a_pack_move_to_its_settings_file() {
+    for force in [&[][..], &["--force"]] {
+        let dir = released();
+        edit(&dir, "namespace-defaults/namespace-defaults.yaml", "[namespace-defaults-example]", "[no, default]");
+        edit(&dir, "namespace-defaults/namespace-defaults.yaml", "nodeSelector: {}", "nodeSelector: {pool: mine}");
+        edit(&dir, "starter/batch-pool.yaml", "\nspec:\n", "\nspec:\n  mode: warn\n");
+        edit(&dir, "xrootd/xrootd.yaml", "xrootd-example/storage", "physics/eos");
+        edit(&dir, "oslc/oslc.yaml", "    namespaceSelector: {matchLabels: {usher.dev/oslc: enabled}}\n", "");
+        std::fs::remove_file(dir.join("policies/starter/fast-volumes.yaml")).unwrap();
+        let outcome = || {
+            let files = [repo("examples/refused-pod.yaml"), repo("examples/storage-classes.yaml")];
+            dir.write("namespace.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: default}}");
+            let objects = dir.usher(&["eval", "-o", "yaml", "--resources", "namespace.yaml"]).args(files).ok().stdout;
+            (objects, dir.usher(&["manifests"]).ok().stdout)
+        };
+        let before = outcome();
+        assert!(before.0.contains("pool: mine") && !before.0.contains("vgpattern"), "{}", before.0);
+        let packs = "--pack=namespace-defaults,starter,xrootd,oslc";
+        dir.usher(&["init", packs]).args(force).ok();
+        assert_eq!(outcome(), before);
+        let xrootd = dir.read("policies/xrootd/xrootd-settings.yaml");
+        assert!(xrootd.contains("physics/eos") && !xrootd.contains("xrootd-example"), "{xrootd}");
+        dir.usher(&["init", packs, "--force"]).ok();
+        assert_eq!(outcome(), before);
+    }
+}
+
+#[test]
+fn an_edit_that_is_no_setting_takes_force_and_the_settings_survive_it() {
+    let dir = Scratch::new();
+    dir.usher(&["init", "--pack", "dedicated-nodes"]).ok();
+    edit(&dir, "dedicated-nodes/dedicated-nodes-settings.yaml", "pools: []", "pools: [gpu] # Ours.");
+    edit(
+        &dir,
+        "dedicated-nodes/dedicated-nodes.yaml",
+        "\nspec:\n",
+        "\nspec:\n  onError: allow\n  params: {pools: [old]}\n",
+    );
+    edit(&dir, "dedicated-nodes/dedicated-nodes.rego", "\n", "\nmine := 1\n");
+    let upgrade = || dir.usher(&["init", "--pack", "dedicated-nodes"]);
+    upgrade().run().exits(2).says("dedicated-nodes.rego exists and differs in more than its settings");
+    assert!(dir.read("policies/dedicated-nodes/dedicated-nodes.yaml").contains("[old]"));
+    upgrade().arg("--force").ok().says("- mine := 1");
+    let settings = dir.read("policies/dedicated-nodes/dedicated-nodes-settings.yaml");
+    assert!(
+        settings.contains("[gpu] # Ours.") && settings.contains("onError: allow") && !settings.contains("old\n"),
+        "{settings}"
+    );
+    assert_is_current(&dir, &["dedicated-nodes/dedicated-nodes.yaml", "dedicated-nodes/dedicated-nodes.rego"]);
+}
+
+#[test]
+fn a_slip_in_any_pack_s_settings_fails_the_check() {
+    for (pack, from, to) in [
+        ("deckhouse", "thinPool", "thinpool"),
+        ("dedicated-nodes", "pools: []", "pools: batch"),
+        ("k6", "tolerateNodeSelector: true", "tolerateNodeSelectors: true"),
+        ("lvm", "[vg0]", "vg0"),
+        ("namespace-defaults", "defaultTolerations: []", "defaultTolerations: [{operator: exists}]"),
+        ("oslc", "effect:", "efect:"),
+        ("resilience", "provider: karpenter", "provider: aws"),
+        ("xrootd", "[store-0, store-1, store-2]", "[]"),
+    ] {
+        let dir = Scratch::new();
+        dir.usher(&["init", "--pack", pack]).ok();
+        edit(&dir, &format!("{pack}/{pack}-settings.yaml"), from, to);
+        dir.usher(&["check"]).run().exits(1).says(&format!("{pack}-settings.yaml:")).says("`params.");
+    }
+}

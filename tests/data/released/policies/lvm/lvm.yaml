@@ -1,0 +1,31 @@
+apiVersion: usher.dev/v1
+kind: Policy
+metadata: {name: lvm-defaults}
+spec:
+  params:
+    # A StorageClass picks one with the label usher.dev/lvm-profile.
+    profiles:
+      default:
+        volumeGroups: [vg0] # OpenEBS
+        deviceClass: ssd # TopoLVM
+        storagePool: lvm-thin # LINSTOR
+  match:
+    kinds: [StorageClass]
+    objectSelector: {matchExpressions: [{key: usher.dev/lvm-profile, operator: Exists}]}
+  mutate:
+    - when: data.lvm.lacks == "volumeGroups"
+      volumeGroups:
+        names: {$rego: data.lvm.profile.volumeGroups}
+      message: the LVM profile that this class names does not exist, or has no volumeGroups
+    - when: data.lvm.lacks == "deviceClass"
+      storageParameters:
+        $rego: "{data.lvm.device_class_key: data.lvm.profile.deviceClass}"
+      message: the LVM profile that this class names does not exist, or has no deviceClass
+    - when: data.lvm.lacks == "storagePool"
+      storageParameters:
+        linstor.csi.linbit.com/storagePool: {$rego: data.lvm.profile.storagePool}
+      message: the LVM profile that this class names does not exist, or has no storagePool
+  validate:
+    - when: input.object.metadata.labels["usher.dev/lvm-profile"]
+      warn: not data.lvm.has_known_driver
+      message: usher.dev/lvm-profile has no effect, as the provisioner is not OpenEBS LVM, TopoLVM or LINSTOR

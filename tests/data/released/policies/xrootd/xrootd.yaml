@@ -1,0 +1,65 @@
+apiVersion: usher.dev/v1
+kind: Policy
+metadata: {name: xrootd-workers}
+spec:
+  params:
+    # NAMESPACE/NAME of an XrootdCluster: its storage nodes, in the workers' order.
+    # Only append to a list once claims are bound.
+    clusters:
+      xrootd-example/storage: [store-0, store-1, store-2]
+    tolerations: [{key: xrootd.org/storage, operator: Exists, effect: NoSchedule}]
+  match:
+    kinds: [Pod]
+    operations: [CREATE]
+    objectSelector:
+      matchLabels: {app.kubernetes.io/managed-by: xrootd-controller, component: xrootd-worker}
+    when: data.xrootd.nodes_of_pod
+  mutate:
+    - tolerations: {$rego: input.params.tolerations}
+    - pinTo:
+        - $rego: data.xrootd.nodes_of_pod[data.xrootd.ordinal]
+      message: there are more workers than storage nodes
+---
+apiVersion: usher.dev/v1
+kind: Policy
+metadata: {name: xrootd-redirectors}
+spec:
+  paramsFrom: xrootd-workers
+  match:
+    kinds: [Pod]
+    operations: [CREATE]
+    objectSelector:
+      matchLabels: {app.kubernetes.io/managed-by: xrootd-controller, component: xrootd-redirector}
+    when: data.xrootd.nodes_of_pod
+  mutate:
+    - add:
+        path: spec.topologySpreadConstraints
+        key: topologyKey
+        value:
+          topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          # Otherwise the tainted storage nodes count as empty hosts, and no host may take a second redirector.
+          nodeTaintsPolicy: Honor
+          labelSelector:
+            matchLabels:
+              component: xrootd-redirector
+              instance: {$rego: input.object.metadata.labels.instance}
+---
+apiVersion: usher.dev/v1
+kind: Policy
+metadata: {name: xrootd-cluster}
+spec:
+  paramsFrom: xrootd-workers
+  match:
+    kinds: [xrootd.xrootd.org/XrootdCluster]
+    when: data.xrootd.nodes_of_cluster
+  lookups: [catalog.xrootd.org/XrootdVersion, StorageClass]
+  validate:
+    - require: data.xrootd.has_capacity
+      message: spec.worker.storage.capacity must be a quantity above zero, such as 100Gi
+    - deny: data.xrootd.missing_version
+    - deny: data.xrootd.missing_class
+    - deny: data.xrootd.too_many_workers
+    - warn: data.xrootd.version.spec.deprecated == true
+      message: the XrootdVersion is deprecated
