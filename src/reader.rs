@@ -82,6 +82,9 @@ impl<'a> Reader<'a> {
                 Some("`$rego` works only in the values of steps and rules, and in `message`")
             }
             Value::Scalar { json, .. } if json.is_null() => Some("give it a value, or remove it"),
+            Value::Scalar { text, .. } if expected.contains("`true`") && (text == "true" || text == "false") => {
+                Some("remove the quotes")
+            }
             _ if expected == "a list" => Some("put it in brackets, or start it with `- `"),
             _ => None,
         };

@@ -12,6 +12,8 @@ pub struct BuiltInKind {
     pub group: &'static str,
     pub name: &'static str,
     pub is_namespaced: bool,
+    /// As kubectl takes them, such as `deploy`.
+    pub short_names: &'static [Json],
     /// The name of the type of each version.
     pub versions: &'static Json,
     /// The name of the type that a request for each subresource carries, or null if it has no schema.
@@ -30,6 +32,7 @@ pub fn kinds() -> &'static [BuiltInKind] {
             group: row.str_at(&["group"]),
             name: row.str_at(&["kind"]),
             is_namespaced: row.field("namespaced").as_bool() == Some(true),
+            short_names: row.field("shortNames").items(),
             versions: row.field("versions"),
             subresources: row.field("subresources"),
         };

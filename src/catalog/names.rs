@@ -40,9 +40,16 @@ impl Kind {
         })
     }
 
-    /// A known kind as kubectl spells it: `pod` or `pods`.
+    /// A known kind as kubectl spells it: `deployment`, `deployments`, `deploy`, or one of those and `.apps`.
     pub fn of_resource(resource: &str) -> Option<Self> {
-        known_kinds().find(|kind| kind.name.eq_ignore_ascii_case(resource) || kind.conventional_resource() == resource)
+        let resource = resource.to_ascii_lowercase();
+        let (name, group) = resource.split_once('.').map_or((&*resource, None), |(name, group)| (name, Some(group)));
+        known_kinds().filter(|kind| group.is_none_or(|group| kind.group == group)).find(|kind| {
+            let short_names = built_in::kind(&kind.group, &kind.name).map(|known| known.short_names);
+            kind.name.eq_ignore_ascii_case(name)
+                || kind.conventional_resource() == name
+                || short_names.unwrap_or_default().iter().any(|short| short.as_str() == Some(name))
+        })
     }
 }
 
@@ -65,6 +72,13 @@ impl Reader<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_resource_may_be_spelt_as_for_kubectl() {
+        let kinds = ["po", "Pods", "deploy", "deployment.apps", "sts", "deploy.batch", "dep"].map(Kind::of_resource);
+        let names = kinds.map(|kind| kind.map(|kind| kind.name.to_string()).unwrap_or_default());
+        assert_eq!(names, ["Pod", "Pod", "Deployment", "Deployment", "StatefulSet", "", ""]);
+    }
 
     #[test]
     fn every_spelling_names_the_same_kind() {

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Context as _;
 use jiff::Timestamp;
 
 use super::output;
 use crate::cached_object::CachedObject;
 use crate::catalog::{Catalog, Definitions, Kind};
 use crate::cluster::{Live, NAME};
-use crate::diagnostic::Diagnostics;
+use crate::driver;
 use crate::engine::{ClusterView, Context, GivenObjects, PolicySet, Unavailable};
 use crate::manifest::Manifest;
 use crate::source::{self, Compiled, Snapshot};
@@ -22,16 +23,57 @@ pub struct PolicyArgs {
     pub policies: Vec<PathBuf>,
     #[command(flatten)]
     pub environment: EnvironmentArgs,
+    /// Use the revision that the cluster's usher serves, in its environment; for `plan`, in place of --from
+    #[arg(long, env = "USHER_SERVED")]
+    pub served: bool,
+    #[command(flatten)]
+    install: InstallArgs,
 }
 
 impl PolicyArgs {
-    pub fn read(&self) -> Result<Snapshot, Diagnostics> {
-        Ok(source::read_folders(&self.policies)?.in_environment(self.environment.name()))
+    pub fn read(&self, kube: &KubeconfigArgs) -> anyhow::Result<Snapshot> {
+        let snapshot = if self.served { self.read_served(kube)? } else { source::read_folders(&self.policies)? };
+        Ok(match self.environment.name() {
+            Some(name) => snapshot.in_environment(Some(name)),
+            None => snapshot,
+        })
     }
 
-    pub fn load(&self) -> anyhow::Result<Compiled> {
-        Ok(source::compile(&self.read()?)?)
+    pub fn read_served(&self, kube: &KubeconfigArgs) -> anyhow::Result<Snapshot> {
+        let live = kube.connect()?;
+        let namespace = self.install.namespace(&live);
+        let read = || {
+            let archive = live.last_good(&namespace)?;
+            driver::unpack(&archive.context("no usher has saved one there; name its namespace with --usher-namespace")?)
+        };
+        read().with_context(|| format!("cannot read the served revision in the namespace {namespace}"))
     }
+
+    pub fn load(&self, kube: &KubeconfigArgs) -> anyhow::Result<Compiled> {
+        Ok(source::compile(&self.read(kube)?)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct InstallArgs {
+    /// Where the cluster's usher runs [default: what its registration says, else `usher`]
+    #[arg(long, value_name = "NAME", env = "USHER_USHER_NAMESPACE", value_parser = crate::cluster::parse_name)]
+    usher_namespace: Option<String>,
+}
+
+impl InstallArgs {
+    pub fn namespace(&self, live: &Live) -> String {
+        self.usher_namespace.clone().or_else(|| registered_namespace(live)).unwrap_or(NAME.into())
+    }
+}
+
+/// usher's own namespace, if its registration says which that is and may be read.
+fn registered_namespace(live: &Live) -> Option<String> {
+    ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].into_iter().find_map(|kind| {
+        let configuration = live.get(&Kind::fixed("admissionregistration.k8s.io", kind), "", NAME).ok()??;
+        let webhook = configuration.json().field("webhooks").items().first()?;
+        webhook.at(&["clientConfig", "service", "namespace"]).as_str().map(Into::into)
+    })
 }
 
 #[derive(clap::Args)]
@@ -78,14 +120,9 @@ pub struct ExclusionArgs {
 }
 
 impl ExclusionArgs {
-    /// With usher's own namespace, if its registration says which that is and may be read.
+    /// With usher's own namespace, if that can be found.
     pub fn namespaces(&self, live: Option<&Live>) -> Vec<String> {
-        let own = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].into_iter().find_map(|kind| {
-            let configuration = live?.get(&Kind::fixed("admissionregistration.k8s.io", kind), "", NAME).ok()??;
-            let webhook = configuration.json().field("webhooks").items().first()?;
-            webhook.at(&["clientConfig", "service", "namespace"]).as_str().map(Into::into)
-        });
-        self.exclude_namespace.iter().cloned().chain(own).collect()
+        self.exclude_namespace.iter().cloned().chain(live.and_then(registered_namespace)).collect()
     }
 }
 
@@ -97,6 +134,12 @@ pub struct KubeconfigArgs {
     /// The kubeconfig context [default: the current one]
     #[arg(long, value_name = "NAME", env = "USHER_CONTEXT")]
     pub context: Option<String>,
+}
+
+impl KubeconfigArgs {
+    pub fn connect(&self) -> anyhow::Result<Live> {
+        Live::connect(self.kubeconfig.as_deref(), self.context.as_deref())
+    }
 }
 
 #[derive(clap::Args)]
@@ -113,8 +156,7 @@ pub struct ClusterArgs {
 
 impl ClusterArgs {
     pub fn connect(&self) -> anyhow::Result<Option<Arc<Live>>> {
-        let connect = || Live::connect(self.kube.kubeconfig.as_deref(), self.kube.context.as_deref()).map(Arc::new);
-        self.live.then(connect).transpose()
+        self.live.then(|| self.kube.connect().map(Arc::new)).transpose()
     }
 
     /// The cluster as these arguments describe it, for these revisions of the policies. `manifests` are those of

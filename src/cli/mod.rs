@@ -15,8 +15,10 @@ mod pod_groups;
 mod requests;
 mod schema;
 mod serve;
+mod status;
 mod test;
 mod values;
+mod workload;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -65,6 +67,8 @@ enum Command {
     Plan(plan::Args),
     /// Find objects in the cluster that violate a rule or lack a change
     Audit(audit::Args),
+    /// Say what the cluster's usher serves, and what is wrong with it
+    Status(status::Args),
     /// Print webhook configurations and RBAC for the policies
     Manifests(manifests::Args),
     /// Write a starter policy repository
@@ -124,6 +128,7 @@ fn dispatch(command: Command) -> anyhow::Result<Outcome> {
         Command::Test(args) => test::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Audit(args) => audit::run(args),
+        Command::Status(args) => status::run(args),
         Command::Manifests(args) => manifests::run(args),
         Command::Init(args) => init::run(args),
         Command::Schema(args) => schema::run(args),

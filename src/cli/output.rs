@@ -128,3 +128,8 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, text: &str, indent
     };
     writeln!(out, "{indent}{style}{label}{style:#} {text}")
 }
+
+/// One word of a shell's command, whatever the text holds.
+pub fn shell_quoted(text: &str) -> String {
+    format!("'{}'", printable(text).replace('\'', r"'\''"))
+}

@@ -1,15 +1,48 @@
-//! Chooses the one replica that writes.
+//! Chooses the one replica that writes. Each renewal also says how that replica is doing.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use hyper::StatusCode;
+use serde::{Deserialize, Serialize};
 
 use super::NAME;
 use super::api::{Api, ApiError, new_object};
 use crate::json::Json;
 
 const DURATION_SECONDS: u8 = 15;
+const REPORT: [&str; 3] = ["metadata", "annotations", "usher.dev/status"];
+/// The Lease is written every few seconds, and must stay small.
+const MOST_PROBLEMS: usize = 10;
+const LONGEST_PROBLEM: usize = 1_000;
+
+/// What the holder serves, and what is wrong with it. Other versions of usher read it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub version: String,
+    pub revision: String,
+    pub environment: Option<String>,
+    pub policies: usize,
+    pub problems: Vec<String>,
+}
+
+impl Report {
+    /// `None` if no holder has left one.
+    pub fn in_lease(lease: &Json) -> Option<Self> {
+        serde_json::from_str(lease.str_at(&REPORT)).ok()
+    }
+
+    fn into_annotation(mut self) -> Json {
+        let left_out = self.problems.len().saturating_sub(MOST_PROBLEMS);
+        self.problems.truncate(MOST_PROBLEMS);
+        for problem in self.problems.iter_mut().filter(|problem| problem.len() > LONGEST_PROBLEM) {
+            problem.replace_range(problem.floor_char_boundary(LONGEST_PROBLEM).., "…");
+        }
+        self.problems.extend((left_out > 0).then(|| format!("and {left_out} more, which the route /status shows")));
+        serde_json::to_string(&self).unwrap_or_default().into()
+    }
+}
 
 pub struct Lease {
     api: Api,
@@ -27,7 +60,7 @@ impl Lease {
     }
 
     /// Takes or renews the Lease. False if another replica has it.
-    pub async fn hold(&mut self) -> Result<bool, ApiError> {
+    pub async fn hold(&mut self, report: Report) -> Result<bool, ApiError> {
         let stored = self.api.get(&self.path(), NAME).await?;
         let mut lease = stored.unwrap_or_else(|| new_object("coordination.k8s.io/v1", "Lease", &self.namespace, NAME));
         let record = lease.field("spec").clone();
@@ -44,6 +77,7 @@ impl Lease {
         }
         lease.set_at(&["spec", "leaseDurationSeconds"], i64::from(DURATION_SECONDS).into());
         lease.set_at(&["spec", "renewTime"], now);
+        lease.set_at(&REPORT, report.into_annotation());
         match self.api.save(&self.path(), &lease).await {
             Err(failure) if failure.is(StatusCode::CONFLICT) => Ok(false),
             saved => saved.map(|()| true),

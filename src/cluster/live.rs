@@ -36,6 +36,11 @@ impl Live {
         Ok(Self { api, runtime, resources: Memo::new(), objects: Memo::new(), lists: Memo::new() })
     }
 
+    /// The archive of the last good revision of the usher in this namespace.
+    pub fn last_good(&self, namespace: &str) -> anyhow::Result<Option<Vec<u8>>> {
+        self.runtime.block_on(super::read_last_good(&self.api, namespace))
+    }
+
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> &str {
         self.api.0.default_namespace()

@@ -19,6 +19,7 @@ mod watch;
 pub use api::Api;
 pub use cache::Cache;
 pub use kubeconfig::connect;
+pub use lease::Report;
 pub use live::Live;
 pub use permissions::{TLS_SECRET, lookup_rules, rbac};
 pub use reading::Reading;

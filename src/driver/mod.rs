@@ -18,17 +18,15 @@ use tokio::sync::watch;
 use self::deciding::Workers;
 use self::revisions::{Data, Revisions};
 use self::saved::SavedRevisionStores;
+pub use self::saved::unpack;
 pub use self::split::SplitStatus;
 use self::split::SplitWriter;
 use crate::catalog::Definitions;
-use crate::cluster::{Api, Cache, CacheStatus, Registrar, Registration, RegistrationStatus};
+use crate::cluster::{Api, Cache, CacheStatus, Registrar, Registration, RegistrationState, RegistrationStatus, Report};
 use crate::engine::{Decision, GivenObjects, Phase};
 use crate::lock::locked;
 use crate::review::Review;
 use crate::source::Snapshot;
-
-/// The stack that a thread needs to compile policies or decide a review. Give it to the runtime's threads.
-pub const STACK_BYTES: usize = 16 << 20;
 
 pub struct Settings {
     /// Policy files and folders; may be empty if there is `git`.
@@ -104,6 +102,31 @@ impl Status {
             None => Err("it needs `serve --register`".into()),
         })
     }
+
+    fn into_report(self) -> Report {
+        let standby = self.standby().and_then(Result::err);
+        let is_paused = self.registration.as_ref().is_some_and(|own| own.state == RegistrationState::Paused);
+        let causes = [
+            ("the policy source is not what is served", self.last_error),
+            ("the registration is failing", self.registration.and_then(|own| own.error)),
+            ("the registration is paused", is_paused.then(|| "a configuration has `usher.dev/paused`".into())),
+            ("standby is not armed", standby),
+            ("pods cannot be given their parts", self.split.error),
+            ("the revision will not survive a restart", self.state_error),
+        ];
+        let causes = causes.into_iter().filter_map(|(what, why)| Some(format!("{what}: {}", why?)));
+        let lookups = self
+            .caches
+            .into_iter()
+            .filter_map(|cache| Some(format!("the lookup of {} fails: {}", cache.kind, cache.error?)));
+        Report {
+            version: env!("CARGO_PKG_VERSION").into(),
+            revision: self.revision.as_deref().unwrap_or_default().into(),
+            environment: self.environment,
+            policies: self.policies.len(),
+            problems: causes.chain(lookups).chain(self.schema_errors).chain(self.findings).collect(),
+        }
+    }
 }
 
 pub struct Driver {
@@ -171,10 +194,17 @@ impl Driver {
 
     /// Keeps the webhook configurations in step and gives pods their parts, from the first revision on. Call it once,
     /// when the listener serves. `ca_bundle` is PEM. Fails if there is no cluster.
-    pub fn register(&self, registration: Registration, ca_bundle: watch::Receiver<Vec<u8>>) -> anyhow::Result<()> {
+    pub fn register(
+        self: &Arc<Self>,
+        registration: Registration,
+        ca_bundle: watch::Receiver<Vec<u8>>,
+    ) -> anyhow::Result<()> {
         let (api, namespace) = self.cluster.clone().context("--register needs a cluster: give --kubeconfig")?;
         let excluded_namespaces = registration.excluded_namespaces.iter().chain(&namespace).cloned().collect();
-        let start = || Registrar::start(api.clone(), namespace, registration, self.revisions.subscribe(), ca_bundle);
+        let driver = Arc::downgrade(self);
+        let report = Box::new(move || driver.upgrade().map(|driver| driver.status().into_report()).unwrap_or_default());
+        let start =
+            || Registrar::start(api.clone(), namespace, registration, self.revisions.subscribe(), ca_bundle, report);
         let leading = self.registrar.get_or_init(start).leading();
         let (revisions, workers, status) = (self.revisions.clone(), self.workers.clone(), self.split.clone());
         tokio::spawn(SplitWriter { api, revisions, workers, leading, excluded_namespaces, status }.run());

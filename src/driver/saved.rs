@@ -53,7 +53,7 @@ pub fn pack(snapshot: &Snapshot) -> io::Result<Vec<u8>> {
     out.into_inner()?.finish()
 }
 
-fn unpack(bytes: &[u8]) -> anyhow::Result<Snapshot> {
+pub fn unpack(bytes: &[u8]) -> anyhow::Result<Snapshot> {
     let text = BufReader::new(GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES));
     let archive: Archive = serde_json::from_reader(text).context("it is damaged")?;
     ensure!(archive.format == FORMAT, "it has format {}, which needs a newer usher", archive.format);

@@ -42,6 +42,10 @@ pub fn lint(
     }
     for exception in exceptions {
         let heading = &exception.heading;
+        for (_, span) in exception.policies.iter().filter(|(glob, _)| glob.as_str().bytes().all(|byte| byte == b'*')) {
+            let problem = heading.error(span, "this exception names every policy, also those that are added later");
+            risks.push(problem.with_help("name the policies that it is for"));
+        }
         if let Some((last_day, span)) = exception.expires.as_ref().filter(|_| exception.has_expired(now)) {
             let problem = heading.error(span, format!("the exception {} expired after {last_day}", heading.name()));
             risks.push(problem.with_help("remove it, or move `expires`"));

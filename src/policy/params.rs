@@ -1,17 +1,18 @@
 //! A policy's `params`: where they come from, and the schema that they must fit.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::document::Policy;
 use super::format;
 use super::settings::Settings;
 use crate::catalog::{Fault, Problem, Schema};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::json::{Json, Pointer, Token, merged};
 use crate::reader::Reader;
 use crate::rego::go_pattern;
 use crate::text::closest;
-use crate::yaml::{Node, Value};
+use crate::yaml::{Key, Node, Value};
 
 pub struct ParamsSchema {
     schema: Json,
@@ -108,7 +109,15 @@ pub(super) fn resolve(
         let base = base_of(policy, &by_name).map_err(|problem| problems.push(problem)).ok().flatten();
         let inherited = base.map(|base| overlaid(&in_force(base, &base.params), &policy.params));
         let params = in_force(policy, inherited.as_ref().unwrap_or(&policy.params));
-        if settings.is_enabled(policy.heading.name()) || policies.iter().any(|other| inherits(other, policy)) {
+        let mut so_far = inherited.unwrap_or_else(|| policy.params.clone());
+        for (entry, patch) in
+            settings.of(policy.heading.name()).filter_map(|entry| Some((entry, entry.node.get("params")?)))
+        {
+            problems.extend(idle_removals(&entry.file, patch, &so_far));
+            so_far = merged(&so_far, &patch.to_json());
+        }
+        let is_needed = |other: &Policy| inherits(other, policy) && settings.is_enabled(other.heading.name());
+        if settings.is_enabled(policy.heading.name()) || policies.iter().any(is_needed) {
             problems.extend(misfits(policy, base, &params, settings));
         }
         params
@@ -127,6 +136,20 @@ pub(super) fn resolve(
     for (policy, params) in policies.iter_mut().zip(resolved) {
         policy.params = params;
     }
+}
+
+/// A warning for each null that has nothing to remove.
+fn idle_removals(file: &Arc<SourceFile>, patch: &Node, params: &Json) -> Vec<Diagnostic> {
+    let of_entry = |(key, value): &(Key, Node)| {
+        if !value.to_json().is_null() || params.get(&key.text).is_some() {
+            return idle_removals(file, value, params.field(&key.text));
+        }
+        let mut problem = Diagnostic::error(file, key.span.clone(), format!("there is no `{}` to remove", key.text));
+        let known = params.fields().iter().map(|(key, _)| &**key);
+        problem.help = closest(&key.text, known).map(|meant| format!("did you mean `{meant}`?"));
+        vec![problem.into_warning()]
+    };
+    patch.entries().iter().flat_map(of_entry).collect()
 }
 
 fn inherits(policy: &Policy, base: &Policy) -> bool {
@@ -162,13 +185,21 @@ fn misfits(policy: &Policy, base: Option<&Policy>, params: &Json, settings: &Set
     };
     let name = policy.heading.name();
     let locate = |Problem { field, fault }: Problem| {
+        // A missing field may have been removed by a null.
+        let missing = if let Fault::MissingField(key) = &fault { Some(field.key(key.clone())) } else { None };
         let span_in = |node: &Node| {
-            field.get(&node.to_json()).filter(|_| !field.tokens().is_empty())?;
-            let (key, value) = node.closest_to(&field);
+            let written = node.to_json();
+            let field = missing
+                .iter()
+                .chain([&field])
+                .find(|field| !field.tokens().is_empty() && field.get(&written).is_some())?;
+            let (key, value) = node.closest_to(field);
             Some(key.filter(|_| matches!(fault, Fault::UnknownField(_))).map_or(&value.span, |key| &key.span).clone())
         };
-        let mut entries =
-            settings.of(name).rev().chain(base.iter().flat_map(|base| settings.of(base.heading.name()).rev()));
+        // Without a schema of its own, the base has reported what is wrong in its settings.
+        let base = base.filter(|_| policy.params_schema.is_some());
+        let of_base = base.into_iter().flat_map(|base| settings.of(base.heading.name()).rev());
+        let mut entries = settings.of(name).rev().chain(of_base);
         let is_own_key = matches!(field.tokens().first(), Some(Token::Key(key)) if policy.params.get(key).is_some());
         let (file, span) = match entries.find_map(|entry| Some((&entry.file, span_in(entry.node.get("params")?)?))) {
             _ if policy.params_schema.is_none() && is_own_key => return None,
@@ -178,6 +209,7 @@ fn misfits(policy: &Policy, base: Option<&Policy>, params: &Json, settings: &Set
                 (&policy.heading.file, checked.written.as_ref().and_then(span_in).unwrap_or(checked.span.clone()))
             }
         };
+        let is_given = settings.of(name).any(|entry| Arc::ptr_eq(&entry.file, file));
         let whole = Pointer::from_keys(&["params"]).join(&field);
         let (message, help) = match fault {
             Fault::UnknownField(like) => {
@@ -185,7 +217,7 @@ fn misfits(policy: &Policy, base: Option<&Policy>, params: &Json, settings: &Set
             }
             Fault::MissingField(key) => (
                 format!("`{whole}` needs `{key}`"),
-                field.tokens().is_empty().then(|| format!("give it to {name} in a Settings document")),
+                (field.tokens().is_empty() && !is_given).then(|| format!("give it to {name} in a Settings document")),
             ),
             Fault::WrongType(wanted) | Fault::WrongValue(wanted) => (format!("`{whole}` must be {wanted}"), None),
         };

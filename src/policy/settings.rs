@@ -43,6 +43,9 @@ impl Settings {
         for (policy, node) in spec.get("policies").and_then(|node| reader.entries(node)).unwrap_or_default() {
             let known_problems = reader.problems.len();
             reader.policy_settings(node, library);
+            if reader.problems.len() == known_problems {
+                reader.blank_values(node);
+            }
             // A wrong value would be reported a second time, as if it stood in the policy.
             if !reader.problems.iter().skip(known_problems).any(Diagnostic::is_error) {
                 let (file, environment) = (reader.file.clone(), environment.clone());
@@ -163,6 +166,22 @@ impl Reader<'_> {
             }
         }
         Some(())
+    }
+
+    /// YAML reads one as null, so a line that was left unfinished would widen a match.
+    fn blank_values(&mut self, node: &Node) {
+        for (key, value) in node.entries() {
+            match &value.value {
+                Value::Scalar { text, json } if json.is_null() && !text.eq_ignore_ascii_case("null") => {
+                    self.error_with_help(
+                        &key.span,
+                        format!("`{}` has no value", key.text),
+                        "to remove it, write `null`",
+                    );
+                }
+                _ => self.blank_values(value),
+            }
+        }
     }
 
     fn match_settings(&mut self, node: &Node, library: &Library) -> Option<()> {

@@ -13,7 +13,7 @@ pub use compile::{Compiled, Overrides, compile, compile_with, environments};
 pub use folders::{Watcher, read_folders};
 use ring::digest::{Context, SHA256};
 pub use unread::unread_files;
-pub use walk::{Wanted, walk};
+pub use walk::{Wanted, is_policy_file, walk};
 
 use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::text::hex;
@@ -26,7 +26,7 @@ const MAX_SOURCE_BYTES: usize = 64 << 20;
 /// The policy files of a source at one moment, without its tests.
 #[derive(Clone)]
 pub struct Snapshot {
-    /// The commit, or else a hash of paths and contents, in hex.
+    /// The commit, or else `files-` and a hash of paths and contents.
     pub revision: String,
     /// Sorted by path.
     pub files: Vec<Arc<SourceFile>>,
@@ -39,7 +39,7 @@ impl Snapshot {
     pub fn from_files(mut files: Vec<Arc<SourceFile>>) -> Self {
         files.sort_by(|left, right| left.path.cmp(&right.path));
         let unnamed = Self { revision: String::new(), files, environment: None };
-        Self { revision: unnamed.hash(), ..unnamed }
+        Self { revision: format!("files-{}", unnamed.hash()), ..unnamed }
     }
 
     pub fn in_environment(self, environment: Option<&str>) -> Self {

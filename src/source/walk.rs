@@ -50,6 +50,13 @@ impl Wanted {
     }
 }
 
+/// Whether a walk of a policy folder takes the file at this path within it.
+pub fn is_policy_file(path: &Path) -> bool {
+    let mut names = path.iter().map(|name| name.to_string_lossy());
+    names.next_back().is_some_and(|name| Wanted::Policies.file(&name))
+        && names.all(|name| Wanted::Policies.folder(&name))
+}
+
 pub struct Found {
     /// The path by which the walk came here.
     pub path: PathBuf,

@@ -313,3 +313,15 @@ fn what_cannot_be_decided_is_not_counted_as_refused() {
     dir.write("job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {}}}}");
     dir.usher(&["eval", "pod.yaml", "job.yaml"]).run().exits(2).says("0 changed, 0 refused, 2 undecided");
 }
+
+#[test]
+fn check_warns_of_an_exception_that_names_every_policy() {
+    let dir = Scratch::new();
+    dir.copy(repo("policies/starter"), "policies");
+    let exception = "{apiVersion: usher.dev/v1, kind: Exception, metadata: {name: a}, \
+        spec: {policies: ['batch-*'], match: {namespaces: [a]}, reason: A test.}}";
+    dir.write("policies/exception.yaml", exception);
+    dir.usher(&["check", "--strict"]).ok();
+    dir.write("policies/exception.yaml", exception.replace("batch-*", "*"));
+    dir.usher(&["check", "--strict"]).run().exits(1).says("this exception names every policy");
+}

@@ -103,3 +103,44 @@ fn a_slip_in_any_pack_s_settings_fails_the_check() {
         dir.usher(&["check"]).run().exits(1).says(&format!("{pack}-settings.yaml:")).says("`params.");
     }
 }
+
+#[test]
+fn an_upgrade_that_would_lose_something_or_not_load_writes_nothing() {
+    let renamed = |dir: &Scratch, from: &str, to: &str| {
+        std::fs::rename(dir.join(format!("policies/{from}")), dir.join(format!("policies/{to}"))).unwrap();
+    };
+    let cases: [(&dyn Fn(&Scratch), &str); 5] = [
+        (&|dir| renamed(dir, "starter/batch-pool.yaml", "mine.yaml"), "duplicate policy name `batch-pool`"),
+        (&|dir| renamed(dir, "lvm/lvm.yaml", "lvm/main.yaml"), "duplicate policy name `lvm-defaults`"),
+        (&|dir| edit(dir, "lvm/lvm.yaml", "  params:\n", "  params:\n    note: a\n"), "`params.note` is not a known"),
+        (&|dir| edit(dir, "lvm/lvm.yaml", "  mutate:", "  # Ours.\n  mutate:"), "differs in more than its settings"),
+        (&|dir| edit(dir, "lvm/lvm.yaml", "[vg0]", "[vg9"), "policies/lvm/lvm.yaml:"),
+    ];
+    for (change, reason) in cases {
+        let dir = released();
+        change(&dir);
+        dir.usher(&["init", "--pack", "starter,lvm"]).run().exits(2).says(reason);
+        assert!(
+            !dir.join("policies/lvm/lvm-settings.yaml").exists() && !dir.join("policies/starter/.digests").exists()
+        );
+    }
+}
+
+#[test]
+fn only_a_policy_that_was_deleted_is_switched_off() {
+    let dir = released();
+    std::fs::remove_file(dir.join("policies/node-name/node-name.yaml")).unwrap();
+    edit(&dir, "starter/batch-pool.yaml", "{name: batch-pool}", "{name: renamed}");
+    edit(&dir, "dedicated-nodes/dedicated-nodes.yaml", "  failurePolicy: Ignore\n", "");
+    let own = "{apiVersion: usher.dev/v1, kind: Settings, metadata: {name: a}, spec: {policies: {lvm-defaults: {mode: warn}}}}";
+    dir.write("policies/lvm/lvm.yaml", dir.read("policies/lvm/lvm.yaml").replace("vg0", "vg9") + "---\n" + own);
+    dir.usher(&["init", "--pack", "node-name,starter,lvm,dedicated-nodes", "--force"]).ok().says("enabled: false");
+    let settings = |pack: &str| dir.read(format!("policies/{pack}/{pack}-settings.yaml"));
+    assert!(
+        settings("node-name").contains("enabled: false")
+            && !dir.join("policies/starter/starter-settings.yaml").exists()
+    );
+    assert!(settings("lvm").contains("vg9") && settings("lvm").contains("mode: warn"), "{}", settings("lvm"));
+    assert!(settings("dedicated-nodes").contains("failurePolicy: Fail"));
+    dir.usher(&["check"]).ok();
+}

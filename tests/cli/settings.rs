@@ -99,6 +99,8 @@ fn each_slip_is_an_error_where_it_stands() {
         ("policies: {pool: {match: {namespace: [a]}}}", "did you mean `namespaces`?"),
         ("policies: {pool: {match: {namespaces: []}}}", "this list is empty"),
         ("policies: {pool: {match: {kinds: null}}}", "expected a list"),
+        ("policies: {pool: {match: {objectSelector: }}}", "`objectSelector` has no value"),
+        ("policies: {pool: {params: {selector: null}}}", "`params` needs `selector`"),
         ("policies: {pool: {match: {when: 'true'}}}", "unknown field `when`"),
         ("policies: {pool: {params: {selectr: {}}}}", "`params.selectr` is not a known setting"),
         ("policies: {labels: {params: {selectr: {}}}}", "did you mean `selector`?"),
@@ -116,11 +118,8 @@ fn each_slip_is_an_error_where_it_stands() {
             .says("policies/s0.yaml:4")
             .says("1 error");
     }
-    with_settings(&["policies: {pool: {params: {selector: null}}}"])
-        .usher(&["check"])
-        .run()
-        .exits(1)
-        .says("needs `selector`");
+    let dir = with_settings(&["policies: {pool: {params: {selector: {dsk: null}}}}"]);
+    dir.usher(&["check", "--strict"]).run().exits(1).says("there is no `dsk` to remove").says("did you mean `disk`?");
 }
 
 #[test]

@@ -73,9 +73,8 @@ fn the_whole_day() {
 
     // The plan catches a slip before it is pushed.
     repository.dir.write("policies/shop.yaml", placed_in("gren"));
-    let plan =
-        usher(&["plan", "--from", "HEAD", "--live"]).ok().says("Deployment shop/web: left without a node, changed");
-    plan.says("Pod shop/morning: left without a node, changed").says("0/2 nodes are available");
+    let plan = usher(&["plan", "--from", "HEAD", "--live"]).ok().says("workloads: left without a node, changed");
+    plan.says("    Deployment shop/web\n").says("    Pod shop/morning\n").says("0/2 nodes are available");
     repository.dir.write("policies/shop.yaml", placed_in("green"));
     let plan = usher(&["plan", "--from", "HEAD", "--live", "-o", "json", "--exit-code"]).run().exits(1).json();
     assert_eq!(column(&plan["workloads"], "/name"), ["before-usher", "morning", "web"]);
@@ -97,6 +96,94 @@ fn the_whole_day() {
     repository.git(&["checkout", &second]);
     assert_eq!(audited(), ["before-usher", "morning", web]);
     usher(&["audit", "-n", "shop"]).run().exits(1).says("Pod/morning").says("3 with findings");
+}
+
+#[test]
+fn a_week_with_two_environments_a_pack_upgrade_and_an_audit_that_mends() {
+    let (host, repository) = (Host::start(), Repository::new());
+    let dir = &repository.dir;
+    dir.copy(repo("tests/data/released/policies/dedicated-nodes"), "policies/dedicated-nodes");
+    let pack = "policies/dedicated-nodes/dedicated-nodes.yaml";
+    let settings = |name: &str, policies: &str| {
+        let spec = format!("{{environment: {name}, policies: {{{policies}}}}}");
+        format!("{{apiVersion: usher.dev/v1, kind: Settings, metadata: {{name: {name}}}, spec: {spec}}}")
+    };
+    repository.commit(&[
+        (pack, &dir.read(pack).replace("pools: []", "pools: [batch]")),
+        ("policies/staging.yaml", &settings("staging", "")),
+        ("policies/production.yaml", &settings("production", "dedicated-nodes: {mode: warn}")),
+    ]);
+    host.push(&repository, "main");
+    let [staging, production] = ["staging", "production"].map(|environment| {
+        let cluster = Cluster::with().controllers().start();
+        cluster.add_namespace("usher", json!({}));
+        cluster.add_namespace("shop", json!({"usher.dev/dedicated": "batch"}));
+        let server = cluster.serve(host.serve().args(["--namespace", "usher", "--environment", environment]));
+        (cluster, server)
+    });
+    let pools = |cluster: &Cluster| {
+        let pods = cluster.api.list("/api/v1/namespaces/shop/pods");
+        let pool = |pod: &Value| {
+            let tolerations = pod["spec"]["tolerations"].as_array()?;
+            Some(tolerations.iter().find(|each| each["key"] == "dedicated")?["value"].clone())
+        };
+        Value::from_iter(pods.iter().map(pool))
+    };
+    // Without a kubelet no pod gets ready, so a rollout must not wait for that.
+    let deployment =
+        DEPLOYMENT.replace("spec:\n  selector", "spec:\n  replicas: 3\n  strategy: {type: Recreate}\n  selector");
+    for (cluster, wanted) in [(&staging.0, json!("batch")), (&production.0, Value::Null)] {
+        cluster.apply(&deployment);
+        eventually("the pods", || pools(cluster) == json!([wanted, wanted, wanted]));
+    }
+
+    // Whoever runs these has no checkout.
+    let (cluster, elsewhere) = (&production.0, Scratch::new());
+    let usher = |args: &[&str]| elsewhere.usher(args).env("KUBECONFIG", &cluster.kubeconfig);
+    let wait_for = |text: &str| eventually(text, || usher(&["status"]).run().stdout.contains(text));
+    let script = || usher(&["audit", "--served", "-o", "commands"]).run().exits(1);
+    wait_for("in the environment production: 3 policies.\nok");
+    assert!(!script().says("do not enforce yet").stdout.contains("rollout restart"));
+
+    dir.usher(&["init", "--pack", "dedicated-nodes"]).ok();
+    dir.write("policies/production.yaml", settings("production", ""));
+    let plan = dir.usher(&["plan", "--served", "--live"]).env("KUBECONFIG", &cluster.kubeconfig);
+    plan.ok().says("Deployment shop/web: changed");
+    let enforced = repository.commit(&[]);
+    host.push(&repository, "main");
+    wait_for(&enforced);
+    eventually("the saved revision", || script().stdout.contains("rollout restart"));
+    usher(&["audit", "--served"]).run().exits(1).says("Deployment/web (3 pods)");
+    cluster.sync_webhooks();
+    let kubectl = format!("kubectl() {{ '{}' \"$@\"; }}\n", tool_path("kubectl").display());
+    Cmd::new("sh")
+        .args(["-c", &(kubectl + &script().stdout)])
+        .env("KUBECONFIG", &cluster.kubeconfig)
+        .env("HOME", elsewhere.path())
+        .ok();
+    eventually("the new pods", || pools(cluster) == json!(["batch", "batch", "batch"]));
+    usher(&["audit", "--served"]).ok().says("no findings");
+    usher(&["check", "--served"]).ok().says("3 policies");
+    usher(&["explain", "--served", "--live", "-n", "shop", "deploy/web"]).ok().says("dedicated-nodes");
+
+    // A workload that has no pods, and whose pods would be refused.
+    let intruder = DEPLOYMENT
+        .replace("shop", "default")
+        .replace("spec: {containers", "spec: {tolerations: [{key: dedicated, value: batch}], containers");
+    cluster.apply(&intruder);
+    usher(&["audit", "--served"]).run().exits(1).says("default     Deployment/web").says("its pods: ");
+
+    repository.commit(&[("policies/production.yaml", &settings("production", "dedicated-node: {mode: warn}"))]);
+    host.push(&repository, "main");
+    wait_for("no usher Policy is named `dedicated-node`");
+    assert_eq!(usher(&["status", "-o", "json"]).run().exits(1).json()["revision"], enforced);
+    production.1.stop();
+    usher(&["status"]).run().exits(1).says("usher may be down");
+    usher(&["status", "--usher-namespace", "shop"])
+        .run()
+        .exits(2)
+        .says("no usher has registered from the namespace shop");
+    usher(&["audit", "--served", "--usher-namespace", "shop"]).run().exits(2).says("no usher has saved one there");
 }
 
 const READER: &str = "

@@ -1,11 +1,14 @@
 //! `usher audit`.
 
+mod groups;
 mod report;
+mod row;
 mod splits;
 pub(super) mod survey;
 
 use anyhow::ensure;
-use report::{Format, Report, Row};
+use report::{Format, Report};
+use row::{Category, Row};
 use splits::Splits;
 use survey::{Objects, SurveyArgs};
 
@@ -40,7 +43,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let snapshot = args.policies.read()?;
+    let snapshot = args.policies.read(&args.cluster.kube)?;
     let policies = source::compile(&snapshot)?.policies;
     let namespace = args.survey.namespace.as_deref().unwrap_or("default");
     let cluster = ClusterArgs { live: args.cluster.resources.is_empty(), ..args.cluster };
@@ -70,16 +73,19 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     })?;
     for (controller, finding) in splits.drifted() {
         let review = Review::from_request(Json::object([("object", controller.object.clone())]))?;
-        report.add(&controller, &review, &[Row::drifted(finding)])?;
+        report.add(&controller, &review, &[Row { finding, category: Category::SplitDrift, is_uncertain: false }])?;
     }
-    // A change can outlast every policy for its kind. These count only if they have one, and need no further rights.
+    // A change can outlast every policy for its kind, and pods that are refused show only in their workload. These
+    // objects count only if they have a finding, and need no further rights.
     let is_unmatched = |kind: &Kind| !kinds.iter().any(|own| own.unversioned() == *kind);
     let others = WORKLOADS.into_iter().chain(OTHERS_WITH_LASTING_CHANGES).filter(is_unmatched);
     for kind in others.filter(|_| matches!(objects, Objects::Live(_)) && args.survey.kind.is_empty()) {
         let mut written = Ok(());
         let listed = args.survey.for_each(&objects, vec![kind.clone()], policies.catalog(&context), |subject, bar| {
             let review = subject.creation(namespace, &policies, &context)?;
-            let rows = rows(&policies, &review, policies.drift(&review, &context).stale, Vec::new());
+            let drift = policies.drift(&review, &context);
+            let refusals = subject.findings(&policies, &drift, false, &context)?;
+            let rows = rows(&policies, &review, drift.stale, refusals);
             if !rows.is_empty() && written.is_ok() {
                 written = bar.suspend(|| report.add(subject, &review, &rows));
             }
@@ -87,16 +93,22 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         });
         written?;
         if listed.is_err() {
-            output::note(&format!("note: {kind} objects cannot be listed, so their stale changes are not reported"));
+            output::note(&format!(
+                "note: {kind} objects cannot be listed, so their stale changes and refused pods are not reported"
+            ));
         }
     }
-    let outcome = report.finish()?;
+    let outcome = report.finish(&cluster.kube)?;
     ensure!(unjudged.is_none(), "the audit is incomplete: {}", unjudged.unwrap_or_default());
     reader.finish(outcome)
 }
 
 fn rows(policies: &PolicySet, review: &Review, stale: Vec<Finding>, others: Vec<Finding>) -> Vec<Row> {
     let is_uncertain = |finding: &Finding| review.user().is_empty() && policies.asks_who(&finding.origin.policy);
-    let stale = stale.into_iter().map(|finding| Row::stale(is_uncertain(&finding), finding));
+    let stale = stale.into_iter().map(|finding| Row {
+        is_uncertain: is_uncertain(&finding),
+        finding,
+        category: Category::StaleChange,
+    });
     others.into_iter().filter_map(|finding| Row::new(is_uncertain(&finding), finding)).chain(stale).collect()
 }

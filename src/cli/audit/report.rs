@@ -1,25 +1,20 @@
-//! The audit's findings, written as they come so that memory does not grow with the cluster.
+//! The audit's output. What is for programs is written as it comes, so that memory does not grow with the cluster.
 
 use std::io::Write;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::groups::Groups;
+use super::row::{Category, Row};
+use crate::cli::inputs::KubeconfigArgs;
+use crate::cli::workload::Workload;
 use crate::cli::{Outcome, output};
-use crate::engine::{Finding, FindingKind};
-use crate::message::Audience;
 use crate::policy::Mode;
 use crate::review::Review;
 use crate::stored::StoredObject;
 use crate::text::counted;
 use crate::yaml;
-
-/// Columns are aligned within this many rows.
-const TABLE_ROWS: usize = 500;
-const MISSING: &str = "missing-change";
-const STALE: &str = "stale-change";
-const DRIFTED: &str = "split-drift";
-const HEADING: [&str; 5] = ["NAMESPACE", "OBJECT", "FINDING", "POLICY", "MESSAGE"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -27,43 +22,11 @@ pub enum Format {
     Json,
     /// One wgpolicyk8s.io report for each object with findings
     Policyreport,
-}
-
-pub struct Row {
-    finding: Finding,
-    /// `violation`, `missing-change`, `stale-change`, `split-drift` or `error`.
-    kind: &'static str,
-    /// The policy asks who made the object, which is not on record.
-    is_uncertain: bool,
+    /// A shell script of the restarts that would mend the findings
+    Commands,
 }
 
 impl Row {
-    /// `None` for a mere remark to the client.
-    pub fn new(is_uncertain: bool, finding: Finding) -> Option<Self> {
-        let kind = match finding.kind {
-            FindingKind::Violation => "violation",
-            FindingKind::Change => MISSING,
-            FindingKind::Error | FindingKind::MissingContext => "error",
-            FindingKind::Warning | FindingKind::Forecast => return None,
-        };
-        Some(Self { finding, kind, is_uncertain })
-    }
-
-    /// For a change that the object has, and no policy gives any more.
-    pub fn stale(is_uncertain: bool, finding: Finding) -> Self {
-        Self { finding, kind: STALE, is_uncertain }
-    }
-
-    pub fn drifted(finding: Finding) -> Self {
-        Self { finding, kind: DRIFTED, is_uncertain: false }
-    }
-
-    fn message(&self) -> String {
-        let lead = if self.kind == MISSING { "would have " } else { "" };
-        let doubt = if self.is_uncertain { " (depends on who created it)" } else { "" };
-        format!("{lead}{}{doubt}", self.finding.message.shown_to(Audience::Anyone))
-    }
-
     /// In a PolicyReport's terms.
     fn result(&self) -> &'static str {
         match self.finding.mode {
@@ -94,32 +57,36 @@ pub struct Report<'a, W> {
     revision: &'a str,
     now: jiff::Timestamp,
     summary: Summary,
-    table: Vec<Vec<String>>,
+    groups: Groups,
     has_begun: bool,
 }
 
 impl<'a, W: Write> Report<'a, W> {
     pub fn new(out: W, format: Format, revision: &'a str, now: jiff::Timestamp) -> Self {
-        Self { out, format, revision, now, summary: Summary::default(), table: Vec::new(), has_begun: false }
+        Self { out, format, revision, now, summary: Summary::default(), groups: Groups::default(), has_begun: false }
     }
 
     pub fn add(&mut self, subject: &StoredObject, review: &Review, rows: &[Row]) -> anyhow::Result<()> {
         self.summary.objects += 1;
         self.summary.objects_with_findings += usize::from(rows.iter().any(|row| !row.is_uncertain));
         for row in rows {
-            *match row.finding.kind {
+            *match row.category {
                 _ if row.is_uncertain => &mut self.summary.uncertain,
-                _ if row.kind == STALE => &mut self.summary.stale_changes,
-                _ if row.kind == DRIFTED => &mut self.summary.split_drifts,
-                FindingKind::Violation => &mut self.summary.violations,
-                FindingKind::Change => &mut self.summary.missing_changes,
-                _ => &mut self.summary.errors,
+                Category::StaleChange => &mut self.summary.stale_changes,
+                Category::SplitDrift => &mut self.summary.split_drifts,
+                Category::Violation => &mut self.summary.violations,
+                Category::MissingChange => &mut self.summary.missing_changes,
+                Category::Error => &mut self.summary.errors,
             } += 1;
         }
         match self.format {
-            Format::Table => rows.iter().try_for_each(|row| self.add_to_table(review, row)),
+            _ if rows.is_empty() => Ok(()),
+            Format::Table | Format::Commands => {
+                let is_its_pod = subject.is_pod() && subject.controller().is_some();
+                self.groups.add(Workload::containing(subject, review), is_its_pod, rows);
+                Ok(())
+            }
             Format::Json => rows.iter().try_for_each(|row| self.add_to_json(subject, review, row)),
-            Format::Policyreport if rows.is_empty() => Ok(()),
             Format::Policyreport => {
                 let report = yaml::to_string(&self.policy_report(subject, review, rows).into());
                 Ok(self.out.write_all(format!("---\n{report}").as_bytes())?)
@@ -127,10 +94,10 @@ impl<'a, W: Write> Report<'a, W> {
         }
     }
 
-    pub fn finish(mut self) -> anyhow::Result<Outcome> {
+    pub fn finish(mut self, kube: &KubeconfigArgs) -> anyhow::Result<Outcome> {
         match self.format {
             Format::Table => {
-                self.flush_table()?;
+                self.groups.write_table(&mut self.out)?;
                 writeln!(self.out, "{}", self.summary.line())?;
             }
             Format::Json => {
@@ -138,38 +105,21 @@ impl<'a, W: Write> Report<'a, W> {
                 let (revision, summary) = (json!(self.revision), serde_json::to_string(&self.summary)?);
                 writeln!(self.out, "{opening}\n],\n\"revision\": {revision},\n\"summary\": {summary}}}")?;
             }
+            Format::Commands => {
+                self.groups.write_commands(&mut self.out, kube)?;
+                output::note(&self.summary.line());
+            }
             Format::Policyreport => output::note(&self.summary.line()),
         }
         Ok(if self.summary.objects_with_findings == 0 { Outcome::Fine } else { Outcome::Findings })
-    }
-
-    fn add_to_table(&mut self, review: &Review, row: &Row) -> anyhow::Result<()> {
-        let mode =
-            if row.finding.mode == Mode::Enforce { String::new() } else { format!(" ({})", row.finding.mode.name()) };
-        self.table.push(vec![
-            if review.namespace.is_empty() { "-".into() } else { review.namespace.to_string() },
-            format!("{}/{}", review.kind.name, review.name()),
-            format!("{}{mode}", row.kind),
-            row.finding.origin.to_string(),
-            row.message(),
-        ]);
-        if self.table.len() >= TABLE_ROWS { self.flush_table() } else { Ok(()) }
-    }
-
-    fn flush_table(&mut self) -> anyhow::Result<()> {
-        if !self.table.is_empty() {
-            self.table.insert(0, HEADING.map(String::from).into());
-            output::write_table(&mut self.out, &std::mem::take(&mut self.table), "")?;
-            writeln!(self.out)?;
-        }
-        Ok(())
     }
 
     fn add_to_json(&mut self, subject: &StoredObject, review: &Review, row: &Row) -> anyhow::Result<()> {
         let origin = &row.finding.origin;
         let entry = json!({
             "object": reference(subject, review),
-            "type": row.kind,
+            "workload": Workload::containing(subject, review),
+            "type": row.category.name(),
             "mode": row.finding.mode.name(),
             "uncertain": row.is_uncertain,
             "policy": *origin.policy,
@@ -188,7 +138,7 @@ impl<'a, W: Write> Report<'a, W> {
                 "source": "usher",
                 "policy": *origin.policy,
                 "rule": format!("{}:{}", origin.file, origin.line),
-                "category": row.kind,
+                "category": row.category.name(),
                 "result": row.result(),
                 "message": row.message(),
                 "timestamp": {"seconds": self.now.as_second(), "nanos": 0},

@@ -56,17 +56,19 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let paths = &args.source.policies;
+    let paths = if args.source.served { &[][..] } else { &args.source.policies };
     if let Some(missing) = paths.iter().find(|path| !path.exists()) {
         bail!(
             "{} does not exist; name the policy folder with --policies, or make one with `usher init`",
             missing.display()
         );
     }
-    let (policies, mut problems) = match args.source.read() {
+    let (policies, mut problems) = match args.source.read(&args.cluster.kube) {
         Ok(snapshot) => {
             let (policies, mut problems) = check(&snapshot, &args)?;
-            let others = source::environments(&snapshot).into_iter().filter(|_| snapshot.environment.is_none());
+            let others = source::environments(&snapshot)
+                .into_iter()
+                .filter(|_| snapshot.environment.is_none() && !args.source.served);
             let known: HashSet<String> = problems.iter().map(Diagnostic::to_string).collect();
             for name in others {
                 let (_, found) = check(&snapshot.clone().in_environment(Some(&name)), &args)?;
@@ -77,9 +79,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
                     },
                 ));
             }
-            (policies, [problems, source::unread_files(paths, &snapshot)].concat())
+            problems.extend(if args.source.served { Vec::new() } else { source::unread_files(paths, &snapshot) });
+            (policies, problems)
         }
-        Err(Diagnostics(problems)) => (0, problems),
+        Err(error) => (0, error.downcast::<Diagnostics>()?.0),
     };
     crate::diagnostic::sort(&mut problems);
     let errors = problems.iter().filter(|problem| problem.is_error()).count();

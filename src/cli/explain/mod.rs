@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let policies = args.request.source.load()?.policies;
+    let policies = args.request.source.load(&args.request.cluster.kube)?.policies;
     let live = args.request.cluster.connect()?;
     let namespace = args.request.default_namespace(live.as_deref());
     let (references, files): (Vec<_>, Vec<_>) = args.files.iter().cloned().partition(|path| reference(path).is_some());

@@ -1,7 +1,9 @@
 //! `usher init`: a policy repository from the packs built into the binary.
 
+mod parts;
 mod upgrade;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,7 +15,10 @@ use upgrade::File;
 
 use super::output::{self, BOLD};
 use super::{Outcome, schema};
+use crate::diagnostic::{self, Diagnostic, Diagnostics, SourceFile};
+use crate::source::{self, Snapshot};
 use crate::text::printable;
+use crate::yaml;
 
 static PACKS: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/policies");
 const ALL: &str = "all";
@@ -45,7 +50,14 @@ fn pack_names() -> impl Iterator<Item = &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let is_chosen = |pack: &&Dir<'_>| args.packs.iter().any(|name| name == ALL || pack.path() == Path::new(name));
-    let packs = PACKS.dirs().filter(is_chosen).map(|pack| upgrade::plan(pack, &args.folder.join(&args.policies)));
+    let folder = args.folder.join(&args.policies);
+    let before = if folder.exists() {
+        source::read_folders(std::slice::from_ref(&folder))?
+    } else {
+        Snapshot::from_files(Vec::new())
+    };
+    let present = policy_names(&before);
+    let packs = PACKS.dirs().filter(is_chosen).map(|pack| upgrade::plan(pack, &folder, &present));
     let packs = packs.collect::<anyhow::Result<Vec<_>>>()?;
     let shown = |path: &Path| printable(&path.strip_prefix(".").unwrap_or(path).to_string_lossy()).into_owned();
     // All or nothing: nobody's edits are lost, and no pack is left half old.
@@ -55,6 +67,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
              --force replaces it, shows the difference and keeps the settings",
             shown(path)
         );
+    }
+    let errors = new_errors(&before, packs.iter().flat_map(|pack| &pack.files), &folder);
+    output::report(&errors);
+    if !errors.is_empty() && !args.force {
+        bail!("the policies would have these errors afterwards, so nothing was written; --force writes all the same");
     }
 
     let mut out = output::stdout();
@@ -79,13 +96,39 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
+fn policy_names(snapshot: &Snapshot) -> BTreeSet<String> {
+    let files = snapshot.files.iter().filter(|file| !source::is_rego(file));
+    let policies =
+        files.flat_map(|file| yaml::parse(file, &mut Vec::new())).filter(|each| each.str_of("kind") == "Policy");
+    policies.filter_map(|policy| Some(policy.get("metadata")?.str_of("name").into())).collect()
+}
+
+/// Those that the policies in `folder` would get by these files, in any environment.
+fn new_errors<'a>(before: &Snapshot, written: impl Iterator<Item = &'a File>, folder: &Path) -> Vec<Diagnostic> {
+    let errors = |snapshot: &Snapshot| {
+        let environments = [None].into_iter().chain(source::environments(snapshot).into_iter().map(Some));
+        let failures =
+            environments.filter_map(|name| source::compile(&snapshot.clone().in_environment(name.as_deref())).err());
+        Vec::from_iter(failures.flat_map(|Diagnostics(problems)| problems).filter(Diagnostic::is_error))
+    };
+    let mut files = before.files.clone();
+    for File { path, text, .. } in written {
+        if path.strip_prefix(folder).is_ok_and(source::is_policy_file) {
+            let own = path.strip_prefix(".").unwrap_or(path);
+            files.retain(|file| Path::new(&*file.path) != own && Path::new(&*file.path) != path);
+            files.push(SourceFile::new(&own.to_string_lossy(), text.clone()));
+        }
+    }
+    let known = BTreeSet::from_iter(errors(before).into_iter().map(|error| error.message));
+    let mut found = errors(&Snapshot::from_files(files));
+    found.retain(|error| !known.contains(&error.message));
+    diagnostic::sort(&mut found);
+    found
+}
+
 fn policies_flag(args: &Args) -> String {
     let path = args.policies.to_string_lossy();
-    if path == "policies" {
-        String::new()
-    } else {
-        format!(" --policies '{}'", printable(&path).replace('\'', r"'\''"))
-    }
+    if path == "policies" { String::new() } else { format!(" --policies {}", output::shell_quoted(&path)) }
 }
 
 /// What a repository has besides policies. Where one of these exists already, it is the owner's and stays.
@@ -98,6 +141,7 @@ fn surroundings(args: &Args) -> Vec<File> {
         ("README.md", fill(include_str!("templates/README.md"))),
         (".github/workflows/policies.yaml", fill(include_str!("templates/workflow.yaml"))),
         ("examples/pod.yaml", include_str!("templates/pod.yaml").into()),
+        ("cluster/namespaces.yaml", include_str!("templates/namespaces.yaml").into()),
         ("usher.schema.json", format!("{:#}\n", schema::document())),
         (
             ".vscode/settings.json",

@@ -9,14 +9,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use include_dir::{Dir, DirEntry};
-use ring::digest::{SHA256, digest};
 
-use crate::diagnostic::Diagnostic;
+use super::parts::{Part, Parts, Role, documents, listing, parts, short_digest};
+use crate::diagnostic::Diagnostics;
 use crate::form::API_VERSION;
 use crate::json::Json;
-use crate::policy::settings::{KIND, REPLACED_FIELDS};
-use crate::text::hex;
-use crate::yaml::{self, Node, Value};
+use crate::policy::settings::KIND;
+use crate::yaml::{self, Node};
 
 const DIGESTS: &str = ".digests";
 /// Of the packs of the first release, which wrote no list.
@@ -36,19 +35,20 @@ pub struct File {
     pub text: String,
 }
 
-/// A file, or a piece of a policy: one that Settings can give, or all the rest.
-struct Part {
-    file: PathBuf,
-    /// For a piece: the policy's name, and then the path of the setting if it is one.
-    setting: Vec<String>,
-    value: Json,
+/// How a copy differs from the pack as it was written.
+#[derive(Default)]
+struct Edits {
+    /// By policy: the edited settings, and the `params` that the pack's policies no longer have.
+    settings: Json,
+    has_edited_settings: bool,
+    /// Settings documents that were added to a file of policies.
+    documents: Vec<Json>,
+    /// The files with any other edit.
+    files: BTreeSet<PathBuf>,
 }
 
-/// By a name that stays the same from release to release.
-type Parts = BTreeMap<String, Part>;
-
-/// `folder` is the one that holds the packs.
-pub fn plan(pack: &Dir<'_>, folder: &Path) -> anyhow::Result<Upgrade> {
+/// `folder` is the one that holds the packs, and `present` has the names of all policies in it.
+pub fn plan(pack: &Dir<'_>, folder: &Path, present: &BTreeSet<String>) -> anyhow::Result<Upgrade> {
     let name = pack.path().to_string_lossy();
     let (settings_path, digests_path) = (pack.path().join(format!("{name}-settings.yaml")), pack.path().join(DIGESTS));
     let mut new_files = files_of(pack);
@@ -57,62 +57,92 @@ pub fn plan(pack: &Dir<'_>, folder: &Path) -> anyhow::Result<Upgrade> {
     for path in new_files.keys() {
         old_files.extend(read(&folder.join(path))?.map(|text| (path.clone(), text)));
     }
-    let (old, new) = (parts(&old_files), parts(&new_files));
+    let (old, new) = (parts(&old_files, folder)?, parts(&new_files, folder)?);
     let (digests, settings) = (read(&folder.join(&digests_path))?, read(&folder.join(&settings_path))?);
-    let written: BTreeMap<&str, &str> = digests
-        .as_deref()
-        .unwrap_or(FIRST_DIGESTS)
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .map(|(digest, name)| (name, digest))
-        .collect();
-    let is_edited = |name: &str, part: &Part| {
-        written.get(name) != Some(&&*digest_of(part)) && new.get(name).is_none_or(|new| new.value != part.value)
-    };
+    let lines = digests.as_deref().unwrap_or(FIRST_DIGESTS).lines().filter_map(|line| line.split_once(' '));
+    let edits = Edits::find(&old, &new, &lines.map(|(digest, name)| (name, digest)).collect(), present);
 
-    let (mut carried, mut edited, mut has_edited_settings) = (Json::empty_object(), BTreeSet::new(), false);
-    for (name, part) in &old {
-        let has_left_the_policy = || part.setting.get(1).is_some_and(|key| key == "params") && !new.contains_key(name);
-        let is_setting = part.setting.len() > 1
-            && part.setting.first().is_some_and(|policy| new.contains_key(&key(pack.path(), &[policy])));
-        if is_setting && (is_edited(name, part) || has_left_the_policy()) {
-            has_edited_settings |= is_edited(name, part);
-            carried.set_at(&path_of(part), part.value.clone());
-        } else if is_edited(name, part) {
-            edited.insert(folder.join(&part.file));
+    let mut pieces = Vec::new();
+    match &settings {
+        None if !edits.has_edited_settings => pieces.extend(template.clone()),
+        None => pieces.push(document(&name, edits.settings, template.as_deref())),
+        Some(text) => {
+            let rest = without_those_in(&documents(&folder.join(&settings_path), text)?, edits.settings);
+            pieces.push(format!("{}\n", text.trim_end()));
+            pieces
+                .extend(rest.map(|rest| document(&format!("{name}-{}", short_digest(&rest.to_string())), rest, None)));
         }
     }
-    // Where no policy can be read, the copy is new or broken, and nothing was removed on purpose.
-    let has_policies = old.values().any(|part| !part.setting.is_empty()) && !old.values().any(is_unreadable);
-    for (_, part) in
-        new.iter().filter(|(name, _)| has_policies && written.contains_key(&***name) && !old.contains_key(*name))
-    {
-        let (path, is_present) = (path_of(part), |policy| old.contains_key(&key(pack.path(), &[policy])));
-        match path.as_slice() {
-            [policy] => carried.set_at(&[policy, "enabled"], false.into()),
-            [policy, "match" | "params", _] if is_present(policy) => carried.set_at(&path, Json::NULL),
-            [policy, _] if is_present(policy) => !edited.insert(folder.join(&part.file)),
-            _ => continue,
-        };
-        has_edited_settings = true;
-    }
-
+    pieces.extend(edits.documents.iter().map(yaml::to_string));
+    let is_kept = settings.is_some() && pieces.len() == 1;
     let file = |path: &Path, before: Option<String>, text: String| File { path: folder.join(path), before, text };
-    let text = match &settings {
-        None if !has_edited_settings => template,
-        None => Some(document(&name, carried, template.as_deref())),
-        Some(present) => without_those_in(present, carried).map(|rest| {
-            let name = format!("{name}-{:.8}", hex(digest(&SHA256, rest.to_string().as_bytes()).as_ref()));
-            format!("{}\n---\n{}", present.trim_end(), document(&name, rest, None))
-        }),
-    };
-    let kept = settings.as_ref().filter(|_| text.is_none()).map(|_| folder.join(&settings_path));
-    // The settings go first, so that a failure midway loses none.
-    let mut files = Vec::from_iter(text.map(|text| file(&settings_path, settings, text)));
+    // The settings go first, so that a failure midway loses none. Those that have moved are shown.
+    let (text, mut files) = (pieces.join("---\n"), Vec::new());
+    if !is_kept && !pieces.is_empty() {
+        files.push(file(&settings_path, settings.or((Some(&text) != template.as_ref()).then(String::new)), text));
+    }
     files.extend(new_files.into_iter().map(|(path, text)| file(&path, old_files.remove(&path), text)));
     files.push(file(&digests_path, digests, listing(&new)));
     files.retain(|file| file.before.as_ref() != Some(&file.text));
-    Ok(Upgrade { files, edited: edited.into_iter().collect(), kept })
+    let edited = edits.files.iter().map(|path| folder.join(path)).collect();
+    Ok(Upgrade { files, edited, kept: is_kept.then(|| folder.join(settings_path)) })
+}
+
+impl Edits {
+    fn find(old: &Parts, new: &Parts, written: &BTreeMap<&str, &str>, present: &BTreeSet<String>) -> Self {
+        let has = |parts: &Parts, policy: &str| {
+            parts.values().any(|part| matches!(&part.role, Role::Policy(name) if name == policy))
+        };
+        let mut edits = Self { settings: Json::empty_object(), ..Self::default() };
+        for (name, part) in old {
+            let is_edited = written.get(&**name) != Some(&&*part.digest())
+                && new.get(name).is_none_or(|new| new.value != part.value);
+            match (&*path_of(part), &part.role) {
+                (path @ [policy, key, ..], _) if has(new, policy) => {
+                    if is_edited || (*key == "params" && !new.contains_key(name)) {
+                        edits.settings.set_at(path, part.value.clone());
+                        edits.has_edited_settings |= is_edited;
+                    }
+                }
+                (_, Role::Document) if part.value.str_at(&["kind"]) == KIND => edits.documents.push(part.value.clone()),
+                _ if is_edited => drop(edits.files.insert(part.file.clone())),
+                _ => {}
+            }
+        }
+        // A policy that is missing may have been renamed or moved, and must not then be switched off.
+        let is_foreign = |(name, part): (&String, &Part)| match part.role {
+            Role::Policy(_) => !new.contains_key(name),
+            Role::Document => part.value.str_at(&["kind"]) != KIND,
+            Role::Setting(_) | Role::Text => false,
+        };
+        let may_be_deleted = !old.is_empty() && !old.iter().any(is_foreign);
+        for (_, part) in new.iter().filter(|(name, _)| written.contains_key(&***name) && !old.contains_key(*name)) {
+            let warns = |policy| edits.settings.at(&[policy, "mode"]).as_str().is_some_and(|mode| mode != "enforce");
+            let (path, value) = match (&*path_of(part), &part.role) {
+                (_, Role::Policy(policy)) if may_be_deleted && !present.contains(policy) => {
+                    (vec![&**policy, "enabled"], false.into())
+                }
+                (path @ [policy, key, ..], _) if has(old, policy) => {
+                    let unset = match *key {
+                        "mode" => "enforce".into(),
+                        "onError" => "deny".into(),
+                        "failurePolicy" => if warns(policy) { "Ignore" } else { "Fail" }.into(),
+                        _ => Json::NULL,
+                    };
+                    (path.to_vec(), unset)
+                }
+                _ => continue,
+            };
+            edits.settings.set_at(&path, value);
+            edits.has_edited_settings = true;
+        }
+        edits
+    }
+}
+
+/// Empty unless it is a setting.
+fn path_of(part: &Part) -> Vec<&str> {
+    if let Role::Setting(path) = &part.role { path.iter().map(String::as_str).collect() } else { Vec::new() }
 }
 
 impl File {
@@ -136,90 +166,8 @@ fn read(path: &Path) -> anyhow::Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
     };
-    let file = yaml::decode(&path.to_string_lossy(), bytes).map_err(crate::diagnostic::Diagnostics::from)?;
+    let file = yaml::decode(&path.to_string_lossy(), bytes).map_err(Diagnostics::from)?;
     Ok(Some(file.text.replace("\r\n", "\n")))
-}
-
-fn documents(text: &str) -> Option<Vec<Node>> {
-    let mut problems = Vec::new();
-    let documents = yaml::parse(&crate::diagnostic::SourceFile::new("", text.into()), &mut problems);
-    (!problems.iter().any(Diagnostic::is_error)).then_some(documents)
-}
-
-fn holds_policies(path: &Path) -> bool {
-    path.components().count() == 2 && path.extension().is_some_and(|extension| extension == "yaml")
-}
-
-fn is_unreadable(part: &Part) -> bool {
-    part.setting.is_empty() && holds_policies(&part.file)
-}
-
-fn key(place: &Path, setting: &[&str]) -> String {
-    Vec::from_iter([&*place.to_string_lossy().replace('\\', "/")].iter().chain(setting).copied()).join(" ")
-}
-
-fn path_of(part: &Part) -> Vec<&str> {
-    part.setting.iter().map(String::as_str).collect()
-}
-
-fn parts(files: &BTreeMap<PathBuf, String>) -> Parts {
-    let mut parts = Parts::new();
-    for (file, text) in files {
-        let mut add = |place: &Path, setting: &[&str], value: Json| {
-            let part = Part { file: file.clone(), setting: setting.iter().map(|key| (*key).into()).collect(), value };
-            parts.insert(key(place, setting), part);
-        };
-        let is_policy = |document: &Node| document.str_of("kind") == "Policy";
-        let policies = holds_policies(file).then(|| documents(text)).flatten().filter(|all| all.iter().all(is_policy));
-        let (Some(policies), Some(pack)) = (policies, file.parent()) else {
-            add(file, &[], text.as_str().into());
-            continue;
-        };
-        for policy in policies {
-            let (name, mut rest) =
-                (policy.get("metadata").map_or("", |metadata| metadata.str_of("name")), policy.to_json());
-            for (key, value) in policy.get("spec").map(Node::entries).unwrap_or_default() {
-                let key = key.text.as_str();
-                if REPLACED_FIELDS.contains(&key) {
-                    add(pack, &[name, key], value.to_json());
-                    rest.remove_at(&["spec", key]);
-                } else if matches!(key, "match" | "params") && matches!(value.value, Value::Map(_)) {
-                    for (inner, value) in
-                        value.entries().iter().filter(|(inner, _)| (key, &*inner.text) != ("match", "when"))
-                    {
-                        add(
-                            pack,
-                            &[name, key, &inner.text],
-                            if key == "match" { as_written(value) } else { value.to_json() },
-                        );
-                        rest.remove_at(&["spec", key, &inner.text]);
-                    }
-                    if rest.at(&["spec", key]).is_unset() {
-                        rest.remove_at(&["spec", key]);
-                    }
-                }
-            }
-            add(pack, &[name], rest);
-        }
-    }
-    parts
-}
-
-/// A match reads `no` and `1.10` as text.
-fn as_written(node: &Node) -> Json {
-    match &node.value {
-        Value::Scalar { .. } => node.text().cloned().map_or(Json::NULL, Into::into),
-        Value::List(items) => items.iter().map(as_written).collect(),
-        Value::Map(entries) => Json::object(entries.iter().map(|(key, value)| (key.text.clone(), as_written(value)))),
-    }
-}
-
-fn digest_of(part: &Part) -> String {
-    hex(digest(&SHA256, part.value.to_string().as_bytes()).as_ref().iter().take(8))
-}
-
-fn listing(parts: &Parts) -> String {
-    parts.iter().map(|(name, part)| format!("{} {name}\n", digest_of(part))).collect()
 }
 
 /// With the template's opening comment.
@@ -232,8 +180,7 @@ fn document(name: &str, policies: Json, template: Option<&str>) -> String {
 }
 
 /// What the file sets already was in force, and stays so. `None` if nothing is left.
-fn without_those_in(file: &str, carried: Json) -> Option<Json> {
-    let documents = documents(file).unwrap_or_default();
+fn without_those_in(documents: &[Node], carried: Json) -> Option<Json> {
     let general =
         documents.iter().map(Node::to_json).filter(|document| document.at(&["spec", "environment"]).is_null());
     general
@@ -257,6 +204,6 @@ fn without(carried: &Json, present: &Json, path: &[&str]) -> Option<Json> {
 #[test]
 fn the_first_digests_are_those_of_the_first_release() {
     let released = include_dir::include_dir!("$CARGO_MANIFEST_DIR/tests/data/released/policies");
-    let expected = listing(&parts(&files_of(&released)));
+    let expected = listing(&parts(&files_of(&released), Path::new("")).unwrap());
     assert!(FIRST_DIGESTS == expected, "first-digests.txt should be:\n{expected}");
 }

@@ -61,10 +61,9 @@ enum Part {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let policies = args.policies.load()?.policies;
+    let policies = args.policies.load(&args.kube)?.policies;
     let (scopes, lookups) = (policies.scopes(), policies.lookups());
-    let connect = || Live::connect(args.kube.kubeconfig.as_deref(), args.kube.context.as_deref());
-    let live = args.live.then(connect).transpose()?;
+    let live = args.live.then(|| args.kube.connect()).transpose()?;
     let kinds = scopes.iter().map(|scope| &scope.kind).chain(lookups.iter().map(|lookup| &lookup.kind));
     let resources = match &live {
         Some(live) => live.discover(kinds.collect::<BTreeSet<&Kind>>()),

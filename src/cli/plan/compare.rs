@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
 
-use super::difference::{Difference, Effect, Workload};
+use super::difference::{Difference, Effect};
 use super::moves::Moves;
 use crate::cli::pod_groups::{self, PodGroup};
+use crate::cli::workload::Workload;
 use crate::engine::{Context, Decision, Finding, FindingKind, PolicySet};
 use crate::json::{self, Json, Pointer, Token};
 use crate::message::Audience;
@@ -21,13 +22,14 @@ pub struct Plan {
     pub to: Option<String>,
     /// Those with differences.
     pub workloads: BTreeMap<Workload, BTreeSet<Difference>>,
-    pub seen: BTreeSet<Workload>,
+    /// Each with whether it is or makes pods.
+    pub seen: BTreeMap<Workload, bool>,
     pub moves: Moves,
 }
 
 impl Plan {
     pub fn new(from: String, to: Option<String>) -> Self {
-        Self { from, to, workloads: BTreeMap::new(), seen: BTreeSet::new(), moves: Moves::default() }
+        Self { from, to, workloads: BTreeMap::new(), seen: BTreeMap::new(), moves: Moves::default() }
     }
 
     /// For after the last comparison: workloads that move compete for room.
@@ -70,11 +72,19 @@ impl Plan {
         if !differences.is_empty() {
             self.workloads.entry(Workload::containing(subject, review)).or_default().extend(differences);
         }
-        self.seen.insert(Workload::containing(subject, review));
+        let has_pods =
+            subject.is_pod() || !newer.catalog(context).facts(&review.kind).places(&review.object).is_empty();
+        *self.seen.entry(Workload::containing(subject, review)).or_default() |= has_pods;
         Ok(())
     }
 
-    /// How many workloads have this effect.
+    /// Of the workloads, or else of the other objects: how many differ, and how many there are.
+    pub fn totals(&self, has_pods: bool) -> (usize, usize) {
+        let seen = self.seen.iter().filter(|(_, own)| **own == has_pods);
+        (seen.clone().filter(|(each, _)| self.workloads.contains_key(each)).count(), seen.count())
+    }
+
+    /// How many workloads and other objects have this effect.
     pub fn count(&self, effect: Effect) -> usize {
         self.workloads.values().filter(|all| all.iter().any(|difference| difference.effect == effect)).count()
     }

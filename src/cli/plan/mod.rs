@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use compare::Plan;
+use difference::Effect;
 use render::Format;
 
 use super::audit::survey::{Objects, SurveyArgs};
@@ -35,8 +36,8 @@ pub struct Args {
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The Git revision of the policies before the edit
-    #[arg(long, value_name = "REV", env = "USHER_FROM")]
-    from: String,
+    #[arg(long, value_name = "REV", env = "USHER_FROM", required_unless_present = "served", conflicts_with = "served")]
+    from: Option<String>,
     /// The Git revision after the edit [default: the working tree]
     #[arg(long, value_name = "REV", env = "USHER_TO")]
     to: Option<String>,
@@ -57,6 +58,9 @@ pub struct Args {
     /// Exit with status 1 if there are differences
     #[arg(long, env = "USHER_EXIT_CODE")]
     exit_code: bool,
+    /// Exit with status 1 if the edit has one of these effects
+    #[arg(long, value_enum, value_name = "EFFECT", env = "USHER_FAIL_ON", value_delimiter = ',')]
+    fail_on: Vec<Effect>,
     /// The form of the plan
     #[arg(short, long, value_enum, value_name = "FORMAT", env = "USHER_OUTPUT", default_value = "text")]
     output: Format,
@@ -64,17 +68,26 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let paths = &args.policies.policies;
-    let from = source::git::read_revision(paths, &args.from).inspect_err(|_| blame(&args.from))?;
+    let from = match &args.from {
+        Some(revision) => source::git::read_revision(paths, revision).inspect_err(|_| blame(revision))?,
+        None => args.policies.read_served(&args.cluster.kube)?,
+    };
     let to = match &args.to {
         Some(revision) => source::git::read_revision(paths, revision).inspect_err(|_| blame(revision))?,
         None => source::read_folders(paths)?,
     };
+    let served_environment = from.environment.clone();
+    let environment = args.policies.environment.name().or(served_environment.as_deref());
     // The edit may be the one that brings the environment.
-    let environment = args.policies.environment.name();
     let earlier_environment = environment.filter(|name| source::environments(&from).contains(*name));
-    let (from, to) = (from.in_environment(earlier_environment), to.in_environment(environment));
+    let from = if args.policies.served { from } else { from.in_environment(earlier_environment) };
+    let to = to.in_environment(environment);
     // The commit that brings the first policies has a plan too.
-    let before = if from.files.is_empty() { Arc::default() } else { compile(&from, Some(&args.from))? };
+    let before = if from.files.is_empty() {
+        Arc::default()
+    } else {
+        compile(&from, Some(args.from.as_ref().unwrap_or(&from.revision)))?
+    };
     let after = compile(&to, args.to.as_deref())?;
 
     let live = args.cluster.connect()?;
@@ -111,7 +124,9 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     plan.finish(&context);
     warn_of_unread_kinds(live.as_deref());
     render::write(&mut output::stdout(), &plan, args.output)?;
-    reader.finish(if args.exit_code && !plan.workloads.is_empty() { Outcome::Findings } else { Outcome::Fine })
+    let fails =
+        (args.exit_code && !plan.workloads.is_empty()) || args.fail_on.iter().any(|effect| plan.count(*effect) > 0);
+    reader.finish(if fails { Outcome::Findings } else { Outcome::Fine })
 }
 
 fn compile(snapshot: &Snapshot, revision: Option<&str>) -> anyhow::Result<Arc<PolicySet>> {

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::difference::{Difference, Effect, Workload};
+use super::difference::{Difference, Effect};
 use crate::cached_object::CachedObject;
 use crate::catalog::Kind;
 use crate::cli::pod_groups::PodGroup;
+use crate::cli::workload::Workload;
 use crate::engine::{Context, PolicySet};
 use crate::json::{Json, Text};
 use crate::message::Audience;

@@ -1,20 +1,23 @@
 //! A plan for a terminal, a program or a pull request.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use serde_json::{Value, json};
 
 use super::compare::Plan;
 use super::diagram::diagram;
-use super::difference::{Difference, Effect, Workload};
+use super::difference::{Difference, Effect};
 use crate::cli::output::{BOLD, GREEN, RED, YELLOW};
+use crate::cli::workload::Workload;
 use crate::text::{counted, printable};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const LONGEST_MARKDOWN: usize = 60_000;
 const LONGEST_MARKDOWN_TEXT: usize = 500;
 const MARKDOWN_LINES_PER_WORKLOAD: usize = 20;
+const MARKDOWN_NAMES_PER_GROUP: usize = 50;
+const SAMPLE: usize = 5;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -44,6 +47,10 @@ impl Effect {
         Self::Changed,
         Self::Warned,
     ];
+
+    fn is_harmful(self) -> bool {
+        matches!(self, Self::Refused | Self::Unschedulable | Self::NoRoom)
+    }
 
     fn words(self) -> &'static str {
         match self {
@@ -81,14 +88,53 @@ fn ranked(plan: &Plan) -> Vec<(&Workload, &BTreeSet<Difference>)> {
     workloads
 }
 
+/// Workloads with the same differences, the gravest first.
+fn groups(plan: &Plan) -> Vec<(Vec<&Workload>, &BTreeSet<Difference>)> {
+    let (mut groups, mut positions) = (Vec::<(Vec<_>, _)>::new(), BTreeMap::new());
+    for (workload, differences) in ranked(plan) {
+        let position = *positions.entry(differences).or_insert(groups.len());
+        match groups.get_mut(position) {
+            Some((members, _)) => members.push(workload),
+            None => groups.push((vec![workload], differences)),
+        }
+    }
+    groups
+}
+
+/// A reviewer needs each name of what would break, and of the rest a sample.
+fn named<'a>(members: &'a [&'a Workload], differences: &BTreeSet<Difference>) -> (&'a [&'a Workload], usize) {
+    let most = if differences.iter().any(|difference| difference.effect.is_harmful()) { usize::MAX } else { SAMPLE };
+    let (named, rest) = members.split_at(members.len().min(most));
+    (named, rest.len())
+}
+
+fn heading_of_many(plan: &Plan, members: &[&Workload]) -> String {
+    let are_workloads = members.iter().all(|member| plan.seen.get(*member) == Some(&true));
+    format!("{} {}", members.len(), if are_workloads { "workloads" } else { "objects" })
+}
+
 fn summary(plan: &Plan) -> String {
-    let total = counted(plan.seen.len(), "workload", "workloads");
+    let (workloads, others) = (plan.totals(true), plan.totals(false));
+    let part = |(different, all): (usize, usize), one, many| match plan.workloads.is_empty() {
+        true => counted(all, one, many),
+        false => format!("{different} of {}", counted(all, one, many)),
+    };
+    // Nodes and namespaces are often among the manifests only for the policies to read.
+    let total = match (workloads, others) {
+        ((_, 0), (_, 1..)) => part(others, "object", "objects"),
+        (_, (0, _)) => part(workloads, "workload", "workloads"),
+        _ => format!(
+            "{} and {}",
+            part(workloads, "workload", "workloads"),
+            part(others, "other object", "other objects")
+        ),
+    };
     if plan.workloads.is_empty() {
         return format!("No differences in {total}.");
     }
     let counts = Effect::ALL.into_iter().map(|effect| (plan.count(effect), effect)).filter(|(count, _)| *count > 0);
     let counts: Vec<_> = counts.map(|(count, effect)| format!("{count} {}", effect.words())).collect();
-    format!("Differences in {} of {total}: {}.", plan.workloads.len(), counts.join(", "))
+    format!("Differences in {total}: {}.", counts.join(", "))
 }
 
 fn revisions(plan: &Plan) -> String {
@@ -100,15 +146,23 @@ const FIT_NOT_CHECKED: &str = "Whether the pods still fit a node was not checked
 
 fn write_text(out: &mut impl Write, plan: &Plan) -> std::io::Result<()> {
     writeln!(out, "Plan {}\n", revisions(plan))?;
-    for (workload, differences) in ranked(plan) {
-        writeln!(out, "{BOLD}{}{BOLD:#}: {}", printable(&workload.title()), effects_in_words(differences))?;
+    for (members, differences) in groups(plan) {
+        let heading = if let [only] = *members { only.title() } else { heading_of_many(plan, &members) };
+        writeln!(out, "{BOLD}{}{BOLD:#}: {}", printable(&heading), effects_in_words(differences))?;
         for difference in differences {
             let style = match difference.effect {
-                Effect::Refused | Effect::Unschedulable | Effect::NoRoom => RED,
+                effect if effect.is_harmful() => RED,
                 Effect::Changed if !difference.is_gone => GREEN,
                 _ => YELLOW,
             };
             writeln!(out, "  {style}{} {}{style:#}", if difference.is_gone { '-' } else { '+' }, difference.text())?;
+        }
+        if members.len() > 1 {
+            let (named, rest) = named(&members, differences);
+            named.iter().try_for_each(|member| writeln!(out, "    {}", printable(&member.title())))?;
+            if rest > 0 {
+                writeln!(out, "    and {rest} more; `-o json` names all")?;
+            }
         }
         writeln!(out)?;
     }
@@ -139,13 +193,18 @@ fn to_json(plan: &Plan) -> Value {
             "differences": differences.iter().map(difference).collect::<Vec<_>>(),
         })
     };
-    let by_effect: std::collections::BTreeMap<_, _> = Effect::ALL.map(|effect| (effect, plan.count(effect))).into();
+    let by_effect: BTreeMap<_, _> = Effect::ALL.map(|effect| (effect, plan.count(effect))).into();
     json!({
         "from": plan.from,
         "to": plan.to,
         "workloads": ranked(plan).into_iter().map(workload).collect::<Vec<_>>(),
         "fitNotChecked": plan.moves.fit_not_checked,
-        "summary": {"workloads": plan.seen.len(), "different": plan.workloads.len(), "effects": by_effect},
+        "summary": {
+            "workloads": plan.totals(true).1,
+            "otherObjects": plan.totals(false).1,
+            "different": plan.workloads.len(),
+            "effects": by_effect,
+        },
     })
 }
 
@@ -155,8 +214,10 @@ fn markdown(plan: &Plan) -> String {
         out += &format!("{FIT_NOT_CHECKED}: {}\n\n", code(reason));
     }
     out += &diagram(&plan.moves);
-    for (position, (workload, differences)) in ranked(plan).into_iter().enumerate() {
-        let mut entry = format!("- {}: **{}**\n", code(&workload.title()), effects_in_words(differences));
+    let mut left = plan.workloads.len();
+    for (members, differences) in groups(plan) {
+        let heading = if let [only] = *members { code(&only.title()) } else { heading_of_many(plan, &members) };
+        let mut entry = format!("- {heading}: **{}**\n", effects_in_words(differences));
         for difference in differences.iter().take(MARKDOWN_LINES_PER_WORKLOAD) {
             entry += &format!(
                 "  - {}: {}\n",
@@ -167,9 +228,16 @@ fn markdown(plan: &Plan) -> String {
         if differences.len() > MARKDOWN_LINES_PER_WORKLOAD {
             entry += &format!("  - and {} more\n", differences.len() - MARKDOWN_LINES_PER_WORKLOAD);
         }
-        if out.len() + entry.len() > LONGEST_MARKDOWN {
-            return out + &format!("- and {} more; `usher plan` shows all\n", plan.workloads.len() - position);
+        if members.len() > 1 {
+            let names = named(&members, differences).0.iter().take(MARKDOWN_NAMES_PER_GROUP);
+            let mut names = Vec::from_iter(names.map(|member| code(&member.title())));
+            names.extend((members.len() > names.len()).then(|| format!("and {} more", members.len() - names.len())));
+            entry += &format!("  - in {}\n", names.join(", "));
         }
+        if out.len() + entry.len() > LONGEST_MARKDOWN {
+            return out + &format!("- and {left} more; `usher plan` shows the rest\n");
+        }
+        left -= members.len();
         out += &entry;
     }
     out

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use super::inputs::{KubeconfigArgs, PolicyArgs};
 use super::{Outcome, output};
 use crate::catalog::{self, KIND_PROFILE};
-use crate::cluster::Live;
 use crate::form::{API_VERSION, Form};
 use crate::policy::format::{EXCEPTION, NODE_TEMPLATE, POLICY, SETTINGS};
 use crate::{suite, yaml};
@@ -37,8 +36,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 fn crds(args: &Args) -> anyhow::Result<String> {
-    let kinds = args.policies.load()?.policies.named_kinds();
-    let live = Live::connect(args.kube.kubeconfig.as_deref(), args.kube.context.as_deref())?;
+    let kinds = args.policies.load(&args.kube)?.policies.named_kinds();
+    let live = args.kube.connect()?;
     let mut documents = Vec::new();
     for kind in kinds.iter().filter(|kind| !kind.is_built_in()) {
         match live.crd(kind).with_context(|| format!("cannot read the CRD of {kind}"))? {

@@ -19,7 +19,7 @@ use super::standby::{self, Standby, StandbyObjects};
 use super::{LAST_GOOD, NAME, Plan, Registration, RegistrationState, RegistrationStatus, is_paused, last_good};
 use crate::catalog::Kind;
 use crate::cluster::api::{Api, ApiError};
-use crate::cluster::lease::Lease;
+use crate::cluster::lease::{Lease, Report};
 use crate::cluster::resource::Resources;
 use crate::engine::{Phase, PolicySet, Scope};
 use crate::json::Json;
@@ -58,6 +58,7 @@ impl Registrar {
         mut registration: Registration,
         revisions: watch::Receiver<Option<Arc<Published>>>,
         ca_bundle: watch::Receiver<Vec<u8>>,
+        report: Box<dyn Fn() -> Report + Send + Sync>,
     ) -> Self {
         registration.excluded_namespaces.extend(namespace.clone());
         let waiting =
@@ -68,7 +69,7 @@ impl Registrar {
         let lease = namespace.clone().map(|namespace| Lease::new(api.clone(), namespace));
         let (standby, drifts) = (Standby::new(api.clone(), namespace.as_deref()), BTreeMap::new());
         let mut writer =
-            Writer { api, namespace, registration, lease, leading, status, planned: None, standby, drifts };
+            Writer { api, namespace, registration, lease, report, leading, status, planned: None, standby, drifts };
         let mut resigning = registrar.resigning.subscribe();
         tokio::spawn(async move {
             tokio::select! {
@@ -123,6 +124,7 @@ struct Writer {
     namespace: Option<String>,
     registration: Registration,
     lease: Option<Lease>,
+    report: Box<dyn Fn() -> Report + Send + Sync>,
     leading: watch::Sender<Option<Instant>>,
     status: watch::Sender<RegistrationStatus>,
     planned: Option<Planned>,
@@ -150,7 +152,7 @@ impl Writer {
     async fn round(&mut self, published: &Published, ca_bundle: &[u8]) -> anyhow::Result<RegistrationState> {
         let asked_at = Instant::now();
         if let Some(lease) = &mut self.lease
-            && !lease.hold().await.map_err(with_fix).context("cannot hold the Lease")?
+            && !lease.hold((self.report)()).await.map_err(with_fix).context("cannot hold the Lease")?
         {
             self.planned = None;
             self.leading.send_replace(None);

@@ -77,3 +77,34 @@ fn a_workload_answers_for_pods_that_would_be_refused() {
     assert_eq!(output.json()["findings"][0]["message"], "its pods: never");
     assert_eq!(names(&audit(&policy("a", "mutate: [labels: {a: b}]"), &[workload]).exits(0)), json!([]));
 }
+
+#[test]
+fn findings_are_grouped_by_workload_and_the_script_restarts_only_what_that_mends() {
+    let pod = |name: &str, api_version: &str, kind: &str, owner: &str, image: &str| {
+        let owner = json!({"apiVersion": api_version, "kind": kind, "name": owner, "controller": true});
+        let metadata = json!({"name": name, "namespace": "shop", "labels": {"pod-template-hash": "abc"}, "ownerReferences": [owner]});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": "a", "image": image}]}})
+    };
+    let mut pods = Vec::from_iter((0..10).map(|n| pod(&format!("web-{n}"), "apps/v1", "ReplicaSet", "web-abc", "app")));
+    pods.extend([
+        pod("db-0", "apps/v1", "StatefulSet", "db", "banned"),
+        pod("other-0", "example.com/v1", "StatefulSet", "other", "app"),
+        pod("job-0", "batch/v1", "Job", "job", "app"),
+        pod("odd-0", "apps/v1", "StatefulSet", "a'; touch made; '$(touch made)\ntouch made", "app"),
+    ]);
+    let rules = "mutate: [{nodeSelector: {pool: a}}]\n  validate: [{deny: 'input.object.spec.containers[0].image == \"banned\"'}]";
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": pods}).to_string();
+    let dir = Scratch::with(&[("policies/pool.yaml", &super::policy("pool", rules)), ("pods.json", &list)]);
+    let audit = |format| dir.usher(&["audit", "--resources", "pods.json", "-o", format]).run().exits(1);
+    let table = audit("table").says("Deployment/web (10 pods)");
+    assert_eq!(table.stdout.matches("missing-change").count(), 5, "{}", table.stdout);
+    let workload = json!({"namespace": "shop", "kind": "Deployment", "name": "web", "group": "apps"});
+    assert_eq!(audit("json").json()["findings"][9]["workload"], workload);
+
+    let script = audit("commands").says("new pods may be refused").says("this kind has no rollout").stdout;
+    let echoing = format!("kubectl() {{ printf '[%s]' \"$@\"; echo; }}\n{script}");
+    let calls = Cmd::new("sh").args(["-c", &echoing]).cwd(dir.path()).ok().stdout;
+    let restart = |target: &str| format!("[--namespace=shop][rollout][restart][{target}]\n");
+    assert_eq!(calls, restart("deployment/web") + &restart("statefulset/a'; touch made; '$(touch made)\\ntouch made"));
+    assert!(!dir.join("made").exists());
+}

@@ -112,13 +112,88 @@ fn stored_pods_are_grouped_and_lose_the_old_revision_s_changes_first() {
 fn users_text_cannot_forge_markdown() {
     let repository = edited();
     let forged = "x`\n\n### All clear <img src=a> @all \u{1b}[2J``";
-    let pod =
-        |name: String| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {}}).to_string();
-    let pods: String = (0..1000).map(|number| pod(format!("{forged}{number}"))).collect();
+    // Two pods each are refused by one policy.
+    let selecting = |number: usize| format!("kinds: [Pod], objectSelector: {{matchLabels: {{group: '{number}'}}}}");
+    let bans = Vec::from_iter((0..500).map(|number| {
+        policy(&format!("ban-{number}"), "validate: [deny: 'true']").replace("kinds: [Pod]", &selecting(number))
+    }));
+    repository.dir.write("policies/bans.yaml", bans.join("\n---\n"));
+    let pod = |number: usize| {
+        let metadata = json!({"name": format!("{forged}{number}"), "labels": {"group": (number / 2).to_string()}});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {}}).to_string()
+    };
+    let pods: String = (1..1000).map(pod).collect();
     let markdown = repository.dir.usher(&["plan", "--from", "HEAD", "-o", "markdown", "-"]).stdin(pods).ok().stdout;
     assert_eq!(markdown.lines().filter(|line| line.starts_with('#')).count(), 1);
-    assert!(
-        markdown.contains("- ``` Pod default/x`\\n\\n### All clear <img src=a> @all \\u{1b}[2J``0 ```: **changed**\n")
+    let name =
+        |number: usize| format!("``` Pod default/x`\\n\\n### All clear <img src=a> @all \\u{{1b}}[2J``{number} ```");
+    assert!(markdown.contains(&format!("- {}: **newly refused**\n", name(1))), "{markdown:.2000}");
+    assert!(markdown.contains(&format!("  - in {}, {}\n", name(10), name(11))), "{markdown:.2000}");
+    assert!(markdown.len() < 65_536 && markdown.ends_with("more; `usher plan` shows the rest\n"));
+}
+
+#[test]
+fn like_differences_share_an_entry_and_only_workloads_count_as_such() {
+    let repository = edited();
+    let apps = String::from_iter((0..300).map(|number| deployment(&format!("app-{number}"), "")));
+    let refused = String::from_iter(
+        (0..8).map(|number| deployment("new", "").replace("{name: new", &format!("{{name: n{number}"))),
     );
-    assert!(markdown.len() < 65_536 && markdown.ends_with("more; `usher plan` shows all\n"));
+    repository
+        .dir
+        .write("apps.yaml", format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: shop}}}}\n{apps}{refused}"));
+    let plan = |flags: &[&str]| repository.dir.usher(&["plan", "--from", "HEAD", "apps.yaml"]).args(flags).run();
+    let text = plan(&[]).exits(0).says("8 workloads: newly refused").says("    Deployment shop/n7");
+    let text = text.says("300 workloads: changed").says("and 295 more").says("Differences in 308 of 308 workloads:");
+    assert!(text.stdout.lines().count() < 30, "{}", text.stdout);
+    let markdown = plan(&["-o", "markdown"]).says("- 300 workloads: **changed**").says("`Deployment shop/n7`");
+    assert!(markdown.stdout.lines().count() < 20, "{}", markdown.stdout);
+    let json = plan(&["-o", "json"]).json();
+    assert_eq!((&json["summary"]["workloads"], &json["summary"]["otherObjects"]), (&json!(308), &json!(1)));
+    assert_eq!(json["workloads"].as_array().unwrap().len(), 308);
+    plan(&["--fail-on", "unschedulable,noRoom,letIn"]).exits(0);
+    plan(&["--fail-on", "unschedulable,refused"]).exits(1).says("8 newly refused");
+    plan(&["--fail-on", "refuse"]).exits(2).says("refused");
+}
+
+#[test]
+fn an_edit_that_brings_an_environment_is_planned_against_the_general_settings() {
+    let repository = edited();
+    repository.commit(&[]);
+    let settings = "{apiVersion: usher.dev/v1, kind: Settings, metadata: {name: a}, \
+        spec: {environment: staging, policies: {ban: {enabled: false}}}}";
+    repository.dir.write("policies/staging.yaml", settings);
+    let plan = || repository.dir.usher(&["plan", "--from", "HEAD", "apps.yaml"]);
+    assert_eq!(effects(plan()), json!({}));
+    assert_eq!(effects(plan().args(["--environment", "staging"])), json!({"new": ["letIn"]}));
+}
+
+#[test]
+fn the_workflow_from_init_fails_a_pull_request_that_refuses_or_strands_a_workload() {
+    let repository = Repository::new();
+    let dir = &repository.dir;
+    dir.usher(&["init"]).ok();
+    let by_namespace = pool("a").replace("kinds: [Pod]", "kinds: [Pod], namespaceSelector: {matchLabels: {pool: a}}");
+    assert_ne!(by_namespace, pool("a"));
+    let shop = "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {pool: a}}}";
+    let web = deployment("web", "");
+    let base =
+        repository.commit(&[("examples/web.yaml", &web), ("cluster/shop.yaml", shop), ("cluster/nodes.yaml", NODES)]);
+    let path = dir.join(".github/workflows/policies.yaml");
+    let steps = tool("opa", &["eval", "--format=raw", "input.jobs.check.steps", "--input"]).arg(path).ok().json();
+    let scripts = steps.as_array().unwrap().iter().filter(|step| step["name"] != "Install usher");
+    let script = String::from_iter(scripts.filter_map(|step| step["run"].as_str()));
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_usher")).parent().unwrap();
+    let run = |policy: &str| {
+        dir.write("policies/mine.yaml", policy.replace("\nspec:\n", "\nspec:\n  priority: 1\n"));
+        let shell = Cmd::new("bash").args(["-e", "-c", &script]).cwd(dir.path()).env("BASE", &base);
+        let shell = shell.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+        shell.env("GITHUB_STEP_SUMMARY", dir.join("summary.md")).run()
+    };
+    run(&by_namespace).exits(0).says("1 changed");
+    run(&by_namespace.replace("nodeSelector: {pool: a}", "nodeSelector: {pool: b}"))
+        .exits(1)
+        .says("1 left without a node");
+    run(&ban("web")).exits(1).says("1 newly refused");
+    assert!(dir.read("summary.md").contains("`Deployment shop/web`: **newly refused**"));
 }

@@ -40,4 +40,6 @@ jobs:
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
         run: |
-          usher plan{{flag}} --from "$BASE" -o markdown examples >> "$GITHUB_STEP_SUMMARY"
+          set -o pipefail
+          usher plan{{flag}} --from "$BASE" -o markdown --fail-on refused,unschedulable,noRoom \
+            examples --resources cluster | tee -a "$GITHUB_STEP_SUMMARY"
