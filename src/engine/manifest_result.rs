@@ -4,6 +4,9 @@ use super::{Context, PolicySet};
 use crate::catalog::{Kind, Schema, plugins};
 use crate::json::{Json, View};
 use crate::review::{Review, string_data};
+use crate::scheduling::Toleration;
+
+const TOLERATIONS: &[&str] = &["spec", "tolerations"];
 
 impl PolicySet {
     /// The review's object as its author wrote it, and the same with the changes that led to `result`. A default
@@ -19,7 +22,11 @@ impl PolicySet {
         if review.kind.matches(&Kind::POD) && plugins::token_volume(&built.defaulted).is_none() {
             [&mut received, &mut result].into_iter().for_each(plugins::remove_token);
         }
-        let without_plugins = Merge { drops_appended: true }.value(schema, "", &built.defaulted, &received, &result);
+        let mut without_plugins =
+            Merge { drops_appended: true }.value(schema, "", &built.defaulted, &received, &result);
+        if review.kind.matches(&Kind::POD) && would_lose_a_default_toleration(&without_plugins, &result) {
+            without_plugins.set_at(TOLERATIONS, result.at(TOLERATIONS).clone());
+        }
         let is_secret = review.kind.matches(&Kind::SECRET);
         let manifest =
             if is_secret { string_data::merged(&built.manifest, Json::null()) } else { built.manifest.clone() };
@@ -30,6 +37,14 @@ impl PolicySet {
             false => [built.manifest.clone(), changed],
         }
     }
+}
+
+/// The API server adds none to a pod that has a wider toleration, as a step may have given it.
+fn would_lose_a_default_toleration(manifest: &Json, result: &Json) -> bool {
+    let mut refilled = manifest.clone();
+    plugins::add_default_tolerations(&mut refilled);
+    let has = |pod: &Json, default: &Json| pod.at(TOLERATIONS).items().contains(default);
+    Toleration::defaults().iter().any(|default| has(result, default) && !has(&refilled, default))
 }
 
 #[derive(Clone, Copy)]

@@ -63,7 +63,7 @@ impl Reader {
             output.status,
             output.stdout
         );
-        assert!(output.status == 0 || (output.status <= 2 && !expected.trim().is_empty()), "{context}");
+        assert!(output.status == 0 || (output.status == 1 && !expected.trim().is_empty()), "{context}");
         for line in expected.lines().map(str::trim) {
             let pattern = line.split("...").map(regex::escape).collect::<Vec<_>>().join(".*");
             assert!(Regex::new(&pattern).unwrap().is_match(&output.stdout), "{line:?} is missing; {context}");

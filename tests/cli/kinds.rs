@@ -25,6 +25,18 @@ fn eval(spec: &str, others: &[&Value], input: &Value, flags: &[&str]) -> Output 
 }
 
 #[test]
+fn a_result_keeps_the_default_tolerations_that_the_api_server_would_not_add_again() {
+    let seconds = |toleration: &str| {
+        let spec = format!("match: {{kinds: [Pod]}}, mutate: [tolerations: [{toleration}]]");
+        let result = eval(&spec, &[], &pod(json!({})), &[]).exits(0).json();
+        let tolerations = result[0]["object"]["spec"]["tolerations"].as_array().unwrap();
+        Value::from_iter(tolerations.iter().map(|each| each["tolerationSeconds"].clone()))
+    };
+    assert_eq!(seconds("{operator: Exists, effect: NoExecute, tolerationSeconds: 30}"), json!([300, 300, 30]));
+    assert_eq!(seconds("{key: a, operator: Exists, effect: NoExecute, tolerationSeconds: 30}"), json!([30]));
+}
+
+#[test]
 fn a_request_that_the_registration_leaves_out_is_not_judged() {
     let (refusing, mut pod) = ("match: {kinds: [Pod]}, validate: [{deny: 'true', message: never}]", pod(json!({})));
     eval(refusing, &[], &pod, &[]).exits(1).says("never");

@@ -26,6 +26,7 @@ fn assert_is_current(dir: &Scratch, files: &[&str]) {
 fn the_first_release_s_packs_load_and_upgrade_whatever_their_line_endings() {
     let dir = released();
     dir.usher(&["check", "--strict"]).ok();
+    dir.usher(&["test"]).ok().says("116 passed, 0 failed");
     dir.write("policies/lvm/lvm.rego", dir.read("policies/lvm/lvm.rego").replace('\n', "\r\n"));
     dir.usher(&["init", "--pack", "all"]).ok().says("wrote policies/k6/k6.yaml").says("+   paramsSchema:");
     assert_is_current(&dir, &["k6/k6.yaml", "k6/k6-settings.yaml", "lvm/lvm.rego"]);
@@ -109,7 +110,8 @@ fn an_upgrade_that_would_lose_something_or_not_load_writes_nothing() {
     let renamed = |dir: &Scratch, from: &str, to: &str| {
         std::fs::rename(dir.join(format!("policies/{from}")), dir.join(format!("policies/{to}"))).unwrap();
     };
-    let cases: [(&dyn Fn(&Scratch), &str); 5] = [
+    type Change<'a> = &'a dyn Fn(&Scratch);
+    let cases: [(Change, &str); 5] = [
         (&|dir| renamed(dir, "starter/batch-pool.yaml", "mine.yaml"), "duplicate policy name `batch-pool`"),
         (&|dir| renamed(dir, "lvm/lvm.yaml", "lvm/main.yaml"), "duplicate policy name `lvm-defaults`"),
         (&|dir| edit(dir, "lvm/lvm.yaml", "  params:\n", "  params:\n    note: a\n"), "`params.note` is not a known"),

@@ -98,11 +98,11 @@ impl Edits {
             let is_edited = written.get(&**name) != Some(&&*part.digest())
                 && new.get(name).is_none_or(|new| new.value != part.value);
             match (&*path_of(part), &part.role) {
-                (path @ [policy, key, ..], _) if has(new, policy) => {
-                    if is_edited || (*key == "params" && !new.contains_key(name)) {
-                        edits.settings.set_at(path, part.value.clone());
-                        edits.has_edited_settings |= is_edited;
-                    }
+                (path @ [policy, key, ..], _)
+                    if has(new, policy) && (is_edited || (*key == "params" && !new.contains_key(name))) =>
+                {
+                    edits.settings.set_at(path, part.value.clone());
+                    edits.has_edited_settings |= is_edited;
                 }
                 (_, Role::Document) if part.value.str_at(&["kind"]) == KIND => edits.documents.push(part.value.clone()),
                 _ if is_edited => drop(edits.files.insert(part.file.clone())),
