@@ -25,9 +25,10 @@ def measure(setup: Setup) -> Iterator[Result]:
             cluster.create("/api/v1/namespaces", [{"metadata": {"name": name, "labels": {"pool": "batch"}}}])
             cluster.create(f"/api/v1/namespaces/{name}/pods", pods)
         audit, count = [setup.usher, "audit", f"--kubeconfig={cluster.kubeconfig}"], each * NAMESPACES
+        # The table has one row for the pods of a namespace, which share their owner.
         costs = [
-            Command([*audit, f"--output={form}"], folder, status=1).expect(MESSAGE, count)
-            for form in ("table", "json", "policyreport")
+            Command([*audit, f"--output={form}"], folder, status=1).expect(MESSAGE, times)
+            for form, times in (("table", NAMESPACES), ("json", count), ("policyreport", count))
         ]
     yield Result(f"audit of {count:,} pods: peak memory", "MiB", max(cost.peak_mib for cost in costs), 100)
     yield Result(f"audit of {count:,} pods: time", "s", max(cost.seconds for cost in costs), None)

@@ -12,10 +12,7 @@ use super::{Outcome, output};
 use crate::engine::{Context, Decision};
 use crate::json::Json;
 use crate::message::Audience;
-use crate::parallel::in_runs;
 use crate::review::Review;
-
-const REVIEWS_WORTH_A_THREAD: usize = 100;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  usher eval deployment.yaml\n  helm template ./chart | usher eval - --live -o json")]
@@ -62,14 +59,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let context = Context { shows_receipts: args.show_receipt, ..context };
     let reviews = args.request.reviews(&manifests, live.as_deref(), &policies, &context)?;
 
-    let evaluate = |review: &Review| {
-        let decision = policies.admit(review, &context);
-        let [before, after] = policies.as_written(review, &decision.object, &context);
-        Evaluated { review: review.clone(), decision, before, after }
+    let evaluate = |review: Review| {
+        let decision = policies.admit(&review, &context);
+        let [before, after] = policies.as_written(&review, &decision.object, &context);
+        Evaluated { review, decision, before, after }
     };
-    let runs =
-        in_runs(&reviews, reviews.len() / REVIEWS_WORTH_A_THREAD, |run| Vec::from_iter(run.iter().map(evaluate)));
-    let results = Vec::from_iter(runs.into_iter().flatten());
+    let results: Vec<Evaluated> = reviews.into_iter().map(evaluate).collect();
     warn_of_unread_kinds(live.as_deref());
 
     let stream: Box<dyn Write> = match args.output {
@@ -85,6 +80,6 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     out.flush()?;
     let outcome = outcome_of(results.iter().map(|result| &result.decision));
     // The process ends here, which frees them faster.
-    std::mem::forget((results, reviews, context));
+    std::mem::forget((results, context));
     reader.finish(outcome?)
 }
