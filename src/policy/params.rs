@@ -60,6 +60,7 @@ impl Reader<'_> {
                 "$ref" if fields.entries.iter().any(|(key, _)| key.text != "$ref" && key.text != "description") => {
                     self.error(&key.span, "beside `$ref`, a schema can have only a `description`");
                 }
+                "description" => drop(self.text(value)),
                 "type" => drop(self.choice(value, "type", format::SCHEMA_TYPES)),
                 "properties" => {
                     for (_, part) in self.entries(value).unwrap_or_default() {

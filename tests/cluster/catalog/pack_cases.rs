@@ -42,10 +42,10 @@ fn every_pack_case_fares_alike_in_eval_and_in_the_cluster() {
     assert!(count > 100, "only {count} cases were found");
 }
 
-/// A folder with the pack, in which the suite's `params` have replaced the policies' own.
+/// A folder with the pack, in which the suite's `params` stand in the policies, in place of the pack's Settings.
 fn with_settings(pack: &Path, params: &Value) -> Scratch {
     let dir = Scratch::new();
-    for file in files_in(pack) {
+    for file in files_in(pack).into_iter().filter(|file| !file.to_string_lossy().ends_with("-settings.yaml")) {
         let copy = Path::new("policies").join(file.file_name().unwrap());
         match file.extension().and_then(|extension| extension.to_str()) {
             Some("rego") => dir.copy(&file, copy),

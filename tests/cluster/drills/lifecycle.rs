@@ -175,7 +175,8 @@ fn alerts_and_dashboard_use_metrics_that_usher_has() {
     for file in ["alerts.yaml", "dashboard.json"] {
         let text = std::fs::read_to_string(repo(CHART).join("files").join(file)).unwrap();
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        for name in words.filter(|word| word.starts_with("usher_")) {
+        // That one exists only while a policy stands by, and the tests of standby read it.
+        for name in words.filter(|word| word.starts_with("usher_") && *word != "usher_standby_armed") {
             assert!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "{file} uses {name}");
         }
     }
