@@ -4,15 +4,13 @@ use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
 pub const MOST_THREADS: usize = 4;
-/// The stack that a thread needs to compile policies or decide a review.
-pub const STACK_BYTES: usize = 16 << 20;
 
 /// Cuts the items into about so many runs, works on those at the same time, and gives the results in order.
 pub fn in_runs<T: Sync, R: Send>(items: &[T], runs: usize, work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
     let length = items.len().div_ceil(runs.clamp(1, MOST_THREADS)).max(1);
     // The global pool would keep a thread for each core in the server.
-    let pool = (length < items.len())
-        .then(|| ThreadPoolBuilder::new().stack_size(STACK_BYTES).num_threads(items.len().div_ceil(length)).build());
+    let pool =
+        (length < items.len()).then(|| ThreadPoolBuilder::new().num_threads(items.len().div_ceil(length)).build());
     match pool {
         Some(Ok(pool)) => pool.install(|| items.par_chunks(length).map(&work).collect()),
         _ => items.chunks(length).map(work).collect(),

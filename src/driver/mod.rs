@@ -28,6 +28,9 @@ use crate::lock::locked;
 use crate::review::Review;
 use crate::source::Snapshot;
 
+/// The stack that a thread needs to compile policies or decide a review. Give it to the runtime's threads.
+pub const STACK_BYTES: usize = 16 << 20;
+
 pub struct Settings {
     /// Policy files and folders; may be empty if there is `git`.
     pub folders: Vec<PathBuf>,

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use super::STACK_BYTES;
 use crate::lock::locked;
-use crate::parallel::STACK_BYTES;
 
 /// Calls its argument when its work is done.
 type Job = Box<dyn FnOnce(&dyn Fn()) + Send>;

@@ -2,12 +2,12 @@
 //! only about the latter, and a step's default beats the former.
 
 use super::run::Run;
+use crate::catalog::plugins::TOLERATIONS;
 use crate::catalog::{Kind, PodField, plugins, pod_spec};
 use crate::json::{Json, PatchOperation, Pointer, Text, diff};
 use crate::review::{Authorship, Operation};
 use crate::scheduling::Toleration;
 
-const TOLERATIONS: &[&str] = &["spec", "tolerations"];
 const NODE_SELECTOR: &[&str] = &["spec", "nodeSelector"];
 
 impl Run<'_> {

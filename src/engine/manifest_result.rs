@@ -1,12 +1,11 @@
 //! A manifest with the policies' changes, and without what the API server would add to it.
 
 use super::{Context, PolicySet};
-use crate::catalog::{Kind, Schema, plugins};
+use crate::catalog::plugins::{self, TOLERATIONS};
+use crate::catalog::{Kind, Schema};
 use crate::json::{Json, View};
 use crate::review::{Review, string_data};
 use crate::scheduling::Toleration;
-
-const TOLERATIONS: &[&str] = &["spec", "tolerations"];
 
 impl PolicySet {
     /// The review's object as its author wrote it, and the same with the changes that led to `result`. A default

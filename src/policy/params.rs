@@ -99,24 +99,22 @@ pub(super) fn resolve(
     overrides: &[(String, Json)],
     problems: &mut Vec<Diagnostic>,
 ) {
-    let in_force = |policy: &Policy, params: &Json| {
-        let name = policy.heading.name();
-        let patches = settings.of(name).filter_map(|entry| entry.node.get("params"));
-        let params = patches.fold(params.clone(), |params, patch| merged(&params, &patch.to_json()));
-        overrides.iter().filter(|(policy, _)| policy == name).fold(params, |params, (_, keys)| overlaid(&params, keys))
+    // With a warning for each null that removes nothing.
+    let in_force = |policy: &Policy, mut params: Json| {
+        let (name, mut warnings) = (policy.heading.name(), Vec::new());
+        for (file, patch) in settings.params_of(name) {
+            warnings.extend(idle_removals(file, patch, &params));
+            params = merged(&params, &patch.to_json());
+        }
+        let own = overrides.iter().filter(|(policy, _)| policy == name);
+        (own.fold(params, |params, (_, keys)| overlaid(&params, keys)), warnings)
     };
     let by_name: HashMap<&str, &Policy> = policies.iter().map(|policy| (policy.heading.name(), policy)).collect();
     let resolved = Vec::from_iter(policies.iter().map(|policy| {
         let base = base_of(policy, &by_name).map_err(|problem| problems.push(problem)).ok().flatten();
-        let inherited = base.map(|base| overlaid(&in_force(base, &base.params), &policy.params));
-        let params = in_force(policy, inherited.as_ref().unwrap_or(&policy.params));
-        let mut so_far = inherited.unwrap_or_else(|| policy.params.clone());
-        for (entry, patch) in
-            settings.of(policy.heading.name()).filter_map(|entry| Some((entry, entry.node.get("params")?)))
-        {
-            problems.extend(idle_removals(&entry.file, patch, &so_far));
-            so_far = merged(&so_far, &patch.to_json());
-        }
+        let inherited = base.map(|base| overlaid(&in_force(base, base.params.clone()).0, &policy.params));
+        let (params, warnings) = in_force(policy, inherited.unwrap_or_else(|| policy.params.clone()));
+        problems.extend(warnings);
         let is_needed = |other: &Policy| inherits(other, policy) && settings.is_enabled(other.heading.name());
         if settings.is_enabled(policy.heading.name()) || policies.iter().any(is_needed) {
             problems.extend(misfits(policy, base, &params, settings));
@@ -128,10 +126,9 @@ pub(super) fn resolve(
             policy.expressions().any(|code| code.expression.may_read(&["params"]))
                 || policies.iter().any(|other| inherits(other, policy))
         };
-        let given = settings.of(policy.heading.name()).filter_map(|entry| Some((entry, entry.node.get("params")?)));
-        for (entry, params) in given.filter(|_| !is_read()) {
+        for (file, params) in settings.params_of(policy.heading.name()).filter(|_| !is_read()) {
             let message = format!("{} reads no `params`", policy.heading.name());
-            problems.push(Diagnostic::error(&entry.file, params.span.clone(), message).into_warning());
+            problems.push(Diagnostic::error(file, params.span.clone(), message).into_warning());
         }
     }
     for (policy, params) in policies.iter_mut().zip(resolved) {
@@ -199,10 +196,10 @@ fn misfits(policy: &Policy, base: Option<&Policy>, params: &Json, settings: &Set
         };
         // Without a schema of its own, the base has reported what is wrong in its settings.
         let base = base.filter(|_| policy.params_schema.is_some());
-        let of_base = base.into_iter().flat_map(|base| settings.of(base.heading.name()).rev());
-        let mut entries = settings.of(name).rev().chain(of_base);
+        let of_base = base.into_iter().flat_map(|base| settings.params_of(base.heading.name()).rev());
+        let mut patches = settings.params_of(name).rev().chain(of_base);
         let is_own_key = matches!(field.tokens().first(), Some(Token::Key(key)) if policy.params.get(key).is_some());
-        let (file, span) = match entries.find_map(|entry| Some((&entry.file, span_in(entry.node.get("params")?)?))) {
+        let (file, span) = match patches.find_map(|(file, patch)| Some((file, span_in(patch)?))) {
             _ if policy.params_schema.is_none() && is_own_key => return None,
             Some(place) => place,
             None => {

@@ -56,33 +56,12 @@ impl Reader<'_> {
         let mut clause = self.clause(&fields, chosen.map(|(key, _)| key), context);
         let (key, value) = chosen?;
         let is_allow_list = matches!(key.text.as_str(), "allowedTolerations" | "allowedNodeSelector");
-        let asks_for_a_node = key.text == "schedulable";
+        let rule = |clause, test| Rule { clause, test, is_allow_list, asks_for_a_node: key.text == "schedulable" };
         let has_places: fn(&KindFacts<'_>) -> bool = |kind| kind.has_pods();
         let (read, suits, reads_nodes): (Read<PlacementRule>, _, _) = match key.text.as_str() {
-            "require" => {
-                return Some(Rule {
-                    clause,
-                    is_allow_list,
-                    asks_for_a_node,
-                    test: Test::Require(self.code(value, context.library)?),
-                });
-            }
-            "deny" => {
-                return Some(Rule {
-                    clause,
-                    is_allow_list,
-                    asks_for_a_node,
-                    test: Test::Deny(self.code(value, context.library)?),
-                });
-            }
-            "warn" => {
-                return Some(Rule {
-                    clause,
-                    is_allow_list,
-                    asks_for_a_node,
-                    test: Test::Warn(self.code(value, context.library)?),
-                });
-            }
+            "require" => return Some(rule(clause, Test::Require(self.code(value, context.library)?))),
+            "deny" => return Some(rule(clause, Test::Deny(self.code(value, context.library)?))),
+            "warn" => return Some(rule(clause, Test::Warn(self.code(value, context.library)?))),
             "allowedTolerations" => (allowed_tolerations, has_places, false),
             "allowedNodeSelector" => (allowed_node_selector, has_places, false),
             "allowedNodes" => {
@@ -98,12 +77,7 @@ impl Reader<'_> {
             self.error_with_help(&key.span, message, "match `Pod`, or write the rule with `require`");
         }
         clause.implied_lookups.extend(reads_nodes.then_some(Kind::NODE));
-        Some(Rule {
-            clause,
-            is_allow_list,
-            asks_for_a_node,
-            test: Test::Placement(self.computed(value, context.library, read)?),
-        })
+        Some(rule(clause, Test::Placement(self.computed(value, context.library, read)?)))
     }
 }
 

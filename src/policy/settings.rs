@@ -62,6 +62,14 @@ impl Settings {
         own.clone().filter(|entry| entry.environment.is_none()).chain(own.filter(of_environment))
     }
 
+    /// The merge patches for a policy's `params`, in order, each with its file.
+    pub(super) fn params_of<'a>(
+        &'a self,
+        policy: &'a str,
+    ) -> impl DoubleEndedIterator<Item = (&'a Arc<SourceFile>, &'a Node)> {
+        self.of(policy).filter_map(|entry| Some((&entry.file, entry.node.get("params")?)))
+    }
+
     pub fn is_enabled(&self, policy: &str) -> bool {
         self.of(policy).rev().find_map(|entry| entry.node.get("enabled")?.to_json().as_bool()).unwrap_or(true)
     }

@@ -184,9 +184,15 @@ fn pool_requirement(written: &Json) -> Option<Requirement> {
 /// The pools that may make a node for the pod, or else a sentence on why none can. It is empty if there is no pool.
 pub fn pools_for<'p>(demands: &Demands<'_>, pools: &'p [Pool]) -> Result<Vec<&'p Pool>, String> {
     const MOST_NAMED: usize = 5;
-    let refusals: Vec<_> = pools.iter().filter_map(|pool| Some((pool, pool.refusal(demands)?))).collect();
-    if refusals.len() < pools.len() {
-        return Ok(pools.iter().filter(|pool| pool.refusal(demands).is_none()).collect());
+    let (mut able, mut refusals) = (Vec::new(), Vec::new());
+    for pool in pools {
+        match pool.refusal(demands) {
+            Some(refusal) => refusals.push((pool, refusal)),
+            None => able.push(pool),
+        }
+    }
+    if !able.is_empty() {
+        return Ok(able);
     }
     let named = refusals.iter().take(MOST_NAMED).map(|(pool, refusal)| format!("{} {refusal}", pool.name));
     let rest = pools.len().checked_sub(MOST_NAMED + 1).map(|rest| format!("and {} more", rest + 1));

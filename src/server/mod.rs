@@ -25,8 +25,7 @@ use scanner::Scanner;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 
-use crate::driver::Driver;
-use crate::parallel::STACK_BYTES;
+use crate::driver::{Driver, STACK_BYTES};
 use crate::tls::Certificates;
 
 /// Together they fit the common limit of 1,024 open files.

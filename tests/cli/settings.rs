@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, Server};
+use crate::support::{Scratch, Server, yaml};
 
 const POLICIES: &str = "\
 apiVersion: usher.dev/v1
@@ -44,9 +44,7 @@ fn with_settings(specs: &[&str]) -> Scratch {
 }
 
 fn pod(dir: &Scratch, flags: &[&str]) -> Value {
-    let yaml = dir.usher(&["eval", "pod.yaml", "-o", "yaml"]).args(flags).ok().stdout;
-    dir.write("result.yaml", yaml);
-    crate::support::tool("opa", &["eval", "--format=raw", "input", "--input"]).arg(dir.join("result.yaml")).ok().json()
+    yaml(&dir.usher(&["eval", "pod.yaml", "-o", "yaml"]).args(flags).ok().stdout)
 }
 
 #[test]
@@ -81,11 +79,7 @@ fn a_policy_can_warn_be_left_out_and_match_otherwise() {
     dir.write("pod.yaml", POD.replace("team: a", "team: b"));
     assert_eq!(["", "wide"].map(is_placed), [false, true]);
     let webhooks = |environment| dir.usher(&["manifests", "--only=webhooks", "--environment", environment]).ok().stdout;
-    assert_eq!(
-        ["", "warn", "wide"]
-            .map(|name| webhooks(name).contains("pods.fail") || webhooks(name).contains("failurePolicy: Fail")),
-        [true, false, false]
-    );
+    assert_eq!(["", "warn", "wide"].map(|name| webhooks(name).contains("failurePolicy: Fail")), [true, false, false]);
 }
 
 #[test]

@@ -27,7 +27,7 @@ struct Line {
 
 /// Each line has the number of the workload's pods with that finding, unless it is the workload's own.
 #[derive(Default)]
-pub struct Groups(BTreeMap<Workload, Vec<(Line, usize)>>);
+pub struct Groups(BTreeMap<Workload, BTreeMap<Line, usize>>);
 
 impl Groups {
     pub fn add(&mut self, workload: Workload, is_its_pod: bool, rows: &[Row]) {
@@ -38,14 +38,9 @@ impl Groups {
             message: row.message().into(),
             is_uncertain: row.is_uncertain,
         }));
-        let known = self.0.entry(workload).or_insert_with(|| Vec::with_capacity(lines.len()));
+        let known = self.0.entry(workload).or_default();
         for line in lines {
-            match known.binary_search_by(|(known, _)| known.cmp(&line)) {
-                Ok(found) => {
-                    known.iter_mut().skip(found).take(1).for_each(|(_, pods)| *pods += usize::from(is_its_pod))
-                }
-                Err(place) => known.insert(place, (line, is_its_pod.into())),
-            }
+            *known.entry(line).or_default() += usize::from(is_its_pod);
         }
     }
 
@@ -77,7 +72,7 @@ impl Groups {
         writeln!(out, "#!/bin/sh\nset -e")?;
         for (workload, lines) in &self.0 {
             writeln!(out, "\n# {}", printable(&workload.title()))?;
-            for (line, _) in lines {
+            for line in lines.keys() {
                 writeln!(out, "#   {}: {}: {}", line.finding(), line.origin, printable(&line.message))?;
             }
             if let Some(reason) = why_no_restart(workload, lines) {
@@ -92,8 +87,8 @@ impl Groups {
     }
 }
 
-fn why_no_restart(workload: &Workload, lines: &[(Line, usize)]) -> Option<&'static str> {
-    let enforced = lines.iter().map(|(line, _)| line).filter(|line| line.mode == Mode::Enforce);
+fn why_no_restart(workload: &Workload, lines: &BTreeMap<Line, usize>) -> Option<&'static str> {
+    let enforced = lines.keys().filter(|line| line.mode == Mode::Enforce);
     if enforced.clone().any(|line| matches!(line.category, Category::Violation | Category::Error)) {
         Some("mend its manifest or the policy first, or its new pods may be refused")
     } else if enforced.clone().next().is_none() {

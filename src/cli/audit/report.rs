@@ -150,8 +150,7 @@ impl<'a, W: Write> Report<'a, W> {
         let mut metadata = serde_json::Map::new();
         // An object's own name may be too long for a report's, or have characters that it may not.
         let identity = format!("{}/{}", subject.kind.unversioned(), review.name());
-        let hash = ring::digest::digest(&ring::digest::SHA256, identity.as_bytes());
-        let hash = crate::text::hex(hash.as_ref().iter().take(10));
+        let hash = crate::text::short_digest(&identity, 10);
         metadata.insert("name".into(), format!("usher-{hash}").into());
         metadata.insert("labels".into(), json!({"app.kubernetes.io/managed-by": "usher"}));
         if !review.namespace.is_empty() {

@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ring::digest::{SHA256, digest};
-
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use crate::json::Json;
 use crate::policy::settings::REPLACED_FIELDS;
-use crate::text::hex;
 use crate::yaml::{self, Node, Value};
 
 pub struct Part {
@@ -38,7 +35,7 @@ impl Part {
 }
 
 pub fn short_digest(text: &str) -> String {
-    hex(digest(&SHA256, text.as_bytes()).as_ref().iter().take(8))
+    crate::text::short_digest(text, 8)
 }
 
 /// Each part's digest and name, on a line.

@@ -181,10 +181,9 @@ fn document(name: &str, policies: Json, template: Option<&str>) -> String {
 
 /// What the file sets already was in force, and stays so. `None` if nothing is left.
 fn without_those_in(documents: &[Node], carried: Json) -> Option<Json> {
-    let general =
+    let mut general =
         documents.iter().map(Node::to_json).filter(|document| document.at(&["spec", "environment"]).is_null());
     general
-        .into_iter()
         .try_fold(carried, |rest, document| without(&rest, document.at(&["spec", "policies"]), &[]))
         .filter(|rest| !rest.is_unset())
 }

@@ -37,7 +37,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let log = Log::start(args.log_format, args.log_level)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(THREADS)
-        .thread_stack_size(crate::parallel::STACK_BYTES)
+        .thread_stack_size(driver::STACK_BYTES)
         .enable_all()
         .build()?;
     let served = runtime.block_on(serve(args, &log));

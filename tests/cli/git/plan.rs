@@ -179,8 +179,7 @@ fn the_workflow_from_init_fails_a_pull_request_that_refuses_or_strands_a_workloa
     let web = deployment("web", "");
     let base =
         repository.commit(&[("examples/web.yaml", &web), ("cluster/shop.yaml", shop), ("cluster/nodes.yaml", NODES)]);
-    let path = dir.join(".github/workflows/policies.yaml");
-    let steps = tool("opa", &["eval", "--format=raw", "input.jobs.check.steps", "--input"]).arg(path).ok().json();
+    let steps = yaml(&dir.read(".github/workflows/policies.yaml"))["jobs"]["check"]["steps"].take();
     let scripts = steps.as_array().unwrap().iter().filter(|step| step["name"] != "Install usher");
     let script = String::from_iter(scripts.filter_map(|step| step["run"].as_str()));
     let folder = std::path::Path::new(env!("CARGO_BIN_EXE_usher")).parent().unwrap();

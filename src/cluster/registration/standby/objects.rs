@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::super::region::{Key, Region};
@@ -15,7 +14,7 @@ use crate::engine::{NAMESPACE_NAME_LABEL, Phase, PolicySet, Scope};
 use crate::json::Json;
 use crate::policy::FailurePolicy;
 use crate::standby::{self, TRIAL, Variable};
-use crate::text::hex;
+use crate::text::short_digest;
 
 pub const GROUP: &str = "admissionregistration.k8s.io";
 pub const MUTATING_POLICY: &str = "MutatingAdmissionPolicy";
@@ -100,7 +99,7 @@ impl StandbyObjects {
             Vec::from(specs.map(|(kind, suffix, name, spec)| (format!("{kind}{suffix}"), name, Json::from(spec))))
         };
         let text: String = specs("").iter().map(|(.., spec)| spec.to_string()).collect();
-        let fingerprint = hex(digest(&SHA256, text.as_bytes()).as_ref().iter().take(8));
+        let fingerprint = short_digest(&text, 8);
         let specs = specs(&fingerprint);
         Some(Self { scopes, fingerprint, specs })
     }
