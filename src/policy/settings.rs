@@ -42,12 +42,14 @@ impl Settings {
             .map(|name| reader.checked_text(name, "environment", syntax::subdomain).unwrap_or_default());
         for (policy, node) in spec.get("policies").and_then(|node| reader.entries(node)).unwrap_or_default() {
             let known_problems = reader.problems.len();
+            let has_failed =
+                |reader: &Reader<'_>| reader.problems.iter().skip(known_problems).any(Diagnostic::is_error);
             reader.policy_settings(node, library);
-            if reader.problems.len() == known_problems {
+            if !has_failed(reader) {
                 reader.blank_values(node);
             }
             // A wrong value would be reported a second time, as if it stood in the policy.
-            if !reader.problems.iter().skip(known_problems).any(Diagnostic::is_error) {
+            if !has_failed(reader) {
                 let (file, environment) = (reader.file.clone(), environment.clone());
                 self.entries.push(Entry { file, environment, policy: policy.clone(), node: node.clone() });
             }

@@ -94,6 +94,7 @@ fn each_slip_is_an_error_where_it_stands() {
         ("policies: {pool: {match: {namespaces: []}}}", "this list is empty"),
         ("policies: {pool: {match: {kinds: null}}}", "expected a list"),
         ("policies: {pool: {match: {objectSelector: }}}", "`objectSelector` has no value"),
+        ("policies: {labels: {params: {own: no}, match: {namespaces: }}}", "`namespaces` has no value"),
         ("policies: {pool: {params: {selector: null}}}", "`params` needs `selector`"),
         ("policies: {pool: {match: {when: 'true'}}}", "unknown field `when`"),
         ("policies: {pool: {params: {selectr: {}}}}", "`params.selectr` is not a known setting"),
