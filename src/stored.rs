@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use anyhow::anyhow;
-
 use crate::cached_object::CachedObject;
 use crate::catalog::workloads::{controller_of, is_marked_as_mirror};
 use crate::catalog::{Catalog, Kind};
@@ -11,7 +9,6 @@ use crate::engine::{
     ClusterView, Context, Decision, Drift, Finding, PolicySet, RequestBuilder, Unavailable, part_label,
 };
 use crate::json::{Json, Pointer};
-use crate::message::{Audience, Message};
 use crate::review::{Authorship, Review};
 
 const NODE_NAME: &[&str] = &["spec", "nodeName"];
@@ -44,8 +41,7 @@ impl StoredObject {
     pub fn fetch_versions(&mut self, versions: &[&Kind], cluster: &dyn ClusterView) -> anyhow::Result<()> {
         self.has_other_versions = true;
         for kind in versions.iter().filter(|kind| kind.version != self.kind.version) {
-            let found = cluster.get(kind, self.metadata("namespace"), self.metadata("name"));
-            let found = found.map_err(|Unavailable(why)| anyhow!(why.shown_to(Audience::Anyone).into_owned()))?;
+            let found = cluster.get(kind, self.metadata("namespace"), self.metadata("name"))?;
             let converted_from = Some(self.kind.clone());
             self.conversions.extend(found.map(|found| Self {
                 converted_from,
@@ -148,14 +144,12 @@ impl StoredObject {
         judges_bindings: bool,
         context: &Context,
     ) -> anyhow::Result<Vec<Finding>> {
-        let Decision { mut findings, pod, .. } = self.judge(policies, review, context);
+        let decision = self.judge(policies, review, context);
+        let mut findings = decision.findings.clone();
         findings.extend(missing.iter().filter(|finding| !findings.contains(finding)).cloned().collect::<Vec<_>>());
         // Pods that are refused never exist, so only their workload can show it.
-        let refusals = pod.iter().flat_map(|pod| pod.decision.denials()).filter(|denial| !denial.is_error());
-        findings.extend(
-            refusals
-                .map(|denial| Finding { message: Message::new("its pods: {}", &[&denial.message]), ..denial.clone() }),
-        );
+        let refusals = decision.findings_of_pod().filter(|finding| finding.is_denial() && !finding.is_error());
+        findings.extend(refusals.map(Finding::as_denial_of_its_workload));
         for converted in &self.conversions {
             findings.extend(
                 converted.judge(policies, &converted.creation(&review.namespace, policies, context)?, context).findings,

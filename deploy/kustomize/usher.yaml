@@ -66,12 +66,13 @@ rules:
     resources: [namespaces]
     verbs: [get, list, watch]
   # What usher reads of its own accord: a pod's owner and node, and what admission plugins take defaults from.
-  - {apiGroups: [""], resources: [nodes, replicationcontrollers, serviceaccounts], verbs: [get]}
+  - {apiGroups: [""], resources: [nodes, replicationcontrollers], verbs: [get]}
+  - {apiGroups: [""], resources: [limitranges, serviceaccounts], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [get]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

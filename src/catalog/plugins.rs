@@ -19,6 +19,10 @@ pub const NAMESPACE_TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/defaultTo
 pub const NAMESPACE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
 pub const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
 
+/// What the plugins fill in a pod from. Without these, a preview could lack a value that a rule asks for.
+pub const READ_FOR_PODS: [Kind; 4] = [LIMIT_RANGE, PRIORITY_CLASS, Kind::RUNTIME_CLASS, SERVICE_ACCOUNT];
+
+const PRIORITY_CLASS: Kind = Kind::fixed("scheduling.k8s.io", "PriorityClass");
 const LIMIT_RANGE: Kind = Kind::fixed("", "LimitRange");
 const CLAIM: Kind = Kind::fixed("", "PersistentVolumeClaim");
 const LIMIT_RANGER: &[&str] = &["metadata", "annotations", "kubernetes.io/limit-ranger"];
@@ -44,7 +48,7 @@ pub static DEFAULT_CLASSES: [DefaultClass; 3] = [
     DefaultClass {
         kind: Kind::POD,
         field: &["spec", "priorityClassName"],
-        class: Kind::fixed("scheduling.k8s.io", "PriorityClass"),
+        class: PRIORITY_CLASS,
         marks: &[&["globalDefault"]],
         annotation: "",
     },

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -11,9 +11,8 @@ use super::inputs::{InstallArgs, KubeconfigArgs, UnusedPolicyArgs};
 use super::output::{self, GREEN, RED};
 use crate::catalog::Kind;
 use crate::cluster::{NAME, Report};
-use crate::engine::{ClusterView, Unavailable};
+use crate::engine::ClusterView;
 use crate::json::Json;
-use crate::message::Audience;
 use crate::text::{counted, printable};
 
 /// Longer than a failover takes, and than clocks usually differ.
@@ -42,8 +41,7 @@ enum Format {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let live = args.kube.connect()?;
     let namespace = args.install.namespace(&live);
-    let lease = live.get(&Kind::fixed("coordination.k8s.io", "Lease"), &namespace, NAME);
-    let lease = lease.map_err(|Unavailable(why)| anyhow!(why.shown_to(Audience::Anyone).into_owned()))?;
+    let lease = live.get(&Kind::fixed("coordination.k8s.io", "Lease"), &namespace, NAME)?;
     let lease = lease.with_context(|| {
         format!("no usher has registered from the namespace {namespace}; name its own with --usher-namespace")
     })?;

@@ -18,7 +18,6 @@ use crate::catalog::{Definitions, Kind};
 use crate::engine::{ClusterView, Unavailable};
 use crate::json::Json;
 use crate::lock::locked;
-use crate::message::Audience;
 
 pub struct Live {
     api: Api,
@@ -113,7 +112,7 @@ impl Live {
     /// Why kinds could not be listed, for those that have been tried.
     pub fn list_errors(&self) -> BTreeSet<String> {
         let answers = locked(&self.lists.0);
-        answers.values().filter_map(|answer| Some(answer.as_ref().err()?.0.shown_to(Audience::Anyone).into())).collect()
+        answers.values().filter_map(|answer| Some(answer.as_ref().err()?.to_string())).collect()
     }
 
     /// What this cluster calls these kinds.

@@ -59,6 +59,11 @@ impl Finding {
         self.mode == Mode::Enforce && self.kind == FindingKind::Change
     }
 
+    /// What a workload is refused with, for this finding about its pod.
+    pub fn as_denial_of_its_workload(&self) -> Self {
+        Self { mode: Mode::Enforce, message: Message::new("its pods: {}", &[&self.message]), ..self.clone() }
+    }
+
     /// The message on one line, worded by whether it had its effect.
     pub fn effect(&self, audience: Audience) -> impl fmt::Display {
         let prefix = match (self.kind, self.mode) {
@@ -100,7 +105,7 @@ pub struct Decision {
     pub patch: Vec<PatchOperation>,
     pub findings: Vec<Finding>,
     pub traces: Vec<Trace>,
-    /// For a workload, the pod that it would make. It never counts towards `is_allowed`.
+    /// For a workload, the pod that it would make. Its own findings do not count towards `is_allowed`.
     pub pod: Option<Box<PodPreview>>,
     /// Whether other reviews kept an enforcing policy from its end. The decision is then void.
     pub is_overloaded: bool,
@@ -134,7 +139,17 @@ impl Decision {
 
     /// The findings about the object, then those about its pod.
     pub fn findings_with_pod(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().chain(self.pod.iter().flat_map(|pod| &pod.decision.findings))
+        self.findings.iter().chain(self.findings_of_pod())
+    }
+
+    /// Without those that have become denials of the workload.
+    pub fn findings_of_pod(&self) -> impl Iterator<Item = &Finding> {
+        self.pod.iter().flat_map(|pod| &pod.decision.findings).filter(|finding| !self.is_refused_for(finding))
+    }
+
+    /// Whether the workload is refused for this finding about its pod.
+    pub fn is_refused_for(&self, of_pod: &Finding) -> bool {
+        self.denials().any(|denial| denial.origin == of_pod.origin && *denial == of_pod.as_denial_of_its_workload())
     }
 
     /// What the client is told besides denials, one line each. A dry run also hears of every change.
@@ -142,7 +157,7 @@ impl Decision {
         let is_told = |finding: &&Finding| finding.mode != Mode::Shadow && (dry_run || !finding.is_applied_change());
         let own = self.findings.iter().filter(is_told).filter(|finding| !finding.is_denial());
         let own = own.map(|finding| finding.line(Audience::Requester).to_string());
-        let of_pod = self.pod.iter().flat_map(|pod| &pod.decision.findings).filter(is_told);
+        let of_pod = self.findings_of_pod().filter(is_told);
         // Whether the pods' cluster data will exist by the time they are made is not known.
         let of_pod = of_pod.map(|finding| {
             let lead = match finding.kind {

@@ -56,4 +56,10 @@ pub trait Extension: Send + Sync {
     fn check(&self, catalog: Catalog<'_>) -> Vec<Diagnostic>;
 
     fn validate(&self, review: &Review, report: &mut Report<'_>);
+
+    /// Whether it judges any workload by its pods.
+    fn expands_workloads(&self) -> bool;
+
+    /// Whether a workload of this kind is refused for this violation or error of its pod.
+    fn refuses_workload(&self, kind: &Kind, of_pod: &Finding) -> bool;
 }

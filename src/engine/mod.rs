@@ -43,7 +43,7 @@ pub use index::{Index, Indexed, KnownLabels};
 pub use parts::{is_waiting, part_label, without_the_gate};
 pub use receipts::{Drift, Given};
 pub use request_builder::RequestBuilder;
-pub use scope::{ResourceScope, Scope};
+pub use scope::{ResourceScope, Scope, scopes_of};
 pub use view::{ClusterView, GivenObjects, Unavailable, selector_of};
 
 use crate::catalog::workloads::is_workload;
@@ -137,6 +137,8 @@ pub struct PolicySet {
     has_unenforced: bool,
     names_fields: bool,
     governs_pods: bool,
+    /// Whether some policy can refuse a workload for its pods.
+    denies_workloads: bool,
     may_write_labels: bool,
     /// The kinds of the policies that name subresources.
     subresource_parents: BTreeSet<Kind>,
@@ -174,6 +176,7 @@ impl PolicySet {
         let kinds = policies.iter().flat_map(|policy| &policy.matches.kinds);
         let kinds = kinds.chain(extension_scopes.iter().map(|scope| &scope.kind));
         let mut steps = policies.iter().flat_map(|policy| &policy.steps);
+        let expands_workloads = extension.iter().any(|extension| extension.expands_workloads());
         Self {
             slow: index(&|policy| {
                 has_slow_exception || !policy.lookups.is_empty() || policy.expressions().next().is_some()
@@ -182,7 +185,9 @@ impl PolicySet {
             has_unenforced: policies.iter().any(|policy| policy.mode != crate::policy::Mode::Enforce),
             governs_pods: mutating.has(&Kind::POD)
                 || validating.has(&Kind::POD)
+                || expands_workloads
                 || extension_scopes.iter().any(Scope::covers_new_pods),
+            denies_workloads: expands_workloads || policies.iter().any(|policy| policy.denies_workloads),
             subresource_parents: with_subresources.flat_map(|policy| policy.matches.kinds.clone()).collect(),
             converted_kinds: kinds.filter(|kind| kind.needs_conversion()).cloned().collect(),
             may_write_labels: steps

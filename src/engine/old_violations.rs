@@ -11,16 +11,21 @@ use crate::policy::Mode;
 use crate::review::Operation;
 
 impl Run<'_> {
+    /// Whether the request is an update that only labels, winds down or deletes.
+    pub fn excuses_old_violations(&self, receipts: &Receipts, phase: Phase) -> bool {
+        let (update, stored) = (&self.review.object, &self.review.old_object);
+        self.review.operation == Operation::Update
+            && (!stored.at(&["metadata", "deletionTimestamp"]).is_null()
+                || self.changes_only(&wound_down_fields(stored, update), receipts, phase))
+    }
+
     /// Drops the violations and errors that the stored object had already, if the update is one of those.
     pub fn excuse_old_violations(&self, receipts: &Receipts, phase: Phase, findings: &mut Vec<Finding>) {
         let (update, stored) = (&self.review.object, &self.review.old_object);
-        if self.review.operation != Operation::Update || !findings.iter().any(is_fault) {
+        if !findings.iter().any(is_fault) || !self.excuses_old_violations(receipts, phase) {
             return;
         }
         let wound_down = wound_down_fields(stored, update);
-        if stored.at(&["metadata", "deletionTimestamp"]).is_null() && !self.changes_only(&wound_down, receipts, phase) {
-            return;
-        }
         let faults_of = |object: &Json| -> Vec<Finding> {
             let review = self.review.with_object(object.clone());
             let found = match phase {

@@ -2,14 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
-use std::time::Instant;
 
 use super::index::KnownLabels;
 use super::receipts::{Originals, Receipts, add_earlier};
 use super::run::Run;
 use super::update::Changed;
 use super::writable::Writable;
-use super::{Context, Decision, Event, Finding, Phase, PodPreview, PolicySet, Report, Trace};
+use super::{Context, Decision, Event, Finding, Phase, PolicySet, Report, Trace};
 use crate::catalog::Kind;
 use crate::catalog::requests::is_pod_request;
 use crate::catalog::workloads::{NODE_USER_PREFIX, is_marked_as_mirror, is_revision_of_a_deployment};
@@ -46,25 +45,9 @@ impl PolicySet {
         }
         decision.patch = diff(&review.object, &decision.object);
         if phase == Phase::Validate && self.governs_pods {
-            decision.pod = self.preview(run.pod_reviews(), context);
+            run.add_preview(&receipts, &mut decision);
         }
         decision
-    }
-
-    /// The preview of a workload's pod, whether or not a policy is for pods.
-    pub fn preview_of(&self, workload: &Review, context: &Context) -> Option<Box<PodPreview>> {
-        let (session, creation) = (self.session(context), workload.as_creation_of(workload.object.clone()));
-        self.preview(Run::new(self, &creation, context, &session, None).pod_reviews(), context)
-    }
-
-    /// A workload's pod; a refused one, if they differ. It only warns, so it never uses up the workload's time.
-    fn preview(&self, pods: Vec<Review>, context: &Context) -> Option<Box<PodPreview>> {
-        let previews = pods.into_iter().map(|review| {
-            let halfway = |deadline: Instant| deadline - deadline.saturating_duration_since(Instant::now()) / 2;
-            let context = Context { deadline: context.deadline.map(halfway), ..context.clone() };
-            Box::new(PodPreview { decision: self.admit(&review, &context), review })
-        });
-        previews.filter(|pod| !pod.decision.is_overloaded).min_by_key(|pod| pod.decision.is_allowed())
     }
 }
 

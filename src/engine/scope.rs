@@ -41,11 +41,6 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Those of the policy's own steps and rules.
-    pub fn all_of(policy: &Policy) -> Vec<Self> {
-        scopes_of(policy)
-    }
-
     fn is_for(&self, kind: &Kind) -> bool {
         [("*", "*"), (&kind.group, "*"), ("*", &kind.name), (&kind.group, &kind.name)]
             .iter()
@@ -59,8 +54,8 @@ impl Scope {
             && self.operations.contains(&Operation::Create)
     }
 
-    /// The workloads whose pods it covers. Their preview only warns, so it never stands in a workload's way.
-    fn previews(&self) -> impl Iterator<Item = Scope> {
+    /// The workloads whose pods it covers. They fail open, since the pods themselves are still judged.
+    pub fn previews(&self) -> impl Iterator<Item = Scope> {
         WORKLOADS.into_iter().filter(|_| self.covers_new_pods()).map(|kind| Scope {
             phase: Phase::Validate,
             failure_policy: FailurePolicy::Ignore,
@@ -172,8 +167,9 @@ impl PolicySet {
         let singles = self.absent_parents().into_iter().chain(self.kinds_consulted()).map(Lookup::of_single);
         let mut rules = self.policies.iter().flat_map(|policy| &policy.rules);
         let pools = rules.any(|rule| rule.asks_for_a_node).then(|| Lookup::of_all(Kind::NODE_POOL));
+        let defaults = plugins::READ_FOR_PODS.into_iter().filter(|_| self.denies_workloads).map(Lookup::of_all);
         let mut by_kind: BTreeMap<Kind, Lookup> = BTreeMap::new();
-        for lookup in declared.chain(of_extension).chain(namespaces).chain(pools).chain(singles) {
+        for lookup in declared.chain(of_extension).chain(namespaces).chain(pools).chain(defaults).chain(singles) {
             // The core group has one version. Elsewhere, two may differ in their fields or in being served at all.
             let kind = if lookup.kind.group.is_empty() { lookup.kind.unversioned() } else { lookup.kind.clone() };
             let merged = by_kind.entry(kind.clone()).or_insert_with(|| Lookup { kind, ..lookup.clone() });
@@ -194,7 +190,9 @@ impl PolicySet {
             policy.lookups.iter().any(is_it)
                 || (kind.matches(&Kind::NAMESPACE) && reads_namespaces(policy.all_matches(), policy.expressions()))
         };
-        strict.any(reads_it) || self.extension.iter().any(|extension| extension.refuses_without(kind))
+        strict.any(reads_it)
+            || self.extension.iter().any(|extension| extension.refuses_without(kind))
+            || (self.denies_workloads && plugins::READ_FOR_PODS.iter().any(|read| read.matches(kind)))
     }
 
     fn reads_namespaces(&self) -> bool {
@@ -272,7 +270,8 @@ fn lacks_the_parent(kind: &Kind, subresource: &str) -> bool {
     is_pod_request(kind) || !carries_the_object(subresource)
 }
 
-fn scopes_of(policy: &Policy) -> Vec<Scope> {
+/// Those of the policy's own steps and rules.
+pub fn scopes_of(policy: &Policy) -> Vec<Scope> {
     let given = &policy.matches;
     let resource_itself = [Text::new()];
     let subresources = if given.subresources.is_empty() { &resource_itself[..] } else { &given.subresources };

@@ -6,13 +6,14 @@ use super::error::{Cause, Error};
 use crate::cached_object::CachedObject;
 use crate::catalog::{Catalog, Kind};
 use crate::json::Json;
-use crate::message::Message;
+use crate::message::{Audience, Message};
 use crate::rego;
 use crate::review::string_data;
 use crate::scheduling::Selector;
 
 /// Why cluster data cannot be had, as a whole sentence for the user. Never a synonym for "absent".
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.shown_to(Audience::Anyone))]
 pub struct Unavailable(pub Message);
 
 impl Unavailable {

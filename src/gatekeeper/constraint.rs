@@ -11,7 +11,7 @@ use crate::reader::Reader;
 use crate::text::closest;
 use crate::yaml::Node;
 
-const ACTIONS: [(&str, Mode); 3] = [("deny", Mode::Enforce), ("warn", Mode::Warn), ("dryrun", Mode::Shadow)];
+pub const ACTIONS: [(&str, Mode); 3] = [("deny", Mode::Enforce), ("warn", Mode::Warn), ("dryrun", Mode::Shadow)];
 const WEBHOOK: &str = "validation.gatekeeper.sh";
 const GATOR: &str = "gator.gatekeeper.sh";
 const POINTS: [&str; 5] = [WEBHOOK, GATOR, "audit.gatekeeper.sh", "vap.k8s.io", "*"];
@@ -22,6 +22,8 @@ pub struct Constraint {
     pub parameters: Json,
     /// False if its scoped actions leave out gator.
     pub is_for_suites: bool,
+    /// False if they leave out the webhook.
+    pub is_for_admission: bool,
 }
 
 impl Constraint {
@@ -47,7 +49,8 @@ impl Constraint {
         };
         let template = template.clone()?;
         let parameters = schema::parameters(reader, at(document, &["spec", "parameters"]), &template);
-        Some(Self { policy: policy?, template, parameters, is_for_suites: at_point(GATOR).next().is_some() })
+        let [is_for_suites, is_for_admission] = [GATOR, WEBHOOK].map(|point| at_point(point).next().is_some());
+        Some(Self { policy: policy?, template, parameters, is_for_suites, is_for_admission })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading the fields of Gatekeeper's documents, in which null counts as left out.
 
+use crate::catalog::Kind;
 use crate::json::Text;
 use crate::reader::Reader;
 use crate::yaml::{Node, Value};
@@ -28,4 +29,12 @@ pub fn required<'n>(reader: &mut Reader<'_>, node: &'n Node, keys: &[&str]) -> O
 /// A list of strings that may be left out.
 pub fn texts(reader: &mut Reader<'_>, node: &Node, key: &str) -> Vec<Text> {
     given(node, key).map(|list| reader.list(list, |reader, item| reader.text(item))).unwrap_or_default()
+}
+
+/// A map of `group`, `version` and `kind`.
+pub fn kind(reader: &mut Reader<'_>, node: &Node, what: &'static str) -> Option<Kind> {
+    let fields = reader.fields(node, what, &["group", "version", "kind"])?;
+    let name = reader.required(&fields, "kind").and_then(|name| reader.text(name))?;
+    let mut part = |key| given(node, key).and_then(|part| reader.text(part)).unwrap_or_default();
+    Some(Kind { group: part("group"), version: part("version"), name })
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::candidates::Candidates;
-use super::fields::{at, given, group_and_kind, required, texts};
+use super::expansion::{Expansion, Expansions};
+use super::fields::{at, given, group_and_kind, kind, required, texts};
 use super::matcher::{Match, globs, may_exist};
 use super::template::{Template, Templates};
 use super::{Constraint, Gatekeeper, Mutator, Policy, mutator};
@@ -48,17 +49,19 @@ pub fn load(documents: &[(Arc<SourceFile>, Node)], problems: &mut Vec<Diagnostic
             ("config", "Config") => settings.read_config(reader, node),
             ("syncset", "SyncSet") => settings.read_kinds(reader, at(node, &["spec", "gvks"])),
             ("test", "Suite") => {}
-            ("expansion", _) => reader.error_with_help(
-                span,
-                "ExpansionTemplates are not supported",
-                "remove it: usher checks the pods of workloads by itself, and warns if they will be refused",
-            ),
+            ("expansion", "ExpansionTemplate") => {
+                gatekeeper.expansions.0.extend(Expansion::read_for_workloads(reader, node));
+            }
             ("externaldata", _) => reader.error(span, "external data is not supported"),
             _ => {
-                let known = [&["ConstraintTemplate", "Config", "SyncSet"][..], &mutator::KINDS].concat();
+                let known =
+                    [&["ConstraintTemplate", "Config", "ExpansionTemplate", "SyncSet"][..], &mutator::KINDS].concat();
                 reader.unknown(span, format!("unknown kind `{kind}` in {group}.gatekeeper.sh"), kind, &known);
             }
         }
+    }
+    for (file, node) in documents {
+        warn_of_unused_source(&mut Reader::new(file, problems), node, &gatekeeper.expansions);
     }
     for (file, node) in constraints {
         gatekeeper.constraints.extend(Constraint::read(&mut Reader::new(file, problems), node, &templates));
@@ -80,6 +83,20 @@ pub fn load(documents: &[(Arc<SourceFile>, Node)], problems: &mut Vec<Diagnostic
     gatekeeper.mutator_candidates = Candidates::new(gatekeeper.mutators.iter().map(|each| &each.policy.matcher));
     let has_policy = gatekeeper.policies().next().is_some();
     has_policy.then(|| Box::new(gatekeeper) as _)
+}
+
+fn warn_of_unused_source(reader: &mut Reader<'_>, document: &Node, expansions: &Expansions) {
+    let Some(source) = at(document, &["spec", "match", "source"]).filter(|node| node.to_json() == "Generated".into())
+    else {
+        return;
+    };
+    // Its own reader reports what is wrong with the match.
+    let matcher =
+        Match::read(&mut Reader::new(reader.file, &mut Vec::new()), given(document, "spec").unwrap_or(document));
+    if !(expansions.cover_any() && matcher.has_kind(&Kind::POD)) {
+        let help = "only pods are generated, and only by an ExpansionTemplate among the policies";
+        reader.warning(&source.span, "this matches nothing", help);
+    }
 }
 
 /// A kind that is listed in several versions is read in the one that the cluster prefers.
@@ -107,12 +124,7 @@ impl Settings {
     }
 
     fn read_kinds(&mut self, reader: &mut Reader<'_>, list: Option<&Node>) {
-        let read = |reader: &mut Reader<'_>, entry: &Node| {
-            let fields = reader.fields(entry, "a kind to sync", &["group", "version", "kind"])?;
-            let name = reader.required(&fields, "kind").and_then(|name| reader.text(name))?;
-            let mut part = |key| given(entry, key).and_then(|part| reader.text(part)).unwrap_or_default();
-            Some(Kind { group: part("group"), version: part("version"), name })
-        };
+        let read = |reader: &mut Reader<'_>, entry: &Node| kind(reader, entry, "a kind to sync");
         self.synced.extend(list.map(|list| reader.list(list, read)).unwrap_or_default());
     }
 

@@ -2,7 +2,7 @@
 
 use super::Policy;
 use super::fields::{given, texts};
-use super::request::Request;
+use super::request::{Request, Source};
 use crate::catalog::Kind;
 use crate::engine::{Indexed, NAMESPACE_NAME_LABEL, Phase, ResourceScope, Scope};
 use crate::glob::Glob;
@@ -41,8 +41,7 @@ pub struct Match {
     label_selector: Selector,
     pub namespace_selector: Selector,
     name: Option<Glob>,
-    /// `source: Generated`, which only an ExpansionTemplate's objects are.
-    is_for_generated: bool,
+    pub source: Source,
 }
 
 /// The first condition that failed.
@@ -62,7 +61,7 @@ impl Mismatch {
     pub fn explain(self, matcher: &Match, request: &Request<'_>) -> String {
         let (review, namespace) = (request.review, request.review.namespace_name());
         match self {
-            Self::Source => "source: it is for generated objects only".into(),
+            Self::Source => format!("source: it is for {:?} objects only", matcher.source),
             Self::Kind => format!("kinds: {} is not listed", review.kind),
             Self::Scope if review.namespace.is_empty() => "scope: the object is cluster-scoped".into(),
             Self::Scope => "scope: the object is namespaced".into(),
@@ -98,11 +97,8 @@ impl Match {
         }
         let scopes =
             [(ANY, ResourceScope::Any), ("Cluster", ResourceScope::Cluster), ("Namespaced", ResourceScope::Namespaced)];
-        let sources = [("All", false), ("Original", false), ("Generated", true)];
-        let generated = given(node, "source").filter(|source| reader.choice(source, "source", &sources) == Some(true));
-        if let Some(source) = generated {
-            reader.warning(&source.span, "this matches nothing", "usher generates no objects; remove `source`");
-        }
+        let sources = [("All", Source::All), ("Original", Source::Original), ("Generated", Source::Generated)];
+        let source = given(node, "source").and_then(|source| reader.choice(source, "source", &sources));
         let mut selector = |key| given(node, key).and_then(|selector| reader.selector(selector)).unwrap_or_default();
         Self {
             kinds,
@@ -112,7 +108,7 @@ impl Match {
             namespaces: globs(reader, node, "namespaces"),
             excluded_namespaces: globs(reader, node, "excludedNamespaces"),
             name: given(node, "name").and_then(|name| reader.text(name)).filter(|name| !name.is_empty()).map(Glob::new),
-            is_for_generated: generated.is_some(),
+            source: source.unwrap_or_default(),
         }
     }
 
@@ -153,7 +149,7 @@ impl Match {
             selector => request.namespace().map(|namespace| has_labels(selector, &namespace)),
         };
         let other_scope = if review.namespace.is_empty() { ResourceScope::Namespaced } else { ResourceScope::Cluster };
-        Ok(Some(if self.is_for_generated {
+        Ok(Some(if !self.source.overlaps(request.source) {
             Mismatch::Source
         } else if !self.has_kind(&review.kind) {
             Mismatch::Kind
@@ -195,6 +191,16 @@ fn read_kinds(reader: &mut Reader<'_>, node: &Node) -> Option<Vec<Kind>> {
     reader.fields(node, "an entry of `kinds`", &["apiGroups", "kinds"])?;
     let mut list = |key| Some(texts(reader, node, key)).filter(|list| !list.is_empty()).unwrap_or(vec![ANY.into()]);
     Some(every_kind(&list("apiGroups"), &[Text::new()], &list("kinds")))
+}
+
+/// Those of an entry of `applyTo`.
+pub fn kinds_applied_to(reader: &mut Reader<'_>, entry: &Node) -> Option<Vec<Kind>> {
+    let [groups, versions, names] = ["groups", "versions", "kinds"].map(|key| texts(reader, entry, key));
+    if [&groups, &versions, &names].iter().any(|list| list.is_empty() || list.iter().any(|item| item == ANY)) {
+        reader.error(&entry.span, "`applyTo` needs `groups`, `versions` and `kinds`, without `*`");
+        return None;
+    }
+    Some(every_kind(&groups, &versions, &names))
 }
 
 pub fn every_kind(groups: &[Text], versions: &[Text], names: &[Text]) -> Vec<Kind> {
@@ -250,7 +256,7 @@ impl Policy {
             resource_scopes.iter().map(scope).collect()
         };
         let mut scopes = Vec::new();
-        for kind in kinds.iter().filter(|_| !matcher.is_for_generated) {
+        for kind in kinds {
             if may_exist(kind) {
                 scopes.extend(scopes_of(kind, ""));
             }

@@ -2,6 +2,7 @@
 
 mod candidates;
 mod constraint;
+mod expansion;
 mod fields;
 mod inventory;
 mod load;
@@ -17,16 +18,17 @@ use std::sync::Arc;
 
 use candidates::Candidates;
 use constraint::Constraint;
+use expansion::Expansions;
 use inventory::Inventory;
 pub use load::load;
 use matcher::Match;
 use mutator::Mutator;
-use request::Request;
+use request::{Request, Source};
 pub use suite::run_suite;
 
 use crate::catalog::{Catalog, Kind, Schema};
 use crate::diagnostic::Diagnostic;
-use crate::engine::{Error, Event, Extension, Finding, FindingKind, Phase, Report, Scope};
+use crate::engine::{ClusterView, Error, Event, Extension, Finding, FindingKind, Phase, Report, Scope};
 use crate::glob::Glob;
 use crate::json::Json;
 use crate::message::Message;
@@ -55,6 +57,7 @@ struct Gatekeeper {
     mutators: Vec<Mutator>,
     constraint_candidates: Candidates,
     mutator_candidates: Candidates,
+    expansions: Expansions,
     /// The kinds in `data.inventory`.
     synced: Arc<[Kind]>,
     /// The namespaces that a Config leaves out of it.
@@ -65,6 +68,11 @@ impl Gatekeeper {
     fn policies(&self) -> impl Iterator<Item = &Policy> {
         let constraints = self.constraints.iter().map(|constraint| &constraint.policy);
         constraints.chain(self.mutators.iter().map(|mutator| &mutator.policy))
+    }
+
+    fn request<'a>(&self, review: &'a Review, cluster: &'a dyn ClusterView) -> Request<'a> {
+        let is_generated = review.workload.as_ref().is_some_and(|kind| self.expansions.cover(kind));
+        Request::new(review, if is_generated { Source::All } else { Source::Original }, cluster)
     }
 
     fn kinds_read(&self, by: fn(&Policy) -> bool) -> Vec<Kind> {
@@ -102,7 +110,13 @@ impl Gatekeeper {
                     for text in messages {
                         let message =
                             if may_quote_a_secret { Message::for_requester(text) } else { Message::public(text) };
-                        report.findings.push(policy.finding(FindingKind::Violation, message, report));
+                        let finding = policy.finding(FindingKind::Violation, message, report);
+                        // No real pod is refused for it, so only what it means for the workload counts.
+                        let workload = review.workload.as_ref().filter(|_| policy.matcher.source == Source::Generated);
+                        let mode = workload.and_then(|kind| self.expansions.mode(kind, finding.mode));
+                        report
+                            .findings
+                            .push(Finding { mode: finding.mode.max(mode.unwrap_or(finding.mode)), ..finding });
                     }
                 }
                 Err(error) => policy.fail(error, report),
@@ -158,8 +172,12 @@ impl Extension for Gatekeeper {
     }
 
     fn scopes(&self) -> Vec<Scope> {
-        let validating = self.constraints.iter().flat_map(|constraint| {
-            constraint.policy.scopes(Phase::Validate, &constraint.policy.matcher.kinds, &constraint.template.operations)
+        let validating = self.constraints.iter().flat_map(|Constraint { policy, template, .. }| {
+            let scopes = policy.scopes(Phase::Validate, &policy.matcher.kinds, &template.operations);
+            if policy.matcher.source != Source::Generated {
+                return scopes;
+            }
+            scopes.iter().flat_map(Scope::previews).filter(|scope| self.expansions.cover(&scope.kind)).collect()
         });
         validating.chain(self.mutators.iter().flat_map(Mutator::scopes)).collect()
     }
@@ -176,7 +194,7 @@ impl Extension for Gatekeeper {
         if self.mutators.is_empty() {
             return Vec::new();
         }
-        let request = Request::new(review, &*report.context.cluster);
+        let request = self.request(review, &*report.context.cluster);
         let (mut object, mut changes) = (before.clone(), Vec::new());
         let candidates = self.mutator_candidates.of(&request, None, report.context.explain);
         for mutator in candidates.into_iter().filter_map(|position| self.mutators.get(position)) {
@@ -206,7 +224,7 @@ impl Extension for Gatekeeper {
     }
 
     fn mutators_selecting(&self, review: &Review, report: &mut Report<'_>) -> Vec<Origin> {
-        let request = Request::new(review, &*report.context.cluster);
+        let request = self.request(review, &*report.context.cluster);
         let policies =
             self.mutators.iter().filter(|mutator| mutator.applies_to(review, None)).map(|mutator| &mutator.policy);
         let may_select =
@@ -240,7 +258,7 @@ impl Extension for Gatekeeper {
     }
 
     fn validate(&self, review: &Review, report: &mut Report<'_>) {
-        let request = Request::new(review, &*report.context.cluster);
+        let request = self.request(review, &*report.context.cluster);
         let candidates = self.constraint_candidates.of(&request, Some(&review.object), report.context.explain);
         let candidates = candidates.into_iter().filter_map(|position| self.constraints.get(position));
         // The enforcing ones go first, so that their time does not count against the others' share.
@@ -248,5 +266,15 @@ impl Extension for Gatekeeper {
             candidates.partition(|each| report.context.enforce || each.policy.mode == Mode::Enforce);
         self.run_constraints(&enforcing, &request, report.session, report);
         self.run_constraints(&others, &request, &report.session.for_unenforced(), report);
+    }
+
+    fn expands_workloads(&self) -> bool {
+        self.expansions.cover_any()
+    }
+
+    fn refuses_workload(&self, kind: &Kind, of_pod: &Finding) -> bool {
+        let mut finders = self.constraints.iter().filter(|each| each.policy.origin == of_pod.origin);
+        finders.any(|each| each.is_for_admission && each.policy.matcher.source != Source::Original)
+            && self.expansions.mode(kind, of_pod.mode) == Some(Mode::Enforce)
     }
 }

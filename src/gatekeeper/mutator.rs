@@ -1,8 +1,9 @@
 //! Assign, AssignImage, AssignMetadata and ModifySet.
 
-use super::fields::{at, given, required, texts};
+use super::fields::{at, given, required};
 use super::location::{Location, Part};
-use super::matcher::every_kind;
+use super::matcher::kinds_applied_to;
+use super::request::Source;
 use super::{Policy, template};
 use crate::catalog::Kind;
 use crate::engine::{Phase, Scope};
@@ -80,6 +81,9 @@ impl Mutator {
     /// Always with UPDATE, so that what it added can be put back. For any version, as the API server would convert
     /// the others to a listed one, and they are not to be changed.
     pub fn scopes(&self) -> Vec<Scope> {
+        if self.policy.matcher.source == Source::Generated {
+            return Vec::new();
+        }
         let kinds: Vec<Kind> = self.apply_to.iter().map(|(kind, _)| kind.unversioned()).collect();
         self.policy.scopes(
             Phase::Mutate,
@@ -259,11 +263,8 @@ fn read_tests(reader: &mut Reader<'_>, list: &Node, location: &Location) -> Vec<
 
 fn read_apply_to(reader: &mut Reader<'_>, entry: &Node) -> Option<Vec<(Kind, Vec<Operation>)>> {
     reader.fields(entry, "an entry of `applyTo`", &["groups", "versions", "kinds", "operations"])?;
-    let [groups, versions, names] = ["groups", "versions", "kinds"].map(|key| texts(reader, entry, key));
-    if [&groups, &versions, &names].iter().any(|list| list.is_empty() || list.iter().any(|item| item == "*")) {
-        reader.error(&entry.span, "`applyTo` needs `groups`, `versions` and `kinds`, without `*`");
-    }
+    let kinds = kinds_applied_to(reader, entry).unwrap_or_default();
     let operations = given(entry, "operations").map(|list| template::operations(reader, list));
     let operations = operations.filter(|list| !list.is_empty()).unwrap_or(OPERATIONS.into());
-    Some(every_kind(&groups, &versions, &names).into_iter().map(|kind| (kind, operations.clone())).collect())
+    Some(kinds.into_iter().map(|kind| (kind, operations.clone())).collect())
 }

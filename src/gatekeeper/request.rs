@@ -8,16 +8,33 @@ use crate::json::{Json, Text};
 use crate::rego::Error;
 use crate::review::{Operation, Review};
 
+/// Whether an object is real, or made by an ExpansionTemplate. The preview of an expanded workload's pod is both, as it
+/// also foretells what becomes of the real pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Source {
+    #[default]
+    All,
+    Original,
+    Generated,
+}
+
+impl Source {
+    pub fn overlaps(self, other: Self) -> bool {
+        self == other || self == Self::All || other == Self::All
+    }
+}
+
 pub struct Request<'a> {
     pub review: &'a Review,
+    pub source: Source,
     cluster: &'a dyn ClusterView,
     namespace: OnceCell<Result<Json, Error>>,
     input: OnceCell<Json>,
 }
 
 impl<'a> Request<'a> {
-    pub fn new(review: &'a Review, cluster: &'a dyn ClusterView) -> Self {
-        Self { review, cluster, namespace: OnceCell::new(), input: OnceCell::new() }
+    pub fn new(review: &'a Review, source: Source, cluster: &'a dyn ClusterView) -> Self {
+        Self { review, source, cluster, namespace: OnceCell::new(), input: OnceCell::new() }
     }
 
     pub fn is_for_namespace(&self) -> bool {

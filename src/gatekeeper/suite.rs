@@ -4,9 +4,10 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::expansion::Expansion;
 use super::fields::{given, group_and_kind, required};
 use super::template::{Template, Templates};
-use super::{Constraint, Inventory, Request};
+use super::{Constraint, Inventory, Request, Source};
 use crate::catalog::Catalog;
 use crate::diagnostic::{Diagnostic, Diagnostics, SourceFile};
 use crate::engine::GivenObjects;
@@ -43,8 +44,7 @@ pub fn run_suite(path: &Path, file: &Arc<SourceFile>, document: &Node) -> Result
                 skipped,
             });
         };
-        // usher has no ExpansionTemplates, and the suite's other tests do not depend on them.
-        let is_run = !is_set(document, "skip") && !is_set(test, "skip") && given(test, "expansion").is_none();
+        let is_run = !is_set(document, "skip") && !is_set(test, "skip");
         let constraint = is_run.then(|| folder.constraint(reader, test)).flatten();
         if is_set(test, "invalid") {
             let is_refused = constraint.map(|constraint| constraint.is_err());
@@ -57,10 +57,11 @@ pub fn run_suite(path: &Path, file: &Arc<SourceFile>, document: &Node) -> Result
         }
         let constraint =
             constraint.and_then(|constraint| constraint.map_err(|found| reader.problems.extend(found)).ok());
+        let expansions = is_run.then(|| folder.expansions(reader, test)).flatten().unwrap_or_default();
         for case in given(test, "cases").and_then(|cases| reader.items(cases)).unwrap_or_default() {
             reader.fields(case, "a case", &["name", "object", "inventory", "assertions", "skip"]);
-            let result =
-                constraint.as_ref().filter(|_| !is_set(case, "skip")).and_then(|it| folder.run(reader, it, case));
+            let constraint = constraint.as_ref().filter(|_| !is_set(case, "skip"));
+            let result = constraint.and_then(|constraint| folder.run(reader, constraint, &expansions, case));
             record(case, format!("{}/{}", test.str_of("name"), case.str_of("name")), result);
         }
     }
@@ -121,7 +122,20 @@ impl Folder<'_> {
         Some(constraint.filter(|_| !problems.iter().any(Diagnostic::is_error)).ok_or(problems))
     }
 
-    fn run(&self, reader: &mut Reader<'_>, constraint: &Constraint, case: &Node) -> Option<Result<(), String>> {
+    fn expansions(&self, reader: &mut Reader<'_>, test: &Node) -> Option<Vec<Expansion>> {
+        let (file, documents) = self.read(reader, given(test, "expansion")?)?;
+        let reader = &mut Reader::new(&file, reader.problems);
+        let templates = documents.iter().filter(|document| group_and_kind(document).0 == "expansion");
+        Some(templates.filter_map(|template| Expansion::read(reader, template)).collect())
+    }
+
+    fn run(
+        &self,
+        reader: &mut Reader<'_>,
+        constraint: &Constraint,
+        expansions: &[Expansion],
+        case: &Node,
+    ) -> Option<Result<(), String>> {
         let assertions = required(reader, case, &["assertions"])?;
         let assertions = reader.filled_list(assertions, Assertion::read);
         let object = self.document(reader, case, "object", None)?.1.to_json();
@@ -130,19 +144,45 @@ impl Folder<'_> {
         for document in files.into_iter().flatten().flat_map(|(_, documents)| documents) {
             inventory.insert(document.to_json(), "", Catalog::embedded());
         }
-        let found = violations(constraint, object, inventory);
+        let found = with_expanded(constraint, expansions, &object, &Arc::new(inventory), &[]);
         Some(found.and_then(|messages| assertions.iter().try_for_each(|assertion| assertion.check(&messages))))
     }
 }
 
+/// The violations of an object, and of all that it expands to. `makers` are the templates that have led to it.
+fn with_expanded(
+    constraint: &Constraint,
+    expansions: &[Expansion],
+    object: &Json,
+    cluster: &Arc<GivenObjects>,
+    makers: &[&Text],
+) -> Result<Vec<String>, String> {
+    let source = if makers.is_empty() { Source::Original } else { Source::Generated };
+    let lead = makers.last().map(|name| format!("[Implied by {name}] ")).unwrap_or_default();
+    let mut messages =
+        Vec::from_iter(violations(constraint, object, source, cluster)?.iter().map(|text| lead.clone() + text));
+    for expansion in expansions.iter().filter(|expansion| !makers.contains(&&expansion.name)) {
+        if let Some(made) = expansion.expand(object)? {
+            let makers = [makers, &[&expansion.name]].concat();
+            messages.extend(with_expanded(constraint, expansions, &made, cluster, &makers)?);
+        }
+    }
+    Ok(messages)
+}
+
 /// As in gator, the object is judged as it is written: by no operation, and with no defaults.
-fn violations(constraint: &Constraint, object: Json, inventory: GivenObjects) -> Result<Vec<String>, String> {
+fn violations(
+    constraint: &Constraint,
+    object: &Json,
+    source: Source,
+    cluster: &Arc<GivenObjects>,
+) -> Result<Vec<String>, String> {
     let request = match object.str_at(&["kind"]) {
         "AdmissionReview" => object.field("request").clone(),
-        _ => Json::object([("operation", "".into()), ("object", object)]),
+        _ => Json::object([("operation", "".into()), ("object", object.clone())]),
     };
-    let (review, cluster) = (Review::from_request(request).map_err(|error| error.to_string())?, Arc::new(inventory));
-    let request = Request::new(&review, &*cluster);
+    let review = Review::from_request(request).map_err(|error| error.to_string())?;
+    let request = Request::new(&review, source, &**cluster);
     let said = |error: Error| error.message.shown_to(Audience::Requester).into_owned();
     let mismatch = constraint.policy.matcher.mismatch(&request, &[&review.object, &review.old_object]);
     if !constraint.is_for_suites || mismatch.map_err(said)?.is_some() {

@@ -56,6 +56,8 @@ pub struct Policy {
     pub lookups: Arc<[Lookup]>,
     pub narrows_daemon_sets: bool,
     pub verifies: bool,
+    /// Whether it also refuses a workload whose pods it would refuse.
+    pub denies_workloads: bool,
 }
 
 pub struct Exception {
@@ -150,6 +152,7 @@ impl Reader<'_> {
         let failure_policy =
             spec.get("failurePolicy").and_then(|node| self.choice(node, "`failurePolicy`", format::FAILURE_POLICIES));
         let on_error = spec.get("onError").and_then(|node| self.choice(node, "`onError`", format::ON_ERROR));
+        let workloads = spec.get("workloads").and_then(|node| self.choice(node, "`workloads`", format::WORKLOADS));
         let mut lookups = spec.get("lookups").map(|list| self.list(list, Self::lookup)).unwrap_or_default();
         let clauses = steps.iter().map(|step| &step.clause).chain(rules.iter().map(|rule| &rule.clause));
         lookups.extend(clauses.flat_map(|clause| &clause.implied_lookups).cloned().map(Lookup::of_all));
@@ -170,6 +173,7 @@ impl Reader<'_> {
             lookups: lookups.into(),
             narrows_daemon_sets: spec.get("narrowDaemonSets").and_then(|node| self.boolean(node)).unwrap_or(false),
             verifies: spec.get("verify").and_then(|node| self.boolean(node)).unwrap_or(false),
+            denies_workloads: workloads.unwrap_or(false),
             heading,
             matches,
             steps,
@@ -227,6 +231,10 @@ impl Reader<'_> {
                 "these steps can never run",
                 "steps run on CREATE and UPDATE",
             );
+        }
+        if policy.denies_workloads && !policy.matches.may_hold_for_new_pods() {
+            let help = "it judges a workload by its pods, so match `kinds: [Pod]`, for CREATE";
+            self.error_with_help(&spec.span_of("workloads"), "`workloads: deny` needs a policy for new pods", help);
         }
         let asks_who = !policy.matches.users.is_empty() || !policy.matches.groups.is_empty();
         for step in policy.steps.iter().filter(|step| asks_who && step.target == super::Target::Split) {

@@ -11,6 +11,8 @@ pub const FAILURE_POLICIES: &[(&str, FailurePolicy)] =
     &[("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore), ("Standby", FailurePolicy::Standby)];
 /// With whether the request is allowed.
 pub const ON_ERROR: &[(&str, bool)] = &[("deny", false), ("allow", true)];
+/// With whether the workload is refused.
+pub const WORKLOADS: &[(&str, bool)] = &[("warn", false), ("deny", true)];
 /// With whether Kubernetes' own default counts as no value.
 pub const ON_CONFLICT: &[(&str, (OnConflict, bool))] = &[
     ("keep", (OnConflict::Keep, false)),
@@ -326,6 +328,11 @@ pub const POLICY: Form = Form {
             Words(|| words(FAILURE_POLICIES)),
             "When usher cannot be reached. `Fail` under `enforce`. With `Standby`, the API server does it for new pods.",
         ),
+        optional(
+            "workloads",
+            Words(|| words(WORKLOADS)),
+            "For a workload whose pods this policy would refuse. `warn` by default.",
+        ),
         optional("priority", Integer, "Higher runs first and wins. Ties run in name order."),
         optional("params", Any, "Free data for expressions, as `input.params`."),
         optional("paramsSchema", Shape::Form(&PARAMS_SCHEMA), "What `params` must look like, after all Settings."),
@@ -378,6 +385,7 @@ pub const POLICY_SETTINGS: Form = Form {
         optional("mode", Words(|| words(MODES)), "Replaces the policy's."),
         optional("failurePolicy", Words(|| words(FAILURE_POLICIES)), "Replaces the policy's."),
         optional("onError", Words(|| words(ON_ERROR)), "Replaces the policy's."),
+        optional("workloads", Words(|| words(WORKLOADS)), "Replaces the policy's."),
         optional("enabled", Boolean, "`false` leaves the policy out."),
         optional("match", Map(&Any), "Conditions that replace the policy's of the same names. Null removes one."),
     ],

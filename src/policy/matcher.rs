@@ -41,6 +41,14 @@ pub struct Owner {
     pub name: Option<Glob>,
 }
 
+impl Match {
+    pub fn may_hold_for_new_pods(&self) -> bool {
+        (self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.matches(&Kind::POD)))
+            && (self.operations.is_empty() || self.operations.contains(&Operation::Create))
+            && (self.subresources.is_empty() || self.subresources.iter().any(|name| name.is_empty()))
+    }
+}
+
 impl Owner {
     pub fn has_kind(&self, kind: &Kind) -> bool {
         self.group.as_ref().is_none_or(|group| *group == kind.group)

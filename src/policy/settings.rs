@@ -116,7 +116,7 @@ impl Settings {
 }
 
 /// The fields of a policy's `spec` that a setting replaces whole.
-pub const REPLACED_FIELDS: [&str; 3] = ["mode", "failurePolicy", "onError"];
+pub const REPLACED_FIELDS: [&str; 4] = ["mode", "failurePolicy", "onError", "workloads"];
 
 impl Entry {
     fn disagreement_with(&self, earlier: &Entry) -> Option<Diagnostic> {
@@ -169,6 +169,7 @@ impl Reader<'_> {
                 "mode" => drop(self.choice(value, "mode", format::MODES)),
                 "failurePolicy" => drop(self.choice(value, "`failurePolicy`", format::FAILURE_POLICIES)),
                 "onError" => drop(self.choice(value, "`onError`", format::ON_ERROR)),
+                "workloads" => drop(self.choice(value, "`workloads`", format::WORKLOADS)),
                 "enabled" => drop(self.boolean(value)),
                 "params" => drop(self.entries(value).map(|_| self.params(value))),
                 "match" => drop(self.match_settings(value, library)),

@@ -69,6 +69,8 @@ pub struct Review {
     pub old_object: Json,
     pub dry_run: bool,
     pub authorship: Authorship,
+    /// The kind of the workload from which the pod was made up, if it was.
+    pub workload: Option<Kind>,
     /// The selector of the object's controller, if the review was made up from that controller.
     pub owner_selector: Option<Selector>,
     /// How many pods that controller runs.
@@ -149,6 +151,7 @@ impl Review {
             old_object,
             dry_run,
             authorship,
+            workload: None,
             owner_selector,
             replicas: None,
             first_index: None,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::compile;
-use super::matching::{exceptions_to, exclusions_of, may_hold_for_new_pods};
+use super::matching::{exceptions_to, exclusions_of};
 use super::overlaps::overlap;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::engine::{Phase, PolicySet, Scope};
@@ -48,7 +48,7 @@ pub fn load_errors(set: &PolicySet) -> Vec<Diagnostic> {
 type Report<'a> = dyn FnMut(&Span, &str, &str) + 'a;
 
 fn check_policy(policy: &Policy, report: &mut Report<'_>) {
-    if !may_hold_for_new_pods(&policy.matches) {
+    if !policy.matches.may_hold_for_new_pods() {
         report(&policy.matches.span, "a policy that is not for new pods", "use `Fail` or `Ignore`");
     }
     let matches = [&policy.matches].into_iter().chain(exclusions_of(policy, &[]));
@@ -165,7 +165,7 @@ fn check_allow_lists(policy: &Policy, set: &PolicySet, report: &mut Report<'_>) 
         let others = set.own_policies().iter().filter(|other| {
             other.failure_policy != FailurePolicy::Standby
                 && other.mode == Mode::Enforce
-                && may_hold_for_new_pods(&other.matches)
+                && other.matches.may_hold_for_new_pods()
                 && intersect(&policy.matches, &other.matches)
         });
         let step = others.flat_map(|other| &other.steps).find(|step| may_inject_beyond(step, list));

@@ -1,10 +1,8 @@
 //! `match`, `exclude` and Exceptions in CEL.
 
 use super::cel::{self, Variables, text};
-use crate::catalog::Kind;
 use crate::catalog::workloads::{DAEMON_SET_CONTROLLERS, MIRROR_ANNOTATION, NODE_USER_PREFIX};
 use crate::policy::{Exception, Match, Owner, Policy};
-use crate::review::Operation;
 use crate::review::handshake::KEY;
 use crate::scheduling::{Operator, Selector};
 
@@ -44,19 +42,13 @@ pub fn define_request(variables: &mut Variables) {
     }
 }
 
-pub fn may_hold_for_new_pods(given: &Match) -> bool {
-    (given.kinds.is_empty() || given.kinds.iter().any(|kind| kind.matches(&Kind::POD)))
-        && (given.operations.is_empty() || given.operations.contains(&Operation::Create))
-        && (given.subresources.is_empty() || given.subresources.iter().any(|name| name.is_empty()))
-}
-
 pub fn exceptions_to<'a>(policy: &'a Policy, exceptions: &'a [Exception]) -> impl Iterator<Item = &'a Exception> {
-    exceptions.iter().filter(|each| each.names(policy.heading.name()) && may_hold_for_new_pods(&each.matches))
+    exceptions.iter().filter(|each| each.names(policy.heading.name()) && each.matches.may_hold_for_new_pods())
 }
 
 /// The policy's exclusions and Exceptions that a new pod can meet.
 pub fn exclusions_of<'a>(policy: &'a Policy, exceptions: &'a [Exception]) -> impl Iterator<Item = &'a Match> {
-    let own = policy.exclusions.iter().map(|(given, _)| given).filter(|given| may_hold_for_new_pods(given));
+    let own = policy.exclusions.iter().map(|(given, _)| given).filter(|given| given.may_hold_for_new_pods());
     own.chain(exceptions_to(policy, exceptions).map(|exception| &exception.matches))
 }
 

@@ -2,7 +2,7 @@
 
 use super::matching::exclusions_of;
 use crate::diagnostic::Diagnostic;
-use crate::engine::{PolicySet, Scope};
+use crate::engine::{PolicySet, Scope, scopes_of};
 use crate::policy::{FailurePolicy, Mode, Policy, Verb};
 
 /// Whether the registration sends some new pod for both. Only namespaces and selectors narrow a webhook.
@@ -23,7 +23,7 @@ pub fn overlaps(set: &PolicySet) -> Vec<Diagnostic> {
             scopes.iter().any(|scope| scope.failure_policy == failure_policy && overlap(policy, scope))
         };
         let others = |failure_policy| {
-            set.own_policies().iter().filter(move |other| overlaps_as(failure_policy, Scope::all_of(other)))
+            set.own_policies().iter().filter(move |other| overlaps_as(failure_policy, scopes_of(other)))
         };
         let of_gatekeeper = || {
             overlaps_as(FailurePolicy::Fail, set.extension_scopes())

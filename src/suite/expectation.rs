@@ -114,6 +114,10 @@ impl Expectation {
             let message = "`pod` is expected, but no policy looks at a pod made from this object";
             return self.pod.iter().map(|_| String::from(message).into()).collect();
         };
+        // The workload's denials have been compared already.
+        if self.pod.is_none() && pod.decision.findings.iter().any(|finding| decision.is_refused_for(finding)) {
+            return Vec::new();
+        }
         let failures =
             self.pod.as_deref().unwrap_or(&Self::default()).check(&pod.review, &pod.decision, policies, context);
         let of_pod = |failure: CaseFailure| CaseFailure {

@@ -176,6 +176,13 @@ fn a_workload_answers_for_its_pod() {
     dir.write("policies/spot/tests/job.json", job(json!({"containers": []})).to_string());
     dir.write("policies/spot/tests/urgent.json", job(json!({"priorityClassName": "high"})).to_string());
     dir.usher(&["test"]).run().exits(1).says("its pod (`expect.pod`): unexpected denial").says("2 passed, 1 failed");
+
+    let cases = ["object: urgent.json, expect: {denied: 'its pods: no priority'}", cases[2]];
+    let settings =
+        "{apiVersion: usher.dev/v1, kind: Settings, metadata: {name: a}, spec: {policies: {spot: {workloads: deny}}}}";
+    dir.write("policies/settings.yaml", settings);
+    dir.write("policies/spot/tests/suite.yaml", suite(&[], &cases));
+    dir.usher(&["test"]).run().exits(1).says("unexpected denial").says("1 passed, 1 failed");
 }
 
 #[test]

@@ -19,3 +19,4 @@ mod safe_defaults;
 mod standby;
 mod updates;
 mod workflow;
+mod workloads;

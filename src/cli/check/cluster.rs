@@ -1,12 +1,12 @@
 //! What the kinds' schemas show of the policies, and with `--live` what the cluster's objects show.
 
-use anyhow::{Context as _, anyhow};
+use anyhow::Context as _;
 
 use crate::catalog::Kind;
 use crate::cli::inputs::ClusterArgs;
 use crate::cli::manifest_reader::ManifestReader;
 use crate::diagnostic::Diagnostic;
-use crate::engine::{ClusterView, PolicySet, Unavailable};
+use crate::engine::{ClusterView, PolicySet};
 use crate::message::Audience;
 use crate::policy::{pins_without_pools, unused_selectors};
 
@@ -20,10 +20,7 @@ pub fn problems(policies: &PolicySet, args: &ClusterArgs) -> anyhow::Result<Vec<
         problems.extend(policies.own_policies().iter().flat_map(pins_without_pools));
     }
     let Some(live) = live else { return Ok(problems) };
-    let [namespaces, nodes] = [Kind::NAMESPACE, Kind::NODE].map(|kind| {
-        live.list(&kind, "").map_err(|Unavailable(why)| anyhow!(why.shown_to(Audience::Anyone).into_owned()))
-    });
-    let (namespaces, nodes) = (namespaces?, nodes?);
+    let (namespaces, nodes) = (live.list(&Kind::NAMESPACE, "")?, live.list(&Kind::NODE, "")?);
     for policy in policies.own_policies() {
         let (heading, span) = (&policy.heading, &policy.matches.span);
         for kind in policy.matches.kinds.iter().chain(policy.lookups.iter().map(|lookup| &lookup.kind)) {

@@ -19,7 +19,7 @@ pub fn diff(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
     for Evaluated { review, decision, before, after } in results {
         write_verdict(out, &review.title(), decision)?;
         write_details(out, decision, before, after, "  ")?;
-        if let Some(pod) = decision.pod.as_ref().filter(|pod| !pod.decision.findings.is_empty()) {
+        if let Some(pod) = decision.pod.as_ref().filter(|_| decision.findings_of_pod().next().is_some()) {
             write!(out, "  ")?;
             write_verdict(out, "its pods", &pod.decision)?;
             write_details(out, &pod.decision, &pod.review.object, &pod.decision.object, "    ")?;

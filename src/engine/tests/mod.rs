@@ -14,6 +14,7 @@ mod spread;
 mod storage;
 mod updates;
 mod verbs;
+mod workloads;
 
 use std::sync::Arc;
 

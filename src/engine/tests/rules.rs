@@ -175,7 +175,7 @@ fn a_stateful_sets_last_pod_is_previewed_too() {
 }
 
 #[test]
-fn a_workload_is_told_about_its_pods_and_never_blocked() {
+fn by_default_a_workload_is_only_told_about_its_pods() {
     let world = world(&[&format!(
         "mutate: [tolerations: [{BATCH}]], validate: [{{require: not input.object.spec.hostPID, message: no}}]"
     )]);

@@ -1,17 +1,5 @@
 use super::*;
 
-fn constraint(spec: &str) -> String {
-    format!(
-        "apiVersion: constraints.gatekeeper.sh/v1beta1\nkind: NeedsLabels\nmetadata: {{name: owners}}\nspec: {spec}\n"
-    )
-}
-
-fn with_constraint(spec: &str) -> Scratch {
-    let dir = with_templates(&["labels.yaml"]);
-    dir.write("policies/owners.yaml", constraint(spec));
-    dir
-}
-
 fn web() -> Value {
     pod(json!({"name": "web", "namespace": "shop", "labels": {"app": "web"}}))
 }
@@ -170,7 +158,7 @@ fn what_cannot_run_is_refused_at_load() {
         (constraint("{enforcementAction: block}"), "unknown action `block`"),
         (constraint("{}").replace("NeedsLabels", "NeedLabels"), "did you mean `NeedsLabels`?"),
         (format!("{0}---\n{0}", constraint("{}")), "another NeedsLabels has this name"),
-        ("apiVersion: expansion.gatekeeper.sh/v1alpha1\nkind: ExpansionTemplate".into(), "not supported"),
+        ("apiVersion: expansion.gatekeeper.sh/v1alpha1\nkind: ExpansionTemplate".into(), "`spec` is missing"),
     ] {
         let dir = with_templates(&["labels.yaml"]);
         dir.write("policies/bad.yaml", document);
@@ -229,14 +217,8 @@ fn a_namespace_that_is_excluded_from_sync_is_not_in_the_inventory() {
 }
 
 #[test]
-fn a_templates_source_may_lie_beside_it_and_a_suite_may_have_an_expansion_test() {
+fn a_templates_source_may_lie_beside_it() {
     let dir = with_templates(&["hosts.yaml"]);
     dir.write("policies/src.rego", "package uniquehost\nviolation[name] { data.inventory.cluster.v1.Node[name] }\n");
     dir.usher(&["check"]).ok().says("ok: 1 policy");
-    dir.write("suite/second.json", host("second").to_string());
-    let test = "template: ../policies/hosts.yaml, constraint: ../policies/hosts.yaml, \
-                cases: [{name: alone, object: second.json, assertions: [{violations: no}]}]";
-    let tests = format!("[{{name: plain, {test}}}, {{name: expanded, expansion: expansion.yaml, {test}}}]");
-    dir.write("suite/suite.yaml", format!("{{apiVersion: test.gatekeeper.sh/v1alpha1, kind: Suite, tests: {tests}}}"));
-    dir.usher(&["test", "suite/suite.yaml"]).ok().says("1 passed").says("1 skipped");
 }

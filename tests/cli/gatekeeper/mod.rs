@@ -1,6 +1,7 @@
 //! Gatekeeper's documents through the commands, and Rego against OPA.
 
 mod constraints;
+mod expansion;
 mod generated;
 mod mutators;
 mod parity;
@@ -15,6 +16,18 @@ fn with_templates(names: &[&str]) -> Scratch {
     for name in names {
         dir.write(format!("policies/{name}"), std::fs::read(repo("tests/data/gatekeeper").join(name)).unwrap());
     }
+    dir
+}
+
+fn constraint(spec: &str) -> String {
+    format!(
+        "apiVersion: constraints.gatekeeper.sh/v1beta1\nkind: NeedsLabels\nmetadata: {{name: owners}}\nspec: {spec}\n"
+    )
+}
+
+fn with_constraint(spec: &str) -> Scratch {
+    let dir = with_templates(&["labels.yaml"]);
+    dir.write("policies/owners.yaml", constraint(spec));
     dir
 }
 
