@@ -1,6 +1,7 @@
 //! usher is a Kubernetes admission webhook and policy engine. The product is the `usher` binary; this library
 //! exists to build it, and [`run`] is its whole interface.
 
+mod audit;
 mod cached_object;
 mod catalog;
 mod cli;
@@ -32,6 +33,7 @@ mod source;
 mod standby;
 mod stored;
 mod suite;
+mod survey;
 mod text;
 mod tls;
 mod typecheck;

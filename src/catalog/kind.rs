@@ -69,6 +69,10 @@ impl Kind {
             && (self.version.is_empty() || other.version.is_empty() || self.version == other.version)
     }
 
+    pub fn is_wildcard(&self) -> bool {
+        self.name == "*" || self.group == "*"
+    }
+
     pub fn unversioned(&self) -> Self {
         Self { version: Text::new(), ..self.clone() }
     }

@@ -16,6 +16,7 @@ mod requests;
 mod schema;
 mod serve;
 mod status;
+mod survey;
 mod test;
 mod values;
 mod workload;

@@ -1,4 +1,4 @@
-//! A cluster as the commands see it: read-only, and blocking.
+//! A cluster as the commands and the audits see it: read-only, and blocking.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::Context;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 
 use super::api::{Api, ApiError};
 use super::kubeconfig::connect;
@@ -21,7 +21,9 @@ use crate::lock::locked;
 
 pub struct Live {
     api: Api,
-    runtime: Runtime,
+    runtime: Handle,
+    /// A command has no other.
+    _own_runtime: Option<Runtime>,
     resources: Memo<Kind, Result<Option<Resource>, ApiError>>,
     objects: Memo<(Kind, String, String), Result<Option<CachedObject>, Unavailable>>,
     lists: Memo<(Kind, String), Result<Vec<CachedObject>, Unavailable>>,
@@ -32,7 +34,13 @@ impl Live {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let api = Api(runtime.block_on(async { connect(kubeconfig, context) })?);
         runtime.block_on(api.get_text("", "api")).context("cannot reach the cluster")?;
-        Ok(Self { api, runtime, resources: Memo::new(), objects: Memo::new(), lists: Memo::new() })
+        let live = Self::new(api, runtime.handle().clone());
+        Ok(Self { _own_runtime: Some(runtime), ..live })
+    }
+
+    /// For a thread outside that runtime.
+    pub fn new(api: Api, runtime: Handle) -> Self {
+        Self { api, runtime, _own_runtime: None, resources: Memo::new(), objects: Memo::new(), lists: Memo::new() }
     }
 
     /// The archive of the last good revision of the usher in this namespace.

@@ -2,6 +2,7 @@
 
 mod api;
 mod cache;
+mod cache_first;
 mod kubeconfig;
 mod lease;
 mod live;
@@ -18,14 +19,15 @@ mod watch;
 
 pub use api::Api;
 pub use cache::Cache;
+pub use cache_first::CacheFirst;
 pub use kubeconfig::connect;
 pub use lease::Report;
 pub use live::Live;
-pub use permissions::{TLS_SECRET, lookup_rules, rbac};
+pub use permissions::{TLS_SECRET, list_rules, lookup_rules, rbac};
 pub use reading::Reading;
 pub use registration::{
-    Endpoint, NAME, Plan, Published, Registrar, Registration, RegistrationState, RegistrationStatus, StandbyObjects,
-    mutating_policy_kinds, parse_name, read_last_good,
+    Endpoint, Leading, NAME, Plan, Published, Registrar, Registration, RegistrationState, RegistrationStatus,
+    StandbyObjects, mutating_policy_kinds, parse_name, read_last_good,
 };
 pub use resource::Resources;
 pub use schemas::Schemas;

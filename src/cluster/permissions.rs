@@ -6,6 +6,7 @@ use super::api::new_object;
 use super::rbac_rule::{lookup_verbs, rule};
 use super::registration::{LAST_GOOD, NAME, standby_rules, trial_rule};
 use super::resource::Resources;
+use crate::catalog::Kind;
 use crate::json::Json;
 use crate::policy::Lookup;
 
@@ -15,12 +16,21 @@ const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 /// The rules of a ClusterRole that lets usher read for these lookups.
 pub fn lookup_rules(lookups: &[Lookup], resources: &Resources) -> Vec<Json> {
+    rules(lookups.iter().map(|lookup| (&lookup.kind, lookup_verbs(lookup.is_watched))), resources)
+}
+
+/// Those that let it audit these kinds. An object is fetched again where a policy names another version.
+pub fn list_rules(kinds: &BTreeSet<Kind>, resources: &Resources) -> Vec<Json> {
+    rules(kinds.iter().map(|kind| (kind, &["get", "list"][..])), resources)
+}
+
+fn rules<'a>(wanted: impl Iterator<Item = (&'a Kind, &'a [&'a str])>, resources: &Resources) -> Vec<Json> {
     let mut plurals = BTreeMap::<_, BTreeSet<String>>::new();
-    for Lookup { kind, is_watched, .. } in lookups {
-        plurals.entry((kind.group.as_str(), *is_watched)).or_default().insert(resources.plural(kind));
+    for (kind, verbs) in wanted {
+        plurals.entry((kind.group.as_str(), verbs)).or_default().insert(resources.plural(kind));
     }
-    let to_rule = |((group, is_watched), plurals): ((&str, bool), BTreeSet<String>)| {
-        rule(group, &Vec::from_iter(plurals.iter().map(String::as_str)), lookup_verbs(is_watched), None)
+    let to_rule = |((group, verbs), plurals): ((&str, &[&str]), BTreeSet<String>)| {
+        rule(group, &Vec::from_iter(plurals.iter().map(String::as_str)), verbs, None)
     };
     plurals.into_iter().map(to_rule).collect()
 }

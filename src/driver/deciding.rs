@@ -49,7 +49,7 @@ impl Workers {
         bytes: usize,
         deadline: Instant,
     ) -> Result<Decision, Undecided> {
-        let (policies, (context, reading)) = (&revision.published.policies, self.context(revision, deadline));
+        let (policies, (context, reading)) = (&revision.published.policies, self.context_of_review(revision, deadline));
         let is_quick = bytes <= INLINE_BYTES && !policies.may_be_slow(review, phase);
         loop {
             // The rare paths are boxed, which keeps the future of every other review small.
@@ -73,7 +73,7 @@ impl Workers {
         deadline: Instant,
         work: impl Fn(&PolicySet, &Context) -> T + Clone + Send + 'static,
     ) -> Result<T, Undecided> {
-        let (context, reading) = self.context(revision, deadline);
+        let (context, reading) = self.context_of_review(revision, deadline);
         loop {
             let (policies, context, work) = (revision.published.policies.clone(), context.clone(), work.clone());
             let result = self.run(deadline, move || Ok(work(&policies, &context))).await?;
@@ -85,7 +85,7 @@ impl Workers {
     }
 
     /// With the view that notes the misses, unless the objects are given.
-    fn context(&self, revision: &Revision, deadline: Instant) -> (Context, Option<Arc<Reading>>) {
+    fn context_of_review(&self, revision: &Revision, deadline: Instant) -> (Context, Option<Arc<Reading>>) {
         let (view, reading): (Arc<dyn ClusterView>, _) = match &revision.data {
             Data::Given(objects, _) => (objects.clone(), None),
             Data::Cached(cache) => {
@@ -93,13 +93,15 @@ impl Workers {
                 (reading.clone(), Some(reading))
             }
         };
-        let context = Context {
-            deadline: Some(deadline),
+        (Context { deadline: Some(deadline), ..self.context(revision, view) }, reading)
+    }
+
+    pub fn context(&self, revision: &Revision, view: Arc<dyn ClusterView>) -> Context {
+        Context {
             lifts_gates: self.registers,
             withholds_secret_data: (!self.trusts_callers).then_some(SECRET_DATA_IS_WITHHELD),
             ..Context::new(view, revision.schemas.definitions(), jiff::Timestamp::now())
-        };
-        (context, reading)
+        }
     }
 
     async fn run<T: Send + 'static>(

@@ -1,5 +1,6 @@
 //! Activates revisions, owns the clock, and fetches what the engine missed.
 
+mod audit;
 mod deciding;
 mod revisions;
 mod saved;
@@ -15,6 +16,8 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use tokio::sync::watch;
 
+pub use self::audit::AuditStatus;
+use self::audit::Auditor;
 use self::deciding::Workers;
 use self::revisions::{Data, Revisions};
 use self::saved::SavedRevisionStores;
@@ -43,6 +46,8 @@ pub struct Settings {
     pub trusts_callers: bool,
     /// Whether [`Driver::register`] will be called.
     pub registers: bool,
+    /// The pause between two audits, if the replica that registers is to make any.
+    pub audit_interval: Option<Duration>,
 }
 
 pub struct Git {
@@ -93,6 +98,8 @@ pub struct Status {
     /// `None` if usher does not register.
     pub registration: Option<RegistrationStatus>,
     pub split: SplitStatus,
+    /// `None` unless this replica audits, and has finished one.
+    pub audit: Option<Arc<AuditStatus>>,
     /// Whether the active revision has a policy that stands by.
     pub needs_standby: bool,
 }
@@ -115,6 +122,7 @@ impl Status {
             ("the registration is paused", is_paused.then(|| "a configuration has `usher.dev/paused`".into())),
             ("standby is not armed", standby),
             ("pods cannot be given their parts", self.split.error),
+            ("the audit is incomplete", self.audit.and_then(|audit| audit.error.clone())),
             ("the revision will not survive a restart", self.state_error),
         ];
         let causes = causes.into_iter().filter_map(|(what, why)| Some(format!("{what}: {}", why?)));
@@ -139,6 +147,8 @@ pub struct Driver {
     cluster: Option<(Api, Option<String>)>,
     registrar: OnceLock<Registrar>,
     split: Arc<Mutex<SplitStatus>>,
+    audit_interval: Option<Duration>,
+    audit: Arc<Mutex<Option<Arc<AuditStatus>>>>,
 }
 
 impl Driver {
@@ -164,6 +174,8 @@ impl Driver {
             cluster,
             registrar: OnceLock::new(),
             split: Arc::default(),
+            audit_interval: settings.audit_interval,
+            audit: Arc::default(),
         })
     }
 
@@ -189,26 +201,32 @@ impl Driver {
         Status {
             registration: self.registrar.get().map(Registrar::status),
             split: locked(&self.split).clone(),
+            audit: locked(&self.audit).clone(),
             needs_standby: (self.revisions.active())
                 .is_some_and(|revision| !crate::standby::policies_of(&revision.published.policies).is_empty()),
             ..self.revisions.status()
         }
     }
 
-    /// Keeps the webhook configurations in step and gives pods their parts, from the first revision on. Call it once,
-    /// when the listener serves. `ca_bundle` is PEM. Fails if there is no cluster.
+    /// Keeps the webhook configurations in step, gives pods their parts and audits, from the first revision on. Call it
+    /// once, when the listener serves. `ca_bundle` is PEM. Fails if there is no cluster.
     pub fn register(
         self: &Arc<Self>,
         registration: Registration,
         ca_bundle: watch::Receiver<Vec<u8>>,
     ) -> anyhow::Result<()> {
         let (api, namespace) = self.cluster.clone().context("--register needs a cluster: give --kubeconfig")?;
-        let excluded_namespaces = registration.excluded_namespaces.iter().chain(&namespace).cloned().collect();
+        let excluded_namespaces: Vec<_> = registration.excluded_namespaces.iter().chain(&namespace).cloned().collect();
         let driver = Arc::downgrade(self);
         let report = Box::new(move || driver.upgrade().map(|driver| driver.status().into_report()).unwrap_or_default());
         let start =
             || Registrar::start(api.clone(), namespace, registration, self.revisions.subscribe(), ca_bundle, report);
         let leading = self.registrar.get_or_init(start).leading();
+        if let Some(interval) = self.audit_interval {
+            let (revisions, workers, status) = (self.revisions.clone(), self.workers.clone(), self.audit.clone());
+            let (leading, excluded_namespaces) = (leading.clone(), excluded_namespaces.clone());
+            tokio::spawn(Auditor { interval, revisions, workers, leading, excluded_namespaces, status }.run());
+        }
         let (revisions, workers, status) = (self.revisions.clone(), self.workers.clone(), self.split.clone());
         tokio::spawn(SplitWriter { api, revisions, workers, leading, excluded_namespaces, status }.run());
         Ok(())

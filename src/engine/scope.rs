@@ -138,11 +138,7 @@ impl PolicySet {
             .iter()
             .flat_map(|policy| policy.matches.kinds.iter().chain(policy.lookups.iter().map(|lookup| &lookup.kind)));
         let of_extension = self.extension_scopes().into_iter().map(|scope| scope.kind);
-        own.cloned()
-            .chain(of_extension)
-            .filter(|kind| kind.name != "*" && kind.group != "*")
-            .map(|kind| kind.unversioned())
-            .collect()
+        own.cloned().chain(of_extension).filter(|kind| !kind.is_wildcard()).map(|kind| kind.unversioned()).collect()
     }
 
     /// Whether the named policy, or an exception to it, depends on who makes the request.

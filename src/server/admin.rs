@@ -53,6 +53,14 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
             "error": registration.error,
         })
     });
+    let audit = status.audit.map(|audit| {
+        json!({
+            "finished": format!("{:.0}", audit.finished),
+            "revision": *audit.revision,
+            "findings": audit.total(),
+            "error": audit.error,
+        })
+    });
     let status = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "ready": shared.why_unready().is_none(),
@@ -67,6 +75,7 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "registration": registration,
         "standby": standby.map(|state| json!({"armed": state.is_ok(), "reason": state.err()})),
         "split": {"waiting": status.split.waiting, "error": status.split.error},
+        "audit": audit,
         "caches": caches.collect::<Value>(),
     });
     ([(header::CONTENT_TYPE, "application/json")], format!("{status:#}\n"))

@@ -12,8 +12,9 @@ use prometheus_client::registry::Registry;
 
 use super::Shared;
 use super::error::RequestError;
+use crate::audit::Category;
 use crate::cluster::RegistrationState;
-use crate::driver::{SplitStatus, Status};
+use crate::driver::{AuditStatus, SplitStatus, Status};
 use crate::engine::{Decision, Finding, FindingKind, Phase};
 use crate::lock::locked;
 use crate::policy::Mode;
@@ -147,6 +148,9 @@ pub fn render(shared: &Shared) -> Result<String, std::fmt::Error> {
     shared.metrics.register_policies(&mut registry, &status.policies);
     register_driver(&mut registry, &status);
     register_split(&mut registry, &status.split);
+    if let Some(audit) = &status.audit {
+        register_audit(&mut registry, audit, &status.policies);
+    }
     let mut gauge = |name: &str, help: &str, value: i64| registry.register(name, help, ConstGauge::new(value));
     gauge("ready", "Whether /readyz succeeds", shared.why_unready().is_none().into());
     gauge("connections", "Open connections to the webhook", number(shared.connections.count()));
@@ -198,6 +202,21 @@ fn register_split(registry: &mut Registry, status: &SplitStatus) {
     gauge("split_waiting_pods", "Pods that wait for their part", number(status.waiting));
     gauge("split_longest_wait_seconds", "The age of the oldest of them", number(status.longest_wait.as_secs()));
     gauge("split_failing", "Whether pods cannot be watched or patched", status.error.is_some().into());
+}
+
+fn register_audit(registry: &mut Registry, audit: &AuditStatus, policies: &[Arc<str>]) {
+    let findings = Family::<_, Gauge>::default();
+    let set = |policy: &str, category: Category, mode: Mode, objects: usize| {
+        let labels = [("policy", policy), ("type", category.name()), ("mode", mode.name())];
+        findings.get_or_create(&labels.map(|(name, value)| (name, value.to_owned()))).set(number(objects));
+    };
+    // A clean cluster shows as zero, and not as no data.
+    policies.iter().for_each(|policy| set(policy, Category::Violation, Mode::Enforce, 0));
+    audit.findings.iter().for_each(|((policy, category, mode), objects)| set(policy, *category, *mode, *objects));
+    registry.register("audit_findings", "Objects in which the last audit found this", findings);
+    let mut gauge = |name: &str, help: &str, value: i64| registry.register(name, help, ConstGauge::new(value));
+    gauge("audit_failing", "Whether the last audit is incomplete", audit.error.is_some().into());
+    gauge("audit_timestamp_seconds", "When the last audit ended", audit.finished.as_second());
 }
 
 fn number(count: impl TryInto<i64>) -> i64 {

@@ -24,11 +24,17 @@ environment: ""
 # Never sent to usher, like kube-system, kube-node-lease and usher's own namespace.
 excludeNamespaces: []
 
+# How often the replica that registers audits the cluster, for the metric usher_audit_findings, such as 1h. Empty: never.
+auditInterval: ""
+
 rbac:
   # Read access for the kinds that policies look up, as printed by `usher manifests --only values`.
   lookups: []
   # The rights to watch and patch pods, which a policy with `split` needs.
   split: false
+  # With auditInterval, usher may list pods, workloads and StorageClasses. For other kinds that policies match, add the
+  # rules from `usher manifests --only values --audit`.
+  audit: []
 
 # Lets the API server stand in for policies with `failurePolicy: Standby`. It needs MutatingAdmissionPolicy.
 standby: false

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use super::row::{Category, Row};
+use crate::audit::{Category, Row};
 use crate::cli::inputs::KubeconfigArgs;
 use crate::cli::output;
 use crate::cli::workload::Workload;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::groups::Groups;
-use super::row::{Category, Row};
+use crate::audit::{Category, Row};
 use crate::cli::inputs::KubeconfigArgs;
 use crate::cli::workload::Workload;
 use crate::cli::{Outcome, output};

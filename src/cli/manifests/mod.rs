@@ -9,6 +9,7 @@ use anyhow::{Context, bail, ensure};
 use super::inputs::{KubeconfigArgs, PolicyArgs};
 use super::values::{BaseUrl, Service, base_url, service};
 use super::{Outcome, output};
+use crate::audit::audited_kinds;
 use crate::catalog::Kind;
 use crate::cluster::{self, Endpoint, Live, NAME, Plan, Registration, Resources, StandbyObjects};
 use crate::engine::Phase;
@@ -41,6 +42,9 @@ pub struct Args {
     /// A namespace whose requests never reach usher; may be repeated
     #[arg(long, value_name = "NAME", env = "USHER_EXCLUDE_NAMESPACE", value_delimiter = ',', value_parser = cluster::parse_name)]
     exclude_namespace: Vec<String>,
+    /// Add the rights that `serve --audit-interval` needs
+    #[arg(long, env = "USHER_AUDIT")]
+    audit: bool,
     /// Ask the current kubectl context for the resource names of custom kinds, and for API versions; nothing is written
     #[arg(long, env = "USHER_LIVE")]
     live: bool,
@@ -54,7 +58,7 @@ enum Part {
     Webhooks,
     /// Roles and their bindings
     Rbac,
-    /// What lookups, `split` and `Standby` need, as values for the Helm chart
+    /// What lookups, `split`, `Standby` and --audit need, as values for the Helm chart
     Values,
     /// The admission policies by which the API server stands in for usher
     Standby,
@@ -64,22 +68,25 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let policies = args.policies.load(&args.kube)?.policies;
     let (scopes, lookups) = (policies.scopes(), policies.lookups());
     let live = args.live.then(|| args.kube.connect()).transpose()?;
-    let kinds = scopes.iter().map(|scope| &scope.kind).chain(lookups.iter().map(|lookup| &lookup.kind));
+    let audited = if args.audit { audited_kinds(&policies) } else { BTreeSet::new() };
+    let kinds = scopes.iter().map(|scope| &scope.kind).chain(lookups.iter().map(|lookup| &lookup.kind)).chain(&audited);
     let resources = match &live {
         Some(live) => live.discover(kinds.collect::<BTreeSet<&Kind>>()),
         None => Resources::from_catalog(kinds, policies.source_catalog()),
     };
     let standby = StandbyObjects::new(&policies, &args.registration(), &args.namespace);
     let mut rules = cluster::lookup_rules(&lookups, &resources);
+    let audit_rules = cluster::list_rules(&audited, &resources);
     let mut documents = match args.only {
         Some(Part::Values) => {
             let values =
                 [("lookups", rules.into())].into_iter().chain(policies.splits().then(|| ("split", true.into())));
+            let values = values.chain(args.audit.then(|| ("audit", audit_rules.into())));
             let switch = standby.is_some().then(|| ("standby", true.into()));
             vec![Json::object([("rbac", Json::object(values))].into_iter().chain(switch))]
         }
         Some(Part::Rbac) | None => {
-            rules.extend(policies.splits().then(cluster::split_rule));
+            rules.extend(audit_rules.into_iter().chain(policies.splits().then(cluster::split_rule)));
             cluster::rbac(rules, standby.is_some(), &args.namespace, &args.service_account)
         }
         Some(Part::Standby) => {

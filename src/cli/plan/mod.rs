@@ -14,9 +14,9 @@ use compare::Plan;
 use difference::Effect;
 use render::Format;
 
-use super::audit::survey::{Objects, SurveyArgs};
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs, warn_of_unread_kinds};
 use super::manifest_reader::ManifestReader;
+use super::survey::SurveyArgs;
 use super::{Outcome, output};
 use crate::catalog::Kind;
 use crate::catalog::workloads::{WORKLOADS, has_distinct_pods, is_revision_of_a_deployment, is_workload};
@@ -25,6 +25,7 @@ use crate::engine::{Context, PolicySet};
 use crate::message::Audience;
 use crate::source::{self, Snapshot};
 use crate::stored::StoredObject;
+use crate::survey::Objects;
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -103,13 +104,14 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let objects = match &live {
         Some(live) if args.files.is_empty() => Objects::Live(live.clone()),
         _ if manifests.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),
-        _ => Objects::Given(manifests),
+        _ => Objects::Given(manifests.into_iter().map(|manifest| manifest.object).collect()),
     };
     let context = Context { enforce: args.enforce, shows_receipts: args.show_receipt, counts_room: true, ..context };
-    let uses_templates = matches!(objects, Objects::Live(_)) && args.survey.kind.is_empty();
+    let matched = kinds([&before, &after]);
+    let (survey, _) = args.survey.survey(objects, &matched)?;
     let mut plan = Plan::new(from.revision, args.to.as_ref().map(|_| to.revision));
-    args.survey.for_each(&objects, kinds([&before, &after]), after.catalog(&context), |subject, _| {
-        if uses_templates && has_uniform_owner(subject) {
+    let unlisted = survey.for_each(&matched, after.catalog(&context), |subject| {
+        if survey.chooses_the_kinds() && has_uniform_owner(subject) {
             return Ok(());
         }
         [subject].into_iter().chain(&subject.conversions).try_for_each(|subject| {
@@ -121,6 +123,9 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             plan.compare(subject, &reviews, [&before, &after], &context)
         })
     })?;
+    if let Some((_, error)) = unlisted.into_iter().next() {
+        return Err(error);
+    }
     plan.finish(&context);
     warn_of_unread_kinds(live.as_deref());
     render::write(&mut output::stdout(), &plan, args.output)?;

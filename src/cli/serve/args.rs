@@ -105,6 +105,9 @@ pub struct MembershipArgs {
     /// Never register for this namespace; may be repeated
     #[arg(long, value_name = "NAME", env = "USHER_EXCLUDE_NAMESPACE", value_delimiter = ',', value_parser = parse_name)]
     pub exclude_namespace: Vec<String>,
+    /// Audit the cluster this often, in the replica that registers, and export the counts [default: never]
+    #[arg(long, value_name = "TIME", env = "USHER_AUDIT_INTERVAL", requires = "register", value_parser = interval)]
+    pub audit_interval: Option<Duration>,
 }
 
 #[derive(clap::Args)]

@@ -152,6 +152,7 @@ fn driver_settings(args: &Args, cluster: Option<&Cluster>) -> anyhow::Result<dri
         cluster,
         trusts_callers,
         registers: args.cluster.register,
+        audit_interval: args.cluster.audit_interval,
     })
 }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use last_good::{LAST_GOOD, read_last_good};
 pub use plan::Plan;
-pub use registrar::{Published, Registrar};
+pub use registrar::{Leading, Published, Registrar};
 pub use standby::{StandbyObjects, mutating_policy_kinds, standby_rules, trial_rule};
 
 use crate::catalog::requests::SYSTEM_NAMESPACES;

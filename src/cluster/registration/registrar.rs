@@ -44,6 +44,16 @@ pub struct Published {
     pub archive: Vec<u8>,
 }
 
+/// Holds until when no other replica can be the one that writes, or `None` while another is.
+#[derive(Clone)]
+pub struct Leading(watch::Receiver<Option<Instant>>);
+
+impl Leading {
+    pub fn is_leading(&self) -> bool {
+        self.0.borrow().is_some_and(|until| Instant::now() < until)
+    }
+}
+
 pub struct Registrar {
     status: watch::Receiver<RegistrationStatus>,
     resigning: watch::Sender<bool>,
@@ -90,9 +100,8 @@ impl Registrar {
         self.status.borrow().clone()
     }
 
-    /// Until when no other replica can be the one that writes. `None` while another is.
-    pub fn leading(&self) -> watch::Receiver<Option<Instant>> {
-        self.leading.clone()
+    pub fn leading(&self) -> Leading {
+        Leading(self.leading.clone())
     }
 
     /// Leaves the configurations as they are, for the other replicas.

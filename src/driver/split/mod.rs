@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
-use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use self::slots::{Slots, cost_of, is_alive, uid};
@@ -17,7 +16,7 @@ use super::revisions::{Revision, Revisions};
 use crate::cached_object::CachedObject;
 use crate::catalog::requests::SYSTEM_NAMESPACES;
 use crate::catalog::workloads::DELETION_COST;
-use crate::cluster::{Api, Patched, SplitPods, list_waiting_pods, patch_pod};
+use crate::cluster::{Api, Leading, Patched, SplitPods, list_waiting_pods, patch_pod};
 use crate::engine::{Context, PolicySet, is_waiting, without_the_gate};
 use crate::json::Json;
 use crate::lock::locked;
@@ -52,7 +51,7 @@ pub struct SplitWriter {
     pub api: Api,
     pub revisions: Arc<Revisions>,
     pub workers: Arc<Workers>,
-    pub leading: watch::Receiver<Option<Instant>>,
+    pub leading: Leading,
     /// Admission does not see their pods, so no gate there is usher's.
     pub excluded_namespaces: Vec<String>,
     pub status: Arc<Mutex<SplitStatus>>,
@@ -94,7 +93,7 @@ impl SplitWriter {
             match self
                 .revisions
                 .active()
-                .filter(|_| self.is_leading())
+                .filter(|_| self.leading.is_leading())
                 .map(|revision| revision.published.policies.splits())
             {
                 Some(true) => self.follow().await,
@@ -106,12 +105,10 @@ impl SplitWriter {
         }
     }
 
-    fn is_leading(&self) -> bool {
-        self.leading.borrow().is_some_and(|until| Instant::now() < until)
-    }
-
     fn revision(&self, splits: bool) -> Option<Arc<Revision>> {
-        self.revisions.active().filter(|revision| self.is_leading() && revision.published.policies.splits() == splits)
+        self.revisions
+            .active()
+            .filter(|revision| self.leading.is_leading() && revision.published.policies.splits() == splits)
     }
 
     async fn follow(&self) {
@@ -195,7 +192,7 @@ impl SplitWriter {
                 .await
                 .unwrap_or_else(|why| Err(why.to_string())),
         };
-        if !self.is_leading() {
+        if !self.leading.is_leading() {
             return Outcome::Failed("another replica may be the writer".into());
         }
         let gate_alone = patch_to(&without_the_gate(pod), &[&["spec", "schedulingGates"]]);

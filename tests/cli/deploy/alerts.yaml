@@ -58,6 +58,10 @@ tests:
       - {series: usher_certificate_failing, values: 1x70}
       - {series: usher_split_longest_wait_seconds, values: 0+60x70}
       - {series: usher_standby_armed, values: 0x70}
+      - {series: usher_audit_failing, values: 1x70}
+      - {series: 'usher_audit_findings{policy="pool", type="missing-change", mode="enforce"}', values: 3x70}
+      - {series: 'usher_audit_findings{policy="clean", type="violation", mode="enforce"}', values: 0x70}
+      - {series: 'usher_audit_findings{policy="trial", type="violation", mode="warn"}', values: 3x70}
       - {series: 'usher_split_pods_total{result="refused"}', values: 0+1x70}
       - {series: 'usher_certificate_expiry_timestamp_seconds{pod="a"}', values: 2592000x70}
       - {series: 'usher_certificate_expiry_timestamp_seconds{pod="b"}', values: 86400x70}
@@ -78,3 +82,5 @@ tests:
           - {labels: '{alertname="UsherPodsWaiting"}', value: 1}
           - {labels: '{alertname="UsherPartsRefused"}', value: 1}
           - {labels: '{alertname="UsherStandbyNotArmed"}', value: 1}
+          - {labels: '{alertname="UsherAuditFindings"}', value: 1}
+          - {labels: '{alertname="UsherAuditFailing"}', value: 1}

@@ -81,6 +81,7 @@ fn wrong_values_are_refused() {
             "only one of policies",
         ),
         (json!({"tls": {"secret": "mine", "certManager": {"enabled": true}}}), "only one of tls"),
+        (json!({"auditInterval": "hourly"}), "auditInterval"),
         (lookup("*", "get"), "resources"),
         (lookup("nodes", "update"), "verbs"),
     ] {
@@ -93,7 +94,7 @@ fn any_optional_value_may_be_null() {
     let optional = "podLabels podAnnotations extraArgs extraEnv tolerations affinity nodeSelector imagePullSecrets \
         topologySpreadConstraints priorityClassName excludeNamespaces ipv6 trustCallers podSecurityContext resources \
         serviceMonitor networkPolicy prometheusRule dashboard podDisruptionBudget tls.certManager policies.git \
-        rbac.lookups policies.files policies.configMap tls.secret tls.clientCAConfigMap image.tag image.digest";
+        auditInterval environment rbac.audit rbac.lookups policies.files policies.configMap tls.secret tls.clientCAConfigMap image.tag image.digest";
     for name in optional.split_whitespace() {
         let rendered = tool("helm", &["template", "usher", CHART, "--set", &format!("{name}=null")]).ok();
         assert_eq!(find(&objects(&rendered.stdout), "Deployment", "usher")["spec"]["replicas"], 2, "{name}");
@@ -127,8 +128,10 @@ fn every_option_renders_to_flags_that_usher_has_and_files_that_are_mounted() {
         "policies": {"git": git},
         "tls": {"certManager": {"enabled": true}, "clientCAConfigMap": "clients"},
         "excludeNamespaces": ["network"],
+        "environment": "staging",
+        "auditInterval": "1h",
         "ipv6": true,
-    "trustCallers": true,
+        "trustCallers": true,
         "tolerations": [{"operator": "Exists"}],
         "networkPolicy": {"enabled": true, "adminFrom": [{"podSelector": {}}]},
         "serviceMonitor": on, "prometheusRule": on, "dashboard": on,
@@ -150,6 +153,9 @@ fn every_option_renders_to_flags_that_usher_has_and_files_that_are_mounted() {
         }
     }
     assert_eq!(files, 5, "the Git token and CA, the pair and the clients' CA");
+    for arg in ["--environment=staging", "--audit-interval=1h"] {
+        assert!(container["args"].as_array().unwrap().contains(&json!(arg)), "{arg}");
+    }
     assert_eq!(pod["tolerations"], values["tolerations"]);
 
     let certificate = &find(&objects, "Certificate", "usher-serving")["spec"];

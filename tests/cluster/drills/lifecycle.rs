@@ -164,7 +164,10 @@ fn the_kustomize_base_installs_and_uninstalls() {
 
 #[test]
 fn alerts_and_dashboard_use_metrics_that_usher_has() {
-    let install = Install::start(with_policy(&policy("batch")));
+    let mut values = with_policy(&policy("batch"));
+    values["auditInterval"] = json!("1h");
+    let install = Install::start(values);
+    install.replicas[install.leader()].server.wait_for_log("audited");
     let api = &install.cluster.api;
     Traffic::start(api).finish_without_a_gap(&["batch"]);
     let mut refused = pod("refused");

@@ -91,3 +91,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Standby is not armed, so its policies would refuse pods while usher is down.
+      - alert: UsherAuditFindings
+        expr: sum by (policy) (max by (policy, type) (usher_audit_findings{mode="enforce"})) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: The audit has findings for {{ or $labels.policy "a policy that is gone" }}.
+      - alert: UsherAuditFailing
+        expr: max(usher_audit_failing) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: usher's audit is incomplete, so its counts may be too low.

@@ -80,6 +80,9 @@ client-ca: {configMap: {name: {{ quote . }}}}
 {{- with .Values.environment }}
 - {{ printf "--environment=%s" . | quote }}
 {{- end }}
+{{- with .Values.auditInterval }}
+- --audit-interval={{ . }}
+{{- end }}
 {{- range .Values.excludeNamespaces }}
 - --exclude-namespace={{ . }}
 {{- end }}

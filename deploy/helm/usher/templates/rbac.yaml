@@ -30,6 +30,15 @@ rules:
   {{- if .Values.rbac.split }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   {{- end }}
+  {{- if .Values.auditInterval }}
+  - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  {{- with .Values.rbac.audit }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+  {{- end }}
   {{- if .Values.standby }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings, validatingadmissionpolicies, validatingadmissionpolicybindings]
