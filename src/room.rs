@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::cached_object::CachedObject;
 use crate::catalog::quantity::{Quantity, total_request};
+use crate::catalog::workloads::has_finished;
 use crate::json::{Json, Text};
 
 const PODS: &str = "pods";
@@ -55,8 +56,7 @@ pub struct Room(HashMap<Text, NodeRoom>);
 
 /// The node of a pod that takes room there.
 pub fn occupied_node(pod: &Json) -> Option<&Text> {
-    let is_finished = matches!(pod.str_at(&["status", "phase"]), "Succeeded" | "Failed");
-    pod.at(&["spec", "nodeName"]).as_text().filter(|_| !is_finished)
+    pod.at(&["spec", "nodeName"]).as_text().filter(|_| !has_finished(pod))
 }
 
 impl Room {

@@ -5,7 +5,6 @@ spec:
   match:
     kinds: [Pod]
     operations: [CREATE]
-    # Delete this line to check every namespace.
     namespaceSelector: {matchLabels: {usher.dev/node-name: checked}}
     when: input.object.spec.nodeName != ""
   exclude:
@@ -13,3 +12,4 @@ spec:
     - users: ["system:node:*"]
   validate:
     - schedulable: true
+  paramsSchema: {type: object, properties: {}}

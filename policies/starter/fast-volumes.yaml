@@ -6,4 +6,9 @@ spec:
     kinds: [StorageClass]
     objectSelector: {matchLabels: {usher.dev/volume-group: fast}}
   mutate:
-    - volumeGroups: {names: [vg-nvme-a, vg-nvme-b]}
+    - volumeGroups: {names: {$rego: input.params.volumeGroups}}
+  paramsSchema:
+    type: object
+    required: [volumeGroups]
+    properties:
+      volumeGroups: {type: array, minItems: 1, items: {type: string}}

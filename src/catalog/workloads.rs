@@ -92,6 +92,10 @@ pub fn controller_of(object: &Json) -> Option<&Json> {
     owners.iter().find(|owner| owner.field("controller").as_bool() == Some(true))
 }
 
+pub fn has_finished(pod: &Json) -> bool {
+    matches!(pod.str_at(&["status", "phase"]), "Succeeded" | "Failed")
+}
+
 pub fn names_its_node(pod: &Json) -> bool {
     !pod.str_at(&["spec", "nodeName"]).is_empty()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context as _;
 use jiff::Timestamp;
@@ -23,23 +23,35 @@ pub struct PolicyArgs {
     pub policies: Vec<PathBuf>,
     #[command(flatten)]
     pub environment: EnvironmentArgs,
-    /// Use the revision that the cluster's usher serves, in its environment; for `plan`, in place of --from
-    #[arg(long, env = "USHER_SERVED")]
-    pub served: bool,
     #[command(flatten)]
-    install: InstallArgs,
+    pub served: ServedArgs,
 }
 
 impl PolicyArgs {
     pub fn read(&self, kube: &KubeconfigArgs) -> anyhow::Result<Snapshot> {
-        let snapshot = if self.served { self.read_served(kube)? } else { source::read_folders(&self.policies)? };
-        Ok(match self.environment.name() {
-            Some(name) => snapshot.in_environment(Some(name)),
-            None => snapshot,
-        })
+        self.served.or_folders(&self.policies, &self.environment, kube)
     }
 
-    pub fn read_served(&self, kube: &KubeconfigArgs) -> anyhow::Result<Snapshot> {
+    pub fn load(&self, kube: &KubeconfigArgs) -> anyhow::Result<Compiled> {
+        Ok(source::compile(&self.read(kube)?)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ServedArgs {
+    /// Use the revision that the cluster's usher serves, in its environment; for `plan`, in place of --from
+    #[arg(long, env = "USHER_SERVED")]
+    served: bool,
+    #[command(flatten)]
+    install: InstallArgs,
+}
+
+impl ServedArgs {
+    pub fn is_set(&self) -> bool {
+        self.served
+    }
+
+    pub fn read(&self, kube: &KubeconfigArgs) -> anyhow::Result<Snapshot> {
         let live = kube.connect()?;
         let namespace = self.install.namespace(&live);
         let read = || {
@@ -49,8 +61,18 @@ impl PolicyArgs {
         read().with_context(|| format!("cannot read the served revision in the namespace {namespace}"))
     }
 
-    pub fn load(&self, kube: &KubeconfigArgs) -> anyhow::Result<Compiled> {
-        Ok(source::compile(&self.read(kube)?)?)
+    /// The served revision if it is asked for, and else the files in these folders.
+    pub fn or_folders(
+        &self,
+        folders: &[PathBuf],
+        environment: &EnvironmentArgs,
+        kube: &KubeconfigArgs,
+    ) -> anyhow::Result<Snapshot> {
+        let snapshot = if self.served { self.read(kube)? } else { source::read_folders(folders)? };
+        Ok(match environment.name() {
+            Some(name) => snapshot.in_environment(Some(name)),
+            None => snapshot,
+        })
     }
 }
 
@@ -134,11 +156,18 @@ pub struct KubeconfigArgs {
     /// The kubeconfig context [default: the current one]
     #[arg(long, value_name = "NAME", env = "USHER_CONTEXT")]
     pub context: Option<String>,
+    #[arg(skip)]
+    connection: OnceLock<Arc<Live>>,
 }
 
 impl KubeconfigArgs {
-    pub fn connect(&self) -> anyhow::Result<Live> {
-        Live::connect(self.kubeconfig.as_deref(), self.context.as_deref())
+    /// Connects only once, as a credential plugin may ask its user to sign in.
+    pub fn connect(&self) -> anyhow::Result<Arc<Live>> {
+        if let Some(live) = self.connection.get() {
+            return Ok(live.clone());
+        }
+        let live = Live::connect(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        Ok(self.connection.get_or_init(|| Arc::new(live)).clone())
     }
 }
 
@@ -156,7 +185,7 @@ pub struct ClusterArgs {
 
 impl ClusterArgs {
     pub fn connect(&self) -> anyhow::Result<Option<Arc<Live>>> {
-        self.live.then(|| self.kube.connect().map(Arc::new)).transpose()
+        self.live.then(|| self.kube.connect()).transpose()
     }
 
     /// The cluster as these arguments describe it, for these revisions of the policies. `manifests` are those of

@@ -5,7 +5,7 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use crate::support::{Scratch, Server, repo, usher};
+use crate::support::{Scratch, Server, admission_review, patched, repo, usher};
 
 #[test]
 fn version_1_policies_and_suites_load_and_mean_the_same() {
@@ -18,7 +18,10 @@ fn a_version_1_saved_revision_is_served() {
     archive.write_all(&std::fs::read(repo("tests/data/formats/v1-last-good.json")).unwrap()).unwrap();
     let dir = Scratch::new();
     dir.write("state/last-good.json.gz", archive.finish().unwrap());
-    let status = Server::start(dir.usher(&["serve", "--state-dir", "state"])).status();
+    let server = Server::start(dir.usher(&["serve", "--state-dir", "state"]));
+    let status = server.status();
     assert_eq!(status["revision"], json!("0123456789abcdef"));
     assert!(status["policies"].to_string().contains("saved"), "{status}");
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "shop"}, "spec": {}});
+    assert_eq!(patched(&pod, &server.mutate(&admission_review(&pod)))["metadata"]["labels"], json!({"a": "b"}));
 }

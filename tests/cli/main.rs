@@ -15,6 +15,7 @@ mod git;
 mod kinds;
 mod manifests;
 mod pack_upgrades;
+mod picture;
 mod reload;
 mod server;
 mod settings;

@@ -138,10 +138,7 @@ fn only_a_policy_that_was_deleted_is_switched_off() {
     dir.write("policies/lvm/lvm.yaml", dir.read("policies/lvm/lvm.yaml").replace("vg0", "vg9") + "---\n" + own);
     dir.usher(&["init", "--pack", "node-name,starter,lvm,dedicated-nodes", "--force"]).ok().says("enabled: false");
     let settings = |pack: &str| dir.read(format!("policies/{pack}/{pack}-settings.yaml"));
-    assert!(
-        settings("node-name").contains("enabled: false")
-            && !dir.join("policies/starter/starter-settings.yaml").exists()
-    );
+    assert!(settings("node-name").contains("enabled: false") && !settings("starter").contains("enabled"));
     assert!(settings("lvm").contains("vg9") && settings("lvm").contains("mode: warn"), "{}", settings("lvm"));
     assert!(settings("dedicated-nodes").contains("failurePolicy: Fail"));
     dir.usher(&["check"]).ok();

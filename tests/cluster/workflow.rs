@@ -163,6 +163,14 @@ fn a_week_with_two_environments_a_pack_upgrade_and_an_audit_that_mends() {
         .ok();
     eventually("the new pods", || pools(cluster) == json!(["batch", "batch", "batch"]));
     usher(&["audit", "--served"]).ok().says("no findings");
+    usher(&["test", "--served"]).arg(dir.join("policies/dedicated-nodes/tests")).ok().says(" 0 failed");
+    let case = "{name: a, object: {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {tolerations: [{key: dedicated, value: batch}]}}, \
+        expect: allowed}";
+    elsewhere.write(
+        "suite.yaml",
+        format!("{{apiVersion: usher.dev/v1, kind: TestSuite, metadata: {{name: a}}, spec: {{cases: [{case}]}}}}"),
+    );
+    usher(&["test", "--served", "suite.yaml"]).run().exits(1).says("unexpected denial: dedicated-nodes-guard");
     usher(&["check", "--served"]).ok().says("3 policies");
     usher(&["explain", "--served", "--live", "-n", "shop", "deploy/web"]).ok().says("dedicated-nodes");
 

@@ -3,6 +3,8 @@ kind: TestSuite
 metadata: {name: starter}
 spec:
   ignoreSettings: [batch-pool, fast-volumes, load-generators]
+  params:
+    fast-volumes: {volumeGroups: [vg-nvme-a, vg-nvme-b]}
   cases:
     - name: a batch pod goes to the batch pool
       object:

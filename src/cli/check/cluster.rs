@@ -4,16 +4,15 @@ use anyhow::Context as _;
 
 use crate::catalog::Kind;
 use crate::cli::inputs::ClusterArgs;
-use crate::cli::manifest_reader::ManifestReader;
 use crate::diagnostic::Diagnostic;
 use crate::engine::{ClusterView, PolicySet};
-use crate::message::Audience;
+use crate::manifest::Manifest;
 use crate::policy::{pins_without_pools, unused_selectors};
 
-pub fn problems(policies: &PolicySet, args: &ClusterArgs) -> anyhow::Result<Vec<Diagnostic>> {
-    let (live, resources) = (args.connect()?, ManifestReader::new(Audience::Anyone).read_whole(&args.resources)?);
+pub fn problems(policies: &PolicySet, resources: &[Manifest], args: &ClusterArgs) -> anyhow::Result<Vec<Diagnostic>> {
+    let live = args.connect()?;
     let context =
-        args.context(live.clone(), &[policies], &Vec::from_iter(&resources), "default", jiff::Timestamp::now());
+        args.context(live.clone(), &[policies], &Vec::from_iter(resources), "default", jiff::Timestamp::now());
     let mut problems = policies.check(&context.definitions);
     let pools = policies.pools(&*context.cluster);
     if pools.iter().any(|pool| pool.is_karpenters) {

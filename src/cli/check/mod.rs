@@ -10,8 +10,11 @@ use anyhow::bail;
 
 use super::Outcome;
 use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
+use super::manifest_reader::ManifestReader;
 use super::output::{self, GREEN, RED};
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::manifest::Manifest;
+use crate::message::Audience;
 use crate::source::{self, Compiled, Snapshot};
 use crate::text::counted;
 
@@ -56,7 +59,7 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let paths = if args.source.served { &[][..] } else { &args.source.policies };
+    let paths = if args.source.served.is_set() { &[][..] } else { &args.source.policies };
     if let Some(missing) = paths.iter().find(|path| !path.exists()) {
         bail!(
             "{} does not exist; name the policy folder with --policies, or make one with `usher init`",
@@ -65,13 +68,14 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     let (policies, mut problems) = match args.source.read(&args.cluster.kube) {
         Ok(snapshot) => {
-            let (policies, mut problems) = check(&snapshot, &args)?;
+            let resources = ManifestReader::new(Audience::Anyone).read_whole(&args.cluster.resources)?;
+            let (policies, mut problems) = check(&snapshot, &resources, &args)?;
             let others = source::environments(&snapshot)
                 .into_iter()
-                .filter(|_| snapshot.environment.is_none() && !args.source.served);
+                .filter(|_| snapshot.environment.is_none() && !args.source.served.is_set());
             let known: HashSet<String> = problems.iter().map(Diagnostic::to_string).collect();
             for name in others {
-                let (_, found) = check(&snapshot.clone().in_environment(Some(&name)), &args)?;
+                let (_, found) = check(&snapshot.clone().in_environment(Some(&name)), &resources, &args)?;
                 problems.extend(found.into_iter().filter(|found| !known.contains(&found.to_string())).map(
                     |mut found| {
                         found.message += &format!(" (in the environment {name})");
@@ -79,7 +83,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
                     },
                 ));
             }
-            problems.extend(if args.source.served { Vec::new() } else { source::unread_files(paths, &snapshot) });
+            problems.extend(if args.source.served.is_set() {
+                Vec::new()
+            } else {
+                source::unread_files(paths, &snapshot)
+            });
             (policies, problems)
         }
         Err(error) => (0, error.downcast::<Diagnostics>()?.0),
@@ -104,13 +112,13 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 /// The number of policies, and the problems.
-fn check(snapshot: &Snapshot, args: &Args) -> anyhow::Result<(usize, Vec<Diagnostic>)> {
+fn check(snapshot: &Snapshot, resources: &[Manifest], args: &Args) -> anyhow::Result<(usize, Vec<Diagnostic>)> {
     let Compiled { policies, warnings } = match source::compile(snapshot) {
         Ok(compiled) => compiled,
         Err(Diagnostics(problems)) => return Ok((0, problems)),
     };
     let risks = [policies.lint(args.clock.now()), crate::standby::overlaps(&policies)].concat();
-    Ok((policies.policies().len(), [warnings, risks, cluster::problems(&policies, &args.cluster)?].concat()))
+    Ok((policies.policies().len(), [warnings, risks, cluster::problems(&policies, resources, &args.cluster)?].concat()))
 }
 
 fn write_summary(out: &mut impl Write, policies: usize, errors: usize, problems: &[Diagnostic]) -> std::io::Result<()> {

@@ -91,7 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         }
         Some(Part::Standby) => {
             let standby = standby.context("no enforcing policy has `failurePolicy: Standby`")?;
-            standby.manifests(&mutating_policy_version(live.as_ref())?)
+            standby.manifests(&mutating_policy_version(live.as_deref())?)
         }
         Some(Part::Webhooks) => Vec::new(),
     };

@@ -71,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let paths = &args.policies.policies;
     let from = match &args.from {
         Some(revision) => source::git::read_revision(paths, revision).inspect_err(|_| blame(revision))?,
-        None => args.policies.read_served(&args.cluster.kube)?,
+        None => args.policies.served.read(&args.cluster.kube)?,
     };
     let to = match &args.to {
         Some(revision) => source::git::read_revision(paths, revision).inspect_err(|_| blame(revision))?,
@@ -81,7 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let environment = args.policies.environment.name().or(served_environment.as_deref());
     // The edit may be the one that brings the environment.
     let earlier_environment = environment.filter(|name| source::environments(&from).contains(*name));
-    let from = if args.policies.served { from } else { from.in_environment(earlier_environment) };
+    let from = if args.policies.served.is_set() { from } else { from.in_environment(earlier_environment) };
     let to = to.in_environment(environment);
     // The commit that brings the first policies has a plan too.
     let before = if from.files.is_empty() {

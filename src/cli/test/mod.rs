@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::inputs::EnvironmentArgs;
+use super::inputs::{EnvironmentArgs, KubeconfigArgs, ServedArgs};
 use super::{Outcome, output};
+use crate::gatekeeper;
 use crate::policy::Origin;
 use crate::rego::TestOutcome;
 use crate::suite::{self, CaseResult, Report, Runner, Tests};
-use crate::{gatekeeper, source};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  usher test policies/k6 --filter profile")]
@@ -26,6 +26,10 @@ pub struct Args {
     policies: Vec<PathBuf>,
     #[command(flatten)]
     environment: EnvironmentArgs,
+    #[command(flatten)]
+    served: ServedArgs,
+    #[command(flatten)]
+    kube: KubeconfigArgs,
     /// Run only the cases with this text in their name or their suite's
     #[arg(long, value_name = "TEXT", env = "USHER_FILTER")]
     filter: Option<String>,
@@ -106,7 +110,7 @@ impl Args {
         if !needs_policies && tests.rego.is_empty() {
             return Ok(());
         }
-        let snapshot = source::read_folders(policies)?.in_environment(self.environment.name());
+        let snapshot = self.served.or_folders(policies, &self.environment, &self.kube)?;
         if !tests.rego.is_empty() {
             results.reports.extend(self.reports(suite::run_rego_tests(&snapshot, &tests.rego)?));
         }

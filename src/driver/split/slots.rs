@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::catalog::workloads::{DELETION_COST, controller_of, index_of};
+use crate::catalog::workloads::{DELETION_COST, controller_of, has_finished, index_of};
 use crate::engine::{is_waiting, part_label};
 use crate::json::Json;
 
@@ -16,8 +16,7 @@ pub fn cost_of(slot: usize) -> String {
 
 /// Terminating and finished pods neither hold a slot nor need one.
 pub fn is_alive(pod: &Json) -> bool {
-    pod.at(&["metadata", "deletionTimestamp"]).is_null()
-        && !matches!(pod.str_at(&["status", "phase"]), "Succeeded" | "Failed")
+    pod.at(&["metadata", "deletionTimestamp"]).is_null() && !has_finished(pod)
 }
 
 /// Anyone can write an owner's uid, so the namespace counts too.
