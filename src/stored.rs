@@ -6,7 +6,7 @@ use crate::cached_object::CachedObject;
 use crate::catalog::workloads::{controller_of, is_marked_as_mirror};
 use crate::catalog::{Catalog, Kind};
 use crate::engine::{
-    ClusterView, Context, Decision, Drift, Finding, PolicySet, RequestBuilder, Unavailable, part_label,
+    ClusterView, Context, Decision, Drift, Finding, FindingKind, PolicySet, RequestBuilder, Unavailable, part_label,
 };
 use crate::json::{Json, Pointer};
 use crate::review::{Authorship, Review};
@@ -113,9 +113,8 @@ impl StoredObject {
             review.authorship = Authorship::from_managed_fields(&self.object);
             review.part = part_label(&self.object).filter(|_| self.is_pod()).cloned();
         }
-        if let Some(Kind { group, version, name }) = self.converted_from.clone() {
-            let parts = [("group", group), ("version", version), ("kind", name)];
-            review.request.set_at(&["requestKind"], Json::object(parts.map(|(key, part)| (key, part.into()))));
+        if let Some(kind) = &self.converted_from {
+            review.request.set_at(&["requestKind"], kind.to_group_version_kind());
         }
         Ok(review)
     }
@@ -147,9 +146,13 @@ impl StoredObject {
         let decision = self.judge(policies, review, context);
         let mut findings = decision.findings.clone();
         findings.extend(missing.iter().filter(|finding| !findings.contains(finding)).cloned().collect::<Vec<_>>());
-        // Pods that are refused never exist, so only their workload can show it.
-        let refusals = decision.findings_of_pod().filter(|finding| finding.is_denial() && !finding.is_error());
-        findings.extend(refusals.map(Finding::as_denial_of_its_workload));
+        // Pods that are refused never exist, and a CronJob has none between runs, so the workload shows it.
+        let is_reported = |finding: &&Finding| match finding.kind {
+            FindingKind::Violation => true,
+            FindingKind::Error | FindingKind::MissingContext => finding.is_denial(),
+            FindingKind::Change | FindingKind::Warning | FindingKind::Forecast => false,
+        };
+        findings.extend(decision.findings_of_pod().filter(is_reported).map(Finding::as_finding_of_its_workload));
         for converted in &self.conversions {
             findings.extend(
                 converted.judge(policies, &converted.creation(&review.namespace, policies, context)?, context).findings,

@@ -9,6 +9,7 @@ pub use row::{Category, Row};
 use splits::Splits;
 
 use crate::catalog::Kind;
+use crate::catalog::plugins::READ_FOR_PODS;
 use crate::catalog::workloads::WORKLOADS;
 use crate::engine::{Context, Finding, FindingKind, PolicySet};
 use crate::json::Json;
@@ -24,15 +25,15 @@ const OTHERS_WITH_LASTING_CHANGES: [Kind; 2] = [Kind::POD, Kind::STORAGE_CLASS];
 #[derive(Default)]
 pub struct Gaps {
     /// Why it is incomplete: each matched kind that cannot be listed, and the first object that could not be judged.
-    pub errors: Vec<String>,
-    /// The kinds that no policy matches, and that cannot be listed.
-    pub unlisted: Vec<Kind>,
+    pub errors: Vec<anyhow::Error>,
+    /// The kinds that no policy matches, and that cannot be listed, each with the reason.
+    pub unlisted: Vec<(Kind, anyhow::Error)>,
 }
 
 /// All that an audit of a cluster lists.
 pub fn audited_kinds(policies: &PolicySet) -> BTreeSet<Kind> {
     let matched = policies.judged_kinds();
-    listed_kinds(&matched).into_iter().chain(unmatched_kinds(&matched)).collect()
+    listed_kinds(&matched).into_iter().chain(unmatched_kinds(&matched)).chain(READ_FOR_PODS).collect()
 }
 
 /// A change can outlast every policy for its kind, and pods that are refused show only in their workload.
@@ -51,35 +52,38 @@ pub fn run(
 ) -> anyhow::Result<Gaps> {
     let (matched, catalog) = (policies.judged_kinds(), policies.catalog(context));
     let judges_bindings = matched.iter().any(|kind| kind.matches(&Kind::BINDING));
-    let judge = |subject: &StoredObject| -> anyhow::Result<(Review, Vec<Row>)> {
+    let mut unjudged = None;
+    let mut judge = |subject: &StoredObject| -> anyhow::Result<(Review, Vec<Row>)> {
         let review = subject.creation(&survey.namespace, policies, context)?;
         let drift = policies.drift(&review, context);
         let findings = subject.findings(policies, &drift, judges_bindings, context)?;
         let rows = rows(policies, &review, drift.stale, findings);
+        if let Some(missing) = rows.iter().find(|row| row.finding.kind == FindingKind::MissingContext) {
+            unjudged.get_or_insert_with(|| {
+                anyhow::anyhow!("{}: {}", review.title(), missing.finding.line(Audience::Anyone))
+            });
+        }
         Ok((review, rows))
     };
 
-    let (mut gaps, mut unjudged, mut splits) = (Gaps::default(), None, Splits::default());
+    let (mut gaps, mut splits) = (Gaps::default(), Splits::default());
     let unlisted = survey.for_each(&matched, catalog, |subject| {
         let (review, rows) = judge(subject)?;
         splits.count(subject, &review, policies, context);
-        if let Some(missing) = rows.iter().find(|row| row.finding.kind == FindingKind::MissingContext) {
-            unjudged.get_or_insert_with(|| format!("{}: {}", review.title(), missing.finding.line(Audience::Anyone)));
-        }
         report(subject, &review, &rows)
     })?;
-    gaps.errors.extend(unlisted.iter().map(|(_, error)| format!("{error:#}")).chain(unjudged));
+    gaps.errors.extend(unlisted.into_iter().map(|(_, error)| error));
     for (controller, finding) in splits.drifted() {
         let review = Review::from_request(Json::object([("object", controller.object.clone())]))?;
         report(&controller, &review, &[Row { finding, category: Category::SplitDrift, is_uncertain: false }])?;
     }
     if survey.chooses_the_kinds() {
-        let unlisted = survey.for_each(&unmatched_kinds(&matched), catalog, |subject| {
+        gaps.unlisted = survey.for_each(&unmatched_kinds(&matched), catalog, |subject| {
             let (review, rows) = judge(subject)?;
             if rows.is_empty() { Ok(()) } else { report(subject, &review, &rows) }
         })?;
-        gaps.unlisted.extend(unlisted.into_iter().map(|(kind, _)| kind));
     }
+    gaps.errors.extend(unjudged);
     Ok(gaps)
 }
 

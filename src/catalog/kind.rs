@@ -96,6 +96,12 @@ impl Kind {
         if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
     }
 
+    /// The form of an AdmissionRequest's `kind`.
+    pub fn to_group_version_kind(&self) -> Json {
+        let parts = [("group", &self.group), ("version", &self.version), ("kind", &self.name)];
+        Json::object(parts.map(|(key, part)| (key, part.clone().into())))
+    }
+
     /// The resource's name by Kubernetes' convention. A CRD may choose another; only discovery can tell.
     pub fn conventional_resource(&self) -> String {
         let name = self.name.to_lowercase();

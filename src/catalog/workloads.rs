@@ -52,7 +52,7 @@ pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 pub const NODE_USER_PREFIX: &str = "system:node:";
 /// The users as whom the DaemonSet controller may act.
 pub const DAEMON_SET_CONTROLLERS: [&str; 2] =
-    ["system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager"];
+    ["system:serviceaccount:kube-system:daemon-set-controller", CONTROLLER_MANAGER];
 /// A ReplicaSet that shrinks deletes the pod with the lowest first, among those that are equally ready.
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -65,6 +65,7 @@ pub const INDIRECT_OWNERS: [(Kind, Kind); 2] = [
     (Kind::fixed("batch", "CronJob"), Kind::fixed("batch", "Job")),
 ];
 
+const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 const CONTROLLER_ACCOUNT: &str = "system:serviceaccount:kube-system:";
 
 pub fn is_workload(kind: &Kind) -> bool {
@@ -174,9 +175,10 @@ pub fn is_revision_of_a_deployment(kind: &Kind, object: &Json) -> bool {
     kind.is("apps", "ReplicaSet") && is_owned_by(object, &Kind::fixed("apps", "Deployment"))
 }
 
-/// Whether another workload has made this one.
-pub fn has_indirect_owner(workload: &Json) -> bool {
-    INDIRECT_OWNERS.iter().any(|(owner, _)| is_owned_by(workload, owner))
+/// Whether another workload's controller writes this one. Anyone can write an owner reference, so the user counts.
+pub fn is_from_its_owners_controller(kind: &Kind, workload: &Json, user: &str) -> bool {
+    INDIRECT_OWNERS.iter().any(|(owner, made)| made.matches(kind) && is_owned_by(workload, owner))
+        && (user == CONTROLLER_MANAGER || (!user.is_empty() && user == creator_of(workload)))
 }
 
 /// The user who has probably created a stored object. Empty unless that is a controller or a node.

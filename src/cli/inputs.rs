@@ -29,6 +29,9 @@ pub struct PolicyArgs {
 
 impl PolicyArgs {
     pub fn read(&self, kube: &KubeconfigArgs) -> anyhow::Result<Snapshot> {
+        if self.served.is_set() && self.policies != [PathBuf::from("policies")] {
+            output::note("note: --served takes the place of --policies");
+        }
         self.served.or_folders(&self.policies, &self.environment, kube)
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -41,7 +41,11 @@ enum Format {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let live = args.kube.connect()?;
     let namespace = args.install.namespace(&live);
-    let lease = live.get(&Kind::fixed("coordination.k8s.io", "Lease"), &namespace, NAME)?;
+    let lease = live.get(&Kind::fixed("coordination.k8s.io", "Lease"), &namespace, NAME).map_err(|why| {
+        // What follows the cause is advice for usher's own account.
+        let (why, needed) = (why.to_string(), format!("`get` on the Lease {NAME} in the namespace {namespace}"));
+        anyhow!("{}; the status takes {needed}", why.split("; ").next().unwrap_or_default())
+    })?;
     let lease = lease.with_context(|| {
         format!("no usher has registered from the namespace {namespace}; name its own with --usher-namespace")
     })?;

@@ -5,6 +5,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::inputs::ExclusionArgs;
 use super::output;
 use crate::catalog::Kind;
+use crate::cluster::Live;
+use crate::engine::ClusterView;
 use crate::survey::{Objects, Progress, Survey};
 
 #[derive(clap::Args)]
@@ -27,6 +29,10 @@ impl SurveyArgs {
         let style = ProgressStyle::with_template("{msg} [{bar:40}] {pos}/{len}")?.progress_chars("=> ");
         let bar = ProgressBar::no_length().with_style(style);
         let excluded_namespaces = self.exclusions.namespaces(live.as_deref());
+        let is_absent = |live: &Live| matches!(live.get(&Kind::NAMESPACE, "", &namespace), Ok(None));
+        if !namespace.is_empty() && live.as_deref().is_some_and(is_absent) {
+            output::warn(&format!("the cluster has no namespace {namespace}"));
+        }
         let (shown, only) = (bar.clone(), namespace.clone());
         let on_progress = Box::new(move |progress: Progress<'_>| match progress {
             _ if shown.is_hidden() => {}

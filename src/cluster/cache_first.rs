@@ -1,8 +1,8 @@
-//! The view of the server's audit: what a review would see, with blocking reads of what the cache lacks.
+//! The view of the server's audit: the cache, and blocking reads of what that lacks.
 
 use std::sync::Arc;
 
-use super::{Cache, Live, Reading};
+use super::{Cache, Live};
 use crate::cached_object::CachedObject;
 use crate::catalog::Kind;
 use crate::engine::{ClusterView, Unavailable};
@@ -19,7 +19,8 @@ impl ClusterView for CacheFirst {
     }
 
     fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<CachedObject>, Unavailable> {
-        Reading::new(self.cache.clone()).list(kind, namespace)
+        let cached = self.cache.store(kind).and_then(|store| store.read(|objects| objects.list(namespace)));
+        cached.map_or_else(|| self.live.list(kind, namespace), Ok)
     }
 
     fn plural(&self, kind: &Kind) -> Result<Option<String>, Unavailable> {

@@ -22,7 +22,7 @@ use crate::lock::locked;
 pub struct Live {
     api: Api,
     runtime: Handle,
-    /// A command has no other.
+    /// Keeps the runtime alive for a command, which has no other.
     _own_runtime: Option<Runtime>,
     resources: Memo<Kind, Result<Option<Resource>, ApiError>>,
     objects: Memo<(Kind, String, String), Result<Option<CachedObject>, Unavailable>>,

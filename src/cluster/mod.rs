@@ -17,7 +17,7 @@ mod split_pods;
 mod store;
 mod watch;
 
-pub use api::Api;
+pub use api::{Api, ApiError};
 pub use cache::Cache;
 pub use cache_first::CacheFirst;
 pub use kubeconfig::connect;

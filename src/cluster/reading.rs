@@ -149,6 +149,10 @@ impl ClusterView for Reading {
         Err(unwatchable(store))
     }
 
+    fn has_lost(&self, kind: &Kind) -> bool {
+        self.cache.store(kind).is_some_and(|store| store.read(|_| ()).is_none())
+    }
+
     /// A scale-up asks for the same owner with every pod.
     fn owner_selector(&self, reference: &Json, namespace: &str) -> Result<Option<Selector>, Unavailable> {
         let (name, uid) = (reference.str_at(&["name"]), reference.str_at(&["uid"]));

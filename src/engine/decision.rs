@@ -10,6 +10,8 @@ use crate::policy::{Mode, Origin};
 use crate::review::{Refusal, Response, Review};
 use crate::text::printable;
 
+/// Starts a workload's finding that is about its pods.
+pub const ITS_PODS: &str = "its pods: ";
 /// Past this many characters in total, the API server cuts every warning short and drops the rest.
 const WARNING_CHARACTERS: usize = 4_096;
 const LONGEST_WARNING: usize = 1_024;
@@ -61,7 +63,11 @@ impl Finding {
 
     /// What a workload is refused with, for this finding about its pod.
     pub fn as_denial_of_its_workload(&self) -> Self {
-        Self { mode: Mode::Enforce, message: Message::new("its pods: {}", &[&self.message]), ..self.clone() }
+        Self { mode: Mode::Enforce, ..self.as_finding_of_its_workload() }
+    }
+
+    pub fn as_finding_of_its_workload(&self) -> Self {
+        Self { message: Message::new("{}{}", &[&ITS_PODS, &self.message]), ..self.clone() }
     }
 
     /// The message on one line, worded by whether it had its effect.
@@ -157,7 +163,7 @@ impl Decision {
         let is_told = |finding: &&Finding| finding.mode != Mode::Shadow && (dry_run || !finding.is_applied_change());
         let own = self.findings.iter().filter(is_told).filter(|finding| !finding.is_denial());
         let own = own.map(|finding| finding.line(Audience::Requester).to_string());
-        let of_pod = self.findings_of_pod().filter(is_told);
+        let of_pod = self.findings_of_pod().filter(is_told).filter(|it| self.is_allowed() || !it.is_applied_change());
         // Whether the pods' cluster data will exist by the time they are made is not known.
         let of_pod = of_pod.map(|finding| {
             let lead = match finding.kind {

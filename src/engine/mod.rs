@@ -11,6 +11,7 @@ mod error;
 mod expression_input;
 mod extension;
 mod index;
+mod lookups;
 mod manifest_result;
 mod matching;
 mod mutation;
@@ -36,7 +37,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use decision::{Decision, Event, Finding, FindingKind, PodPreview, Trace};
+pub use decision::{Decision, Event, Finding, FindingKind, ITS_PODS, PodPreview, Trace};
 pub use error::Error;
 pub use extension::{Extension, Report};
 pub use index::{Index, Indexed, KnownLabels};

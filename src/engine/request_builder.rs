@@ -75,8 +75,7 @@ impl RequestBuilder {
             Operation::Update => (as_sent(&defaulted), as_sent(&with_defaults(old))),
             Operation::Delete => (Json::NULL, as_sent(&with_defaults(old))),
         };
-        let (kind_field, resource) =
-            (group_version_and(&kind, "kind", &kind.name), group_version_and(&kind, "resource", &facts.plural()));
+        let (kind_field, resource) = (kind.to_group_version_kind(), group_version_resource(&kind, &facts.plural()));
         let names = [("name", manifest.str_at(&["metadata", "name"])), ("namespace", namespace)];
         let names = names.into_iter().filter(|(_, name)| !name.is_empty()).map(|(key, name)| (key, name.into()));
         let fields = [
@@ -123,8 +122,12 @@ impl RequestBuilder {
     }
 }
 
-fn group_version_and(kind: &Kind, key: &'static str, name: &str) -> Json {
-    Json::object([("group", kind.group.clone().into()), ("version", kind.version.clone().into()), (key, name.into())])
+fn group_version_resource(kind: &Kind, name: &str) -> Json {
+    Json::object([
+        ("group", kind.group.clone().into()),
+        ("version", kind.version.clone().into()),
+        ("resource", name.into()),
+    ])
 }
 
 impl PolicySet {
@@ -209,7 +212,7 @@ pub fn renamed_to(review: &Review, kind: &Kind) -> Review {
     let mut converted = review.with_object(renamed(&review.object));
     (converted.kind, converted.old_object) = (kind.clone(), renamed(&review.old_object));
     converted.request.set_at(&["oldObject"], converted.old_object.clone());
-    converted.request.set_at(&["kind"], group_version_and(kind, "kind", &kind.name));
-    converted.request.set_at(&["resource"], group_version_and(kind, "resource", review.resource().1));
+    converted.request.set_at(&["kind"], kind.to_group_version_kind());
+    converted.request.set_at(&["resource"], group_version_resource(kind, review.resource().1));
     converted
 }

@@ -71,6 +71,11 @@ pub trait ClusterView: Send + Sync {
     fn given(&self) -> Option<Vec<CachedObject>> {
         None
     }
+
+    /// Whether it should know all objects of this kind, and at present does not.
+    fn has_lost(&self, _kind: &Kind) -> bool {
+        false
+    }
 }
 
 /// By namespace and name.

@@ -37,12 +37,14 @@ impl Expansion {
         })
     }
 
-    /// The same for admission, in which usher makes only the pods of built-in workloads.
+    /// Also checks that it leads from built-in workloads to their pods, as usher previews nothing else in admission.
     pub fn read_for_workloads(reader: &mut Reader<'_>, document: &Node) -> Option<Self> {
         let expansion = Self::read(reader, document)?;
         let Self { apply_to, template_source, generated, .. } = &expansion;
         let span_of = |key| &at(document, &["spec", key]).unwrap_or(document).span;
-        for kind in apply_to.iter().filter(|kind| may_exist(kind)) {
+        // `groups: [apps, batch]` with `kinds: [Deployment, Job]` also lists pairs that nobody means.
+        let is_meant = |kind: &&Kind| may_exist(kind) || !WORKLOADS.iter().any(|workload| workload.name == kind.name);
+        for kind in apply_to.iter().filter(is_meant) {
             let template_of = |kind: &Kind| Catalog::embedded().facts(kind).pod_template();
             let is_its_own = |(owner, made): &(Kind, Kind)| owner.matches(kind) && made.matches(generated);
             let path_to_pods = if generated.matches(&Kind::POD) {
@@ -89,7 +91,7 @@ fn read_kinds(reader: &mut Reader<'_>, entry: &Node) -> Option<Vec<Kind>> {
     kinds_applied_to(reader, entry)
 }
 
-/// All of a source's.
+/// The ExpansionTemplates of one policy source.
 #[derive(Default)]
 pub struct Expansions(pub Vec<Expansion>);
 

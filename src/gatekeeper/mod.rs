@@ -111,7 +111,7 @@ impl Gatekeeper {
                         let message =
                             if may_quote_a_secret { Message::for_requester(text) } else { Message::public(text) };
                         let finding = policy.finding(FindingKind::Violation, message, report);
-                        // No real pod is refused for it, so only what it means for the workload counts.
+                        // Such a constraint refuses no real pod, so an ExpansionTemplate's milder action wins.
                         let workload = review.workload.as_ref().filter(|_| policy.matcher.source == Source::Generated);
                         let mode = workload.and_then(|kind| self.expansions.mode(kind, finding.mode));
                         report

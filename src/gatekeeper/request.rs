@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use crate::catalog::Kind;
 use crate::engine::ClusterView;
-use crate::json::{Json, Text};
+use crate::json::Json;
 use crate::rego::Error;
 use crate::review::{Operation, Review};
 
@@ -79,9 +79,7 @@ impl<'a> Request<'a> {
             input.remove_at(&["namespace"]);
         }
         if input.str_at(&["kind", "kind"]).is_empty() {
-            let Kind { group, version, name } = review.kind.clone();
-            let parts = [("group", group), ("version", version), ("kind", name)];
-            input.set_at(&["kind"], Json::object(parts.map(|(key, part): (_, Text)| (key, part.into()))));
+            input.set_at(&["kind"], review.kind.to_group_version_kind());
         }
         let name = review.subject().at(&["metadata", "name"]).clone();
         let namespace = if review.namespace.is_empty() { Json::NULL } else { review.namespace.clone().into() };

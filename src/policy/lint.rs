@@ -3,7 +3,7 @@
 use super::conflicts::conflicts;
 use super::pitfalls::pitfalls;
 use super::{Exception, FailurePolicy, Match, Mode, Policy};
-use crate::catalog::{Catalog, Kind};
+use crate::catalog::Catalog;
 use crate::diagnostic::Diagnostic;
 use crate::scheduling::{Operator, Selector};
 
@@ -46,6 +46,13 @@ pub fn lint(
             let problem = heading.error(span, "this exception names every policy, also those that are added later");
             risks.push(problem.with_help("name the policies that it is for"));
         }
+        if is_for_other_kinds(exception, policies) {
+            let problem =
+                heading.error(&exception.matches.span, "the policies that it names match none of these kinds");
+            risks.push(
+                problem.with_help("to spare a workload, match its pods: by `namespaces`, `owners` or their labels"),
+            );
+        }
         if let Some((last_day, span)) = exception.expires.as_ref().filter(|_| exception.has_expired(now)) {
             let problem = heading.error(span, format!("the exception {} expired after {last_day}", heading.name()));
             risks.push(problem.with_help("remove it, or move `expires`"));
@@ -59,14 +66,23 @@ pub fn lint(
     conflicts(policies, catalog).into_iter().chain(risks.into_iter().map(Diagnostic::into_warning)).collect()
 }
 
+/// A name that fits none of these policies may be a constraint's, whose kinds are not known here.
+fn is_for_other_kinds(exception: &Exception, policies: &[Policy]) -> bool {
+    let (own, is_policy) = (&exception.matches.kinds, |name: &str| policies.iter().any(|it| it.heading.name() == name));
+    let named = policies.iter().filter(|policy| exception.names(policy.heading.name()));
+    !own.is_empty()
+        && exception.policies.iter().all(|(glob, _)| is_policy(glob.as_str()))
+        && !named
+            .flat_map(|policy| &policy.matches.kinds)
+            .any(|kind| own.iter().any(|own| own.unversioned() == kind.unversioned()))
+}
+
 fn stops_all_pods(policy: &Policy) -> bool {
     let given = &policy.matches;
     let is_opt_in =
         |selector: &Selector| selector.0.iter().any(|each| matches!(each.operator, Operator::In | Operator::Exists));
     policy.failure_policy == FailurePolicy::Fail
-        && given.kinds.iter().any(|kind| kind.matches(&Kind::POD))
-        && given.operations.contains(&crate::review::Operation::Create)
-        && (given.subresources.is_empty() || given.subresources.iter().any(|name| name.is_empty()))
+        && given.may_hold_for_new_pods()
         && (given.namespaces.is_empty() || given.namespaces.iter().any(|glob| glob.as_str() == "*"))
         && !is_opt_in(&given.namespace_selector)
         && !is_opt_in(&given.object_selector)

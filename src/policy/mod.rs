@@ -39,6 +39,7 @@ pub use verb::{GroupSource, Target, Verb, VolumeGroups, from_pointer};
 use crate::catalog::Kind;
 use crate::scheduling::Selector;
 
+/// From the strictest to the mildest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Mode {
     Enforce,

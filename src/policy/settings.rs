@@ -15,7 +15,7 @@ use crate::yaml::{Key, Node, Value};
 
 pub const KIND: &str = "Settings";
 
-/// All of a source's, and which of them hold.
+/// The Settings documents of one policy source, and which of them hold.
 #[derive(Default)]
 pub struct Settings {
     pub(super) headings: Vec<Heading>,

@@ -149,7 +149,7 @@ pub fn render(shared: &Shared) -> Result<String, std::fmt::Error> {
     register_driver(&mut registry, &status);
     register_split(&mut registry, &status.split);
     if let Some(audit) = &status.audit {
-        register_audit(&mut registry, audit, &status.policies);
+        register_audit(&mut registry, audit);
     }
     let mut gauge = |name: &str, help: &str, value: i64| registry.register(name, help, ConstGauge::new(value));
     gauge("ready", "Whether /readyz succeeds", shared.why_unready().is_none().into());
@@ -204,14 +204,14 @@ fn register_split(registry: &mut Registry, status: &SplitStatus) {
     gauge("split_failing", "Whether pods cannot be watched or patched", status.error.is_some().into());
 }
 
-fn register_audit(registry: &mut Registry, audit: &AuditStatus, policies: &[Arc<str>]) {
+fn register_audit(registry: &mut Registry, audit: &AuditStatus) {
     let findings = Family::<_, Gauge>::default();
     let set = |policy: &str, category: Category, mode: Mode, objects: usize| {
         let labels = [("policy", policy), ("type", category.name()), ("mode", mode.name())];
         findings.get_or_create(&labels.map(|(name, value)| (name, value.to_owned()))).set(number(objects));
     };
     // A clean cluster shows as zero, and not as no data.
-    policies.iter().for_each(|policy| set(policy, Category::Violation, Mode::Enforce, 0));
+    audit.policies.iter().for_each(|policy| set(policy, Category::Violation, Mode::Enforce, 0));
     audit.findings.iter().for_each(|((policy, category, mode), objects)| set(policy, *category, *mode, *objects));
     registry.register("audit_findings", "Objects in which the last audit found this", findings);
     let mut gauge = |name: &str, help: &str, value: i64| registry.register(name, help, ConstGauge::new(value));

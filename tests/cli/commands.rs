@@ -325,3 +325,18 @@ fn check_warns_of_an_exception_that_names_every_policy() {
     dir.write("policies/exception.yaml", exception.replace("batch-*", "*"));
     dir.usher(&["check", "--strict"]).run().exits(1).says("this exception names every policy");
 }
+
+#[test]
+fn an_exception_for_a_kind_that_its_policies_never_see_is_a_warning() {
+    for (kind, status) in [("Deployment", 1), ("Pod", 0)] {
+        let dir = Scratch::new();
+        dir.copy(repo("policies/starter"), "policies");
+        let spec = format!("{{policies: [batch-pool], reason: a, match: {{kinds: [{kind}], namespaces: [shop]}}}}");
+        dir.write(
+            "policies/a.yaml",
+            format!("{{apiVersion: usher.dev/v1, kind: Exception, metadata: {{name: a}}, spec: {spec}}}"),
+        );
+        let output = dir.usher(&["check", "--strict"]).run().exits(status);
+        assert_eq!(output.stderr.contains("match none of these kinds"), status == 1, "{}", output.stderr);
+    }
+}

@@ -129,6 +129,26 @@ fn an_upgrade_that_would_lose_something_or_not_load_writes_nothing() {
 }
 
 #[test]
+fn a_written_value_that_has_become_a_setting_moves_too() {
+    for (file, from, to, groups) in [
+        ("starter/fast-volumes.yaml", "vg-nvme-b", "vg-mine", "vg-nvme-a|vg-mine"),
+        ("starter/batch-pool.yaml", "\nspec:\n", "\nspec:\n  mode: warn\n", "vg-nvme-a|vg-nvme-b"),
+    ] {
+        let dir = released();
+        edit(&dir, file, from, to);
+        dir.usher(&["init", "--pack", "starter"]).ok();
+        assert_is_current(&dir, &[file]);
+        let result = dir.usher(&["eval", "-o", "yaml"]).arg(repo("examples/storage-classes.yaml")).ok().stdout;
+        assert!(groups.split('|').all(|group| result.contains(group)), "{result}");
+    }
+    let dir = released();
+    edit(&dir, "starter/fast-volumes.yaml", "vg-nvme-b]}", "vg-mine], thinPool: thin}");
+    dir.usher(&["init", "--pack", "starter"]).run().exits(2).says("differs in more than its settings");
+    dir.usher(&["init", "--pack", "starter", "--force"]).ok();
+    assert!(dir.read("policies/starter/starter-settings.yaml").contains("vg-mine"));
+}
+
+#[test]
 fn only_a_policy_that_was_deleted_is_switched_off() {
     let dir = released();
     std::fs::remove_file(dir.join("policies/node-name/node-name.yaml")).unwrap();

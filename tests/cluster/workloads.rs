@@ -32,6 +32,46 @@ fn named(name: &str) -> Value {
     deployment(name, json!({"app": name}))
 }
 
+fn with_rules(fields: &str) -> Scratch {
+    let policy = block_policy("a", "kinds: [Pod], operations: [CREATE]", &format!("{fields}\n  validate:{RULES}"));
+    Scratch::with(&[("policies/a.yaml", &policy)])
+}
+
+fn sandboxed() -> Value {
+    let mut web = named("web");
+    web["spec"]["template"]["spec"]["runtimeClassName"] = json!("sandbox");
+    web
+}
+
+#[test]
+fn the_servers_audit_keeps_its_counts_in_an_outage_and_gives_a_workloads_pod_its_defaults() {
+    let mut cluster = Cluster::start();
+    cluster.api.post(DEPLOYMENTS, &sandboxed()).ok();
+    let dir = with_rules("workloads: warn");
+    let server = cluster.serve(dir.usher(&["serve", "--audit-interval=1s"]));
+    server.wait_for_status("the finding", |status| status["audit"]["findings"] == 1);
+    cluster.stop_apiserver();
+    let audit = server.wait_for_status("the outage", |status| status["audit"]["error"].is_string())["audit"].take();
+    assert!(audit["findings"] == 1 && !audit["error"].to_string().contains("rights"), "{audit}");
+    cluster.start_apiserver();
+    cluster.apply(DEFAULTS);
+    server
+        .wait_for_status("no finding", |status| status["audit"]["findings"] == 0 && status["audit"]["error"].is_null());
+}
+
+#[test]
+fn no_workload_is_refused_while_the_defaults_cannot_be_read() {
+    let cluster = Cluster::start();
+    cluster.apply(DEFAULTS);
+    cluster.kubectl(&["create", "serviceaccount", "powerless"]).ok();
+    let (dir, kubeconfig) = (with_rules("workloads: deny"), cluster.kubeconfig_of_account("default", "powerless"));
+    let server = Server::start(dir.usher(&["serve", "--kubeconfig"]).arg(kubeconfig));
+    let mut web = sandboxed();
+    web["metadata"]["namespace"] = json!("default");
+    let response = server.validate(&admission_review(&web));
+    assert_eq!(response["allowed"], true, "{response}");
+}
+
 #[test]
 fn a_workload_is_refused_just_when_its_pods_would_be() {
     let cluster = Cluster::with().controllers().start();
@@ -39,13 +79,10 @@ fn a_workload_is_refused_just_when_its_pods_would_be() {
         |app: &str| cluster.api.list(&format!("/api/v1/namespaces/default/pods?labelSelector=app%3D{app}")).len();
     cluster.api.post(DEPLOYMENTS, &named("old")).ok();
     eventually("the old pod", || pods("old") == 1);
-    let policy =
-        block_policy("a", "kinds: [Pod], operations: [CREATE]", &format!("workloads: deny\n  validate:{RULES}"));
-    let dir = Scratch::with(&[("policies/a.yaml", &policy)]);
+    let dir = with_rules("workloads: deny");
     let _server = cluster.serve(dir.usher(&["serve"]));
 
-    let mut web = named("web");
-    web["spec"]["template"]["spec"]["runtimeClassName"] = json!("sandbox");
+    let web = sandboxed();
     for path in [DEPLOYMENTS.into(), format!("{DEPLOYMENTS}?dryRun=All")] {
         let reply = cluster.api.post(&path, &web);
         for reason in ["no limit", "no pull secret", "no priority", "no sandbox"] {

@@ -7,6 +7,7 @@ use crate::audit::{Category, Row};
 use crate::cli::inputs::KubeconfigArgs;
 use crate::cli::output;
 use crate::cli::workload::Workload;
+use crate::engine::ITS_PODS;
 use crate::policy::{Mode, Origin};
 use crate::text::{counted, printable};
 
@@ -16,7 +17,7 @@ const HEADING: [&str; 5] = ["NAMESPACE", "OBJECT", "FINDING", "POLICY", "MESSAGE
 /// The kinds of `apps` that `kubectl rollout restart` takes.
 const RESTARTABLE: [&str; 3] = ["DaemonSet", "Deployment", "StatefulSet"];
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Line {
     category: Category,
     mode: Mode,
@@ -45,7 +46,8 @@ impl Groups {
     }
 
     pub fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
-        let lines = self.0.iter().flat_map(|(workload, lines)| lines.iter().map(move |line| (workload, line)));
+        let lines =
+            self.0.iter().flat_map(|(workload, lines)| without_repeats(lines).map(move |line| (workload, line)));
         let mut rows = lines.map(|(Workload { namespace, kind, name, .. }, (line, pods))| {
             let pods = if *pods == 0 { String::new() } else { format!(" ({})", counted(*pods, "pod", "pods")) };
             vec![
@@ -72,7 +74,7 @@ impl Groups {
         writeln!(out, "#!/bin/sh\nset -e")?;
         for (workload, lines) in &self.0 {
             writeln!(out, "\n# {}", printable(&workload.title()))?;
-            for line in lines.keys() {
+            for (line, _) in without_repeats(lines) {
                 writeln!(out, "#   {}: {}: {}", line.finding(), line.origin, printable(&line.message))?;
             }
             if let Some(reason) = why_no_restart(workload, lines) {
@@ -85,6 +87,15 @@ impl Groups {
         }
         Ok(())
     }
+}
+
+/// A workload's finding about its pods says nothing new where those pods exist, and have it themselves.
+fn without_repeats(lines: &BTreeMap<Line, usize>) -> impl Iterator<Item = (&Line, &usize)> {
+    lines.iter().filter(|(line, _)| {
+        let of_its_pods =
+            line.message.strip_prefix(ITS_PODS).map(|message| Line { message: message.into(), ..(*line).clone() });
+        of_its_pods.is_none_or(|repeated| !lines.contains_key(&repeated))
+    })
 }
 
 fn why_no_restart(workload: &Workload, lines: &BTreeMap<Line, usize>) -> Option<&'static str> {

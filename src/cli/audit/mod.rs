@@ -6,7 +6,7 @@ mod report;
 use anyhow::ensure;
 use report::{Format, Report};
 
-use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs};
+use super::inputs::{ClockArgs, ClusterArgs, PolicyArgs, warn_of_unread_kinds};
 use super::manifest_reader::ManifestReader;
 use super::survey::SurveyArgs;
 use super::{Outcome, output};
@@ -40,18 +40,20 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let resources = reader.read(&cluster.resources)?;
     let context = cluster.context(live.clone(), &[&policies], &Vec::from_iter(&resources), namespace, args.clock.now());
     let given = || Objects::Given(resources.iter().map(|manifest| manifest.object.clone()).collect());
-    let (survey, bar) = args.survey.survey(live.map_or_else(given, Objects::Live), &policies.judged_kinds())?;
+    let (survey, bar) = args.survey.survey(live.clone().map_or_else(given, Objects::Live), &policies.judged_kinds())?;
     let mut report = Report::new(output::stdout(), args.output, &snapshot.revision, context.now);
     let gaps = audit::run(&policies, &survey, &context, |subject, review, rows| {
         let mut add = || report.add(subject, review, rows);
         if rows.is_empty() { add() } else { bar.suspend(add) }
     })?;
-    for kind in gaps.unlisted {
+    for (kind, _) in gaps.unlisted {
         output::note(&format!(
             "note: {kind} objects cannot be listed, so their stale changes and refused pods are not reported"
         ));
     }
+    warn_of_unread_kinds(live.as_deref());
     let outcome = report.finish(&cluster.kube)?;
-    ensure!(gaps.errors.is_empty(), "the audit is incomplete: {}", gaps.errors.join("; "));
+    let errors = Vec::from_iter(gaps.errors.iter().map(|error| format!("{error:#}")));
+    ensure!(errors.is_empty(), "the audit is incomplete: {}", errors.join("; "));
     reader.finish(outcome)
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Evaluated;
 use crate::cli::output::{self, BOLD, DIM, write_diff, write_finding, write_verdict};
-use crate::engine::{Decision, Finding};
+use crate::engine::{Decision, Finding, PodPreview};
 use crate::json::{self, Json, PatchOperation};
 use crate::message::Audience::Requester;
 use crate::parallel::{MOST_THREADS, in_runs};
@@ -19,7 +19,11 @@ pub fn diff(out: &mut impl Write, results: &[Evaluated]) -> io::Result<()> {
     for Evaluated { review, decision, before, after } in results {
         write_verdict(out, &review.title(), decision)?;
         write_details(out, decision, before, after, "  ")?;
-        if let Some(pod) = decision.pod.as_ref().filter(|_| decision.findings_of_pod().next().is_some()) {
+        // The changes to a pod that is refused are moot, and its denials may all be its workload's already.
+        let adds_something = |pod: &&PodPreview| {
+            decision.findings_of_pod().any(|finding| pod.decision.is_allowed() || !finding.is_applied_change())
+        };
+        if let Some(pod) = decision.pod.as_deref().filter(adds_something) {
             write!(out, "  ")?;
             write_verdict(out, "its pods", &pod.decision)?;
             write_details(out, &pod.decision, &pod.review.object, &pod.decision.object, "    ")?;

@@ -44,7 +44,7 @@ impl<'a> Explainer<'a> {
                 write_policy(out, &policy, &traces, &findings)?;
             }
         }
-        if for_this_kind.is_empty() && review.subresource.is_empty() {
+        if for_this_kind.is_empty() && decision.findings.is_empty() && review.subresource.is_empty() {
             writeln!(out, "  {DIM}no policy is for a {}{DIM:#}", printable(&review.kind.unversioned().to_string()))?;
         }
         if review.kind.matches(&Kind::POD) && review.object.is_object() {

@@ -105,6 +105,18 @@ impl Edits {
                     edits.has_edited_settings |= is_edited;
                 }
                 (_, Role::Document) if part.value.str_at(&["kind"]) == KIND => edits.documents.push(part.value.clone()),
+                (_, Role::Policy(policy)) if let Some(new) = new.get(name) => {
+                    let mut params = Vec::new();
+                    let mut upgraded = with_params_of(&new.value, &part.value, &mut params);
+                    upgraded.set_at(&["spec", "paramsSchema"], new.value.at(&["spec", "paramsSchema"]).clone());
+                    if is_edited && (params.is_empty() || upgraded != new.value) {
+                        edits.files.insert(part.file.clone());
+                    }
+                    for (key, value) in params {
+                        edits.settings.set_at(&[policy, "params", key], value);
+                        edits.has_edited_settings |= is_edited;
+                    }
+                }
                 _ if is_edited => drop(edits.files.insert(part.file.clone())),
                 _ => {}
             }
@@ -137,6 +149,25 @@ impl Edits {
             edits.has_edited_settings = true;
         }
         edits
+    }
+}
+
+/// `old`, reading from `params` wherever `new` does. The values that were written there go to `params`.
+fn with_params_of<'a>(new: &'a Json, old: &Json, params: &mut Vec<(&'a str, Json)>) -> Json {
+    let is_name = |key: &&str| key.chars().all(char::is_alphanumeric);
+    match new.str_at(&["$rego"]).strip_prefix("input.params.").filter(is_name) {
+        Some(key) if old.get("$rego").is_none() => {
+            params.push((key, old.clone()));
+            new.clone()
+        }
+        _ if old.is_object() => Json::object(
+            old.fields().iter().map(|(key, old)| (key.clone(), with_params_of(new.field(key), old, params))),
+        ),
+        _ if old.is_array() => {
+            let counterparts = new.items().iter().chain(std::iter::repeat(Json::null()));
+            old.items().iter().zip(counterparts).map(|(old, new)| with_params_of(new, old, params)).collect()
+        }
+        _ => old.clone(),
     }
 }
 

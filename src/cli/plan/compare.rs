@@ -54,7 +54,15 @@ impl Plan {
         let mut differences = match (before.is_refused_with_pod(), after.is_refused_with_pod()) {
             (false, true) => differing(Effect::Refused, before, after, Finding::is_denial),
             (true, false) => differing(Effect::LetIn, before, after, Finding::is_denial),
-            (true, true) => differing(Effect::Warned, before, after, Finding::is_denial),
+            (true, true) => {
+                // Its pods were refused all along, but the workload's own apply may now end otherwise.
+                let effect = match (before.is_allowed(), after.is_allowed()) {
+                    (true, false) => Effect::Refused,
+                    (false, true) => Effect::LetIn,
+                    _ => Effect::Warned,
+                };
+                differing(effect, before, after, Finding::is_denial)
+            }
             (false, false) => {
                 let sides = [(older, older_review, before), (newer, review, after)];
                 let [old, new] = sides

@@ -52,6 +52,11 @@ impl Leading {
     pub fn is_leading(&self) -> bool {
         self.0.borrow().is_some_and(|until| Instant::now() < until)
     }
+
+    /// False also while a leader cannot renew its Lease, and so does not know its role.
+    pub fn is_following(&self) -> bool {
+        self.0.borrow().is_none()
+    }
 }
 
 pub struct Registrar {

@@ -76,9 +76,33 @@ fn an_older_workload_can_be_labelled_wound_down_deleted_and_mended_also_in_a_dry
 }
 
 #[test]
-fn a_controller_can_make_its_own_workloads() {
-    let owner = "ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: u, controller: true}]";
-    denying().create(&workload("ReplicaSet", owner, "", "hostPID: true")).warns(&[]);
+fn only_its_owners_controller_is_spared() {
+    let owned = |kind: &str, group: &str, owner: &str| {
+        let reference = format!("{{apiVersion: {group}/v1, kind: {owner}, name: web, uid: u, controller: true}}");
+        workload(kind, &format!("ownerReferences: [{reference}]"), "", "hostPID: true")
+    };
+    let account = |name: &str| format!("system:serviceaccount:kube-system:{name}-controller");
+    for (object, user, is_spared) in [
+        (owned("ReplicaSet", "apps", "Deployment"), account("deployment"), true),
+        (owned("ReplicaSet", "apps", "Deployment"), "system:kube-controller-manager".into(), true),
+        (owned("Job", "batch", "CronJob"), account("cronjob"), true),
+        (owned("Job", "batch", "CronJob"), "tenant".into(), false),
+        (owned("Deployment", "batch", "CronJob"), account("cronjob"), false),
+    ] {
+        let review = request(&object, &format!("userInfo: {{username: '{user}'}}"));
+        denying().admit(&review).denied(if is_spared { &[] } else { &[DENIAL] });
+    }
+}
+
+#[test]
+fn another_policys_refusing_step_neither_hides_a_violation_nor_makes_one() {
+    let world = world(&[
+        &format!("workloads: deny, {NO_HOST_PID}"),
+        "mutate: [{nodeSelector: {pool: a}, onConflict: deny}]",
+        "workloads: deny, mutate: [labels: {team: a}], validate: [require: input.object.metadata.labels.team]",
+    ]);
+    world.create(&workload("Deployment", "", "", "nodeSelector: {pool: b}, hostPID: true")).denied(&[DENIAL]);
+    world.create(&workload("Deployment", "", "", "nodeSelector: {pool: b}")).warns(&["its pods will be refused: b"]);
 }
 
 #[test]

@@ -99,6 +99,7 @@ fn a_constraint_for_generated_pods_registers_only_the_expanded_workloads() {
 fn what_usher_cannot_expand_is_an_error() {
     for (template, reason) in [
         (expansion("a", "argoproj.io", "Rollout", TO_PODS), "argoproj.io/v1/Rollout is not a built-in workload"),
+        (expansion("a", "apps", "Deploymnet", TO_PODS), "Deploymnet is not a built-in workload"),
         (expansion("a", "batch", "CronJob", TO_PODS), "not where a CronJob describes its Pod"),
         (expansion("a", "apps", "Deployment", TO_JOBS), "a Deployment makes no Job"),
         (expansion("a", "apps", "'*'", TO_PODS), "without `*`"),
@@ -129,4 +130,20 @@ fn a_gator_suite_expands_its_objects() {
         format!("{{apiVersion: test.gatekeeper.sh/v1alpha1, kind: Suite, tests: [{tests}]}}"),
     );
     dir.usher(&["test", "suite/suite.yaml"]).ok().says("2 passed, 0 failed");
+}
+
+#[test]
+fn an_audit_finds_what_a_trial_for_generated_pods_would_refuse_and_says_what_it_cannot_judge() {
+    let audit = |spec: &str| {
+        let dir = with_constraint(spec);
+        dir.write("policies/expand.yaml", expansion("workloads", "apps", "Deployment", TO_PODS));
+        dir.write("stored.json", workload("Deployment").to_string());
+        dir.usher(&["audit", "--resources", "stored.json"]).run()
+    };
+    audit(&format!("{{match: {{{PODS}, source: Generated}}, enforcementAction: dryrun}}"))
+        .exits(1)
+        .says("Deployment/web   violation (shadow)");
+    audit(&format!("{{match: {{{PODS}, namespaceSelector: {{matchLabels: {{a: b}}}}}}}}"))
+        .exits(2)
+        .says("the audit is incomplete: Deployment shop/web");
 }

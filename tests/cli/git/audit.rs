@@ -108,3 +108,22 @@ fn findings_are_grouped_by_workload_and_the_script_restarts_only_what_that_mends
     assert_eq!(calls, restart("deployment/web") + &restart("statefulset/a'; touch made; '$(touch made)\\ntouch made"));
     assert!(!dir.join("made").exists());
 }
+
+#[test]
+fn a_workload_shows_what_its_pods_would_break_unless_they_show_it_themselves() {
+    let job = |name: &str| {
+        let metadata = json!({"name": name, "namespace": "shop", "uid": name});
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": {"spec": {}}}})
+    };
+    let owner = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "running", "controller": true}]);
+    let objects = [job("waiting"), job("running"), stored("a", json!({"metadata": {"ownerReferences": owner}}))];
+    let dir = Scratch::with(&[
+        ("policies/a.yaml", &policy("a", "mode: warn\n  validate: [{require: 'false', message: banned}]")),
+        ("stored.json", &String::from_iter(objects.iter().map(Value::to_string))),
+    ]);
+    let table = dir.usher(&["audit", "--resources", "stored.json"]).run().exits(1).stdout;
+    let [running, waiting] = Vec::from_iter(table.lines().filter(|line| line.contains("violation (warn)")))[..] else {
+        panic!("{table}")
+    };
+    assert!(running.contains("Job/running (1 pod)") && waiting.contains("its pods: banned"), "{table}");
+}

@@ -196,3 +196,19 @@ fn the_workflow_from_init_fails_a_pull_request_that_refuses_or_strands_a_workloa
     run(&ban("web")).exits(1).says("1 newly refused");
     assert!(dir.read("summary.md").contains("`Deployment shop/web`: **newly refused**"));
 }
+
+#[test]
+fn refusing_a_workload_for_pods_that_were_refused_already_is_a_refusal() {
+    let (repository, denying) = (Repository::new(), ban("web") + "\n  workloads: deny\n");
+    repository.commit(&[("apps.yaml", &deployment("web", "")), ("policies/ban.yaml", &ban("web"))]);
+    repository.commit(&[("policies/ban.yaml", &denying)]);
+    let plan = |from, to| effects(repository.dir.usher(&["plan", "--from", from, "--to", to, "apps.yaml"]));
+    assert_eq!(
+        [plan("HEAD~", "HEAD"), plan("HEAD", "HEAD~")],
+        [json!({"web": ["refused"]}), json!({"web": ["letIn"]})]
+    );
+
+    repository.dir.write("policies/pool.yaml", pool("a"));
+    let text = repository.dir.usher(&["eval", "apps.yaml"]).run().exits(1).stdout;
+    assert_eq!(text.matches("banned").count(), 1, "{text}");
+}
