@@ -16,6 +16,11 @@ impl Glob {
         &self.0
     }
 
+    /// Whether it has only wildcards and the characters of namespaces' names.
+    pub fn is_for_namespaces(&self) -> bool {
+        self.0.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*' | b'?'))
+    }
+
     /// The one name that it matches, if it has no wildcard.
     pub fn literal(&self) -> Option<&Text> {
         (!self.0.contains(['*', '?'])).then_some(&self.0)
@@ -54,6 +59,11 @@ impl Glob {
         }
     }
 
+    /// Whether `wide` surely matches every name that this does. A `?` cannot stand for all that a `*` does.
+    pub fn is_within(&self, wide: &Glob) -> bool {
+        self == wide || (wide.matches(&self.0) && !(self.0.contains('*') && wide.0.contains('?')))
+    }
+
     /// The part before the first wildcard.
     pub fn fixed_start(&self) -> &str {
         self.fixed_ends().0
@@ -88,5 +98,22 @@ mod tests {
                 assert_eq!(Glob::new(&*pattern).matches(&name), model.is_match(&name), "{pattern} on {name}");
             }
         }
+    }
+
+    #[test]
+    fn a_pattern_within_another_matches_no_other_names() {
+        let words = |letters: &'static str| {
+            let longer = move |words: &Vec<String>| {
+                Some(words.iter().flat_map(|word| letters.chars().map(move |last| format!("{word}{last}"))).collect())
+            };
+            Vec::from_iter(std::iter::successors(Some(vec![String::new()]), longer).take(4).flatten())
+        };
+        let (patterns, names) = (Vec::from_iter(words("ab*?").into_iter().map(Glob::new)), words("ab"));
+        for narrow in &patterns {
+            for wide in patterns.iter().filter(|wide| narrow.is_within(wide)) {
+                assert!(names.iter().all(|name| !narrow.matches(name) || wide.matches(name)), "{narrow} in {wide}");
+            }
+        }
+        assert!(Glob::new("team-a?").is_within(&Glob::new("team-*")));
     }
 }

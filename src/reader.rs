@@ -15,6 +15,8 @@ pub struct Reader<'a> {
     pub problems: &'a mut Vec<Diagnostic>,
     /// Whether a `{$rego: …}` passes for any value. It reads as `None`, without an error.
     pub passes_expressions: bool,
+    /// Whether the paths that it reads start below the object's root.
+    pub has_relative_paths: bool,
 }
 
 /// The fields of a map whose keys have been checked.
@@ -39,7 +41,7 @@ impl<'n> Fields<'n> {
 
 impl<'a> Reader<'a> {
     pub fn new(file: &'a Arc<SourceFile>, problems: &'a mut Vec<Diagnostic>) -> Self {
-        Self { file, problems, passes_expressions: false }
+        Self { file, problems, passes_expressions: false, has_relative_paths: false }
     }
 
     pub fn error(&mut self, span: &Span, message: impl Into<String>) {

@@ -89,6 +89,17 @@ impl StoredObject {
 
     /// The creation of this object as it stands, without what came after admission.
     pub fn creation(&self, default_namespace: &str, policies: &PolicySet, context: &Context) -> anyhow::Result<Review> {
+        let request =
+            RequestBuilder { namespace: default_namespace.into(), ..RequestBuilder::by_creator_of(&self.object) };
+        self.creation_by(request, policies, context)
+    }
+
+    pub fn creation_by(
+        &self,
+        request: RequestBuilder,
+        policies: &PolicySet,
+        context: &Context,
+    ) -> anyhow::Result<Review> {
         let mut object = self.object.clone();
         if self.is_stored() {
             for field in SET_ON_STORING {
@@ -102,12 +113,8 @@ impl StoredObject {
         if self.assigned_node().is_some() {
             object.remove_at(NODE_NAME);
         }
-        let request = RequestBuilder {
-            namespace: default_namespace.into(),
-            is_stored: self.is_stored(),
-            has_other_versions: self.has_other_versions,
-            ..RequestBuilder::by_creator_of(&self.object)
-        };
+        let request =
+            RequestBuilder { is_stored: self.is_stored(), has_other_versions: self.has_other_versions, ..request };
         let mut review = request.review(&object, policies, context)?;
         if self.is_stored() {
             review.authorship = Authorship::from_managed_fields(&self.object);

@@ -30,7 +30,7 @@ impl Splits {
             index_of(&pod.object).is_some() || !pod.object.at(&["metadata", "annotations", DELETION_COST]).is_null();
         let part = part_label(&pod.object).filter(|part| pod.is_pod() && (has_slot || part.is_empty()));
         // A Job's pods finish in any order.
-        let owner = pod.controller().filter(|owner| !Kind::from_object(owner).is("batch", "Job"));
+        let owner = pod.controller().filter(|owner| !Kind::JOB.matches(&Kind::from_object(owner)));
         let Some((part, owner)) = part.zip(owner) else { return };
         let tally =
             self.0.entry([creation.namespace.to_string(), owner.str_at(&["uid"]).into()]).or_insert_with(|| {

@@ -20,6 +20,7 @@ impl Kind {
     pub const NODE_POOL: Self = Self::fixed("karpenter.sh", "NodePool");
     pub const NODE: Self = Self::fixed("", "Node");
     pub const POD: Self = Self::fixed("", "Pod");
+    pub const JOB: Self = Self::fixed("batch", "Job");
     pub const SECRET: Self = Self::fixed("", "Secret");
     pub const RUNTIME_CLASS: Self = Self::fixed("node.k8s.io", "RuntimeClass");
     pub const CUSTOM_RESOURCE_DEFINITION: Self = Self::fixed("apiextensions.k8s.io", "CustomResourceDefinition");

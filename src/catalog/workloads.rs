@@ -9,7 +9,7 @@ pub const WORKLOADS: [Kind; 7] = [
     Kind::fixed("apps", "StatefulSet"),
     Kind::fixed("apps", "DaemonSet"),
     Kind::fixed("apps", "ReplicaSet"),
-    Kind::fixed("batch", "Job"),
+    Kind::JOB,
     Kind::fixed("batch", "CronJob"),
     Kind::fixed("", "ReplicationController"),
 ];
@@ -22,7 +22,7 @@ pub const POD_OWNERS: [Kind; 5] = [
     Kind::fixed("apps", "DaemonSet"),
     Kind::fixed("apps", "ReplicaSet"),
     Kind::fixed("apps", "StatefulSet"),
-    Kind::fixed("batch", "Job"),
+    Kind::JOB,
     Kind::fixed("", "ReplicationController"),
 ];
 
@@ -62,7 +62,7 @@ pub const SELECTED: [Kind; 2] = [Kind::POD, Kind::fixed("apps", "ControllerRevis
 /// The workloads that make their pods through another: each with that one.
 pub const INDIRECT_OWNERS: [(Kind, Kind); 2] = [
     (Kind::fixed("apps", "Deployment"), Kind::fixed("apps", "ReplicaSet")),
-    (Kind::fixed("batch", "CronJob"), Kind::fixed("batch", "Job")),
+    (Kind::fixed("batch", "CronJob"), Kind::JOB),
 ];
 
 const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";

@@ -12,7 +12,7 @@ use crate::cached_object::CachedObject;
 use crate::catalog::{Catalog, Definitions, Kind};
 use crate::cluster::{Live, NAME};
 use crate::driver;
-use crate::engine::{ClusterView, Context, GivenObjects, PolicySet, Unavailable};
+use crate::engine::{ClusterView, Context, GivenObjects, Phase, PolicySet, Unavailable};
 use crate::manifest::Manifest;
 use crate::source::{self, Compiled, Snapshot};
 
@@ -94,7 +94,7 @@ impl InstallArgs {
 
 /// usher's own namespace, if its registration says which that is and may be read.
 fn registered_namespace(live: &Live) -> Option<String> {
-    ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].into_iter().find_map(|kind| {
+    [Phase::Mutate, Phase::Validate].map(Phase::configuration_kind).into_iter().find_map(|kind| {
         let configuration = live.get(&Kind::fixed("admissionregistration.k8s.io", kind), "", NAME).ok()??;
         let webhook = configuration.json().field("webhooks").items().first()?;
         webhook.at(&["clientConfig", "service", "namespace"]).as_str().map(Into::into)

@@ -21,10 +21,11 @@ mod test;
 mod values;
 mod workload;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, FalseyValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::diagnostic::Diagnostics;
@@ -117,7 +118,17 @@ fn command() -> clap::Command {
 
 /// A switch's variable is as often `1` or `yes` as `true`.
 fn lenient_if_switch(flag: Arg) -> Arg {
-    if matches!(flag.get_action(), ArgAction::SetTrue) { flag.value_parser(BoolishValueParser::new()) } else { flag }
+    if !matches!(flag.get_action(), ArgAction::SetTrue) {
+        return flag;
+    }
+    let is_off = |word: OsString| {
+        FalseyValueParser::new().parse_ref(&clap::Command::new("usher"), None, &word).is_ok_and(|on| !on)
+    };
+    // clap takes a variable for the flag whatever its value, and would hold it against the flags that it excludes.
+    if flag.get_env().and_then(std::env::var_os).is_some_and(is_off) {
+        return flag.env(None);
+    }
+    flag.value_parser(BoolishValueParser::new())
 }
 
 fn dispatch(command: Command) -> anyhow::Result<Outcome> {

@@ -15,6 +15,7 @@ use crate::json::Json;
 use crate::manifest::Manifest;
 use crate::message::Audience;
 use crate::review::{Operation, Review};
+use crate::stored::StoredObject;
 
 #[derive(clap::Args)]
 pub struct RequestArgs {
@@ -70,6 +71,35 @@ impl RequestArgs {
         })
     }
 
+    /// By the user of the flags if they name one, and else by whoever must have made it.
+    pub fn creation_of(
+        &self,
+        stored: &StoredObject,
+        live: &Live,
+        policies: &PolicySet,
+        context: &Context,
+    ) -> anyhow::Result<Review> {
+        if self.operation.is_some_and(|operation| operation != Operation::Create) {
+            bail!("a stored object is explained as if it were created now; for another --operation, give its manifest");
+        }
+        let has_user = self.user.is_some() || !self.groups.is_empty();
+        let by = if has_user { self.by_user() } else { RequestBuilder::by_creator_of(&stored.object) };
+        let request = RequestBuilder {
+            namespace: self.default_namespace(Some(live)).into(),
+            excluded_namespaces: self.exclusions.namespaces(Some(live)),
+            ..by
+        };
+        stored.creation_by(request, policies, context)
+    }
+
+    fn by_user(&self) -> RequestBuilder {
+        RequestBuilder {
+            user: self.user.as_deref().unwrap_or_default().into(),
+            groups: self.groups.iter().map(|group| group.as_str().into()).collect(),
+            ..RequestBuilder::default()
+        }
+    }
+
     /// One review for each manifest.
     pub fn reviews(
         &self,
@@ -116,10 +146,8 @@ impl RequestArgs {
                 namespace: default_namespace.into(),
                 operation: self.operation,
                 old_object: stored_form(manifest).cloned(),
-                user: self.user.as_deref().unwrap_or_default().into(),
-                groups: self.groups.iter().map(|group| group.as_str().into()).collect(),
                 excluded_namespaces: excluded.clone(),
-                ..RequestBuilder::default()
+                ..self.by_user()
             };
             request
                 .review(&manifest.object, policies, context)

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::catalog::{Kind, workloads};
+use crate::engine::ClusterView;
 use crate::review::Review;
 use crate::stored::StoredObject;
 
@@ -24,6 +25,16 @@ impl Workload {
         let (Kind { group, name: kind, .. }, name) = owner.unwrap_or((subject.kind.clone(), name));
         let (kind, name) = workloads::deployment_behind(&kind, name, &subject.object).unwrap_or((&kind, name));
         Self { namespace: namespace.into(), kind: kind.into(), name: name.into(), group: group.to_string() }
+    }
+
+    /// A pod's reference names only its Job, so a CronJob is found by reading that. If it cannot be read, the Job stays.
+    pub fn or_its_cron_job(self, cluster: &dyn ClusterView) -> Self {
+        let is_job = Kind::JOB.is(&self.group, &self.kind);
+        let job = is_job.then(|| cluster.get(&Kind::JOB, &self.namespace, &self.name).ok().flatten()).flatten();
+        match job {
+            Some(job) => Self::of(&StoredObject::new(job.json().clone()), &self.namespace, &self.name),
+            None => self,
+        }
     }
 
     pub fn title(&self) -> String {

@@ -73,6 +73,14 @@ impl Phase {
             Self::Validate => "validate",
         }
     }
+
+    /// The kind of the object that registers its webhooks.
+    pub const fn configuration_kind(self) -> &'static str {
+        match self {
+            Self::Mutate => "MutatingWebhookConfiguration",
+            Self::Validate => "ValidatingWebhookConfiguration",
+        }
+    }
 }
 
 /// All that a decision depends on besides the policies and the request.
@@ -160,8 +168,7 @@ impl PolicySet {
         Documents { mut policies, exceptions, node_templates, definitions, .. }: Documents,
         extension: Option<Box<dyn Extension>>,
     ) -> Self {
-        policies
-            .sort_by(|left, right| (right.priority, left.heading.name()).cmp(&(left.priority, right.heading.name())));
+        policies.sort_by(|left, right| left.order().cmp(&right.order()));
         let index = |wanted: &dyn Fn(&Policy) -> bool| {
             let chosen = policies.iter().enumerate().filter(|(_, policy)| wanted(policy));
             Index::new(chosen.map(|(position, policy)| {

@@ -16,7 +16,7 @@ pub type Read<T> = fn(&mut Reader<'_>, &Node) -> Option<T>;
 
 pub enum Computed<T> {
     Fixed(T),
-    PerRequest { node: Node, file: Arc<SourceFile>, expressions: Vec<Code>, read: Read<T> },
+    PerRequest { node: Node, file: Arc<SourceFile>, expressions: Vec<Code>, read: Read<T>, has_relative_paths: bool },
 }
 
 /// An expression with its source.
@@ -60,7 +60,8 @@ impl Reader<'_> {
         if holes.is_empty() {
             return read(self, node).map(Computed::Fixed);
         }
-        read(&mut Reader { file: self.file, problems: self.problems, passes_expressions: true }, node);
+        let (file, has_relative_paths) = (self.file, self.has_relative_paths);
+        read(&mut Reader { passes_expressions: true, has_relative_paths, ..Reader::new(file, self.problems) }, node);
         let expressions = holes.into_iter().map(|hole| {
             if matches!(&hole.value, Value::Map(entries) if entries.len() > 1) {
                 self.error(&hole.span, "`$rego` must be the only key of its map");
@@ -68,7 +69,7 @@ impl Reader<'_> {
             self.code(hole, library)
         });
         let expressions = expressions.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
-        Some(Computed::PerRequest { node: node.clone(), file: self.file.clone(), expressions, read })
+        Some(Computed::PerRequest { node: node.clone(), file: file.clone(), expressions, read, has_relative_paths })
     }
 }
 
@@ -96,14 +97,17 @@ impl<T: Clone> Computed<T> {
         evaluate: impl Fn(&Code) -> Result<Option<Json>, E>,
         invalid: fn(Message) -> E,
     ) -> Result<Cow<'_, T>, E> {
-        let (node, file, expressions, read) = match self {
+        let (node, file, expressions, read, has_relative_paths) = match self {
             Self::Fixed(value) => return Ok(Cow::Borrowed(value)),
-            Self::PerRequest { node, file, expressions, read } => (node, file, expressions, read),
+            Self::PerRequest { node, file, expressions, read, has_relative_paths } => {
+                (node, file, expressions, read, *has_relative_paths)
+            }
         };
         let result = |code: &Code| evaluate(code)?.ok_or_else(|| invalid(Message::new("{} is undefined", &[code])));
         let results = expressions.iter().map(result).collect::<Result<Vec<_>, _>>()?;
         let mut problems = Vec::new();
-        let value = read(&mut Reader::new(file, &mut problems), &filled(node, &mut results.iter()));
+        let mut reader = Reader { has_relative_paths, ..Reader::new(file, &mut problems) };
+        let value = read(&mut reader, &filled(node, &mut results.iter()));
         match (problems.iter().find(|problem| problem.is_error()), value) {
             (None, Some(value)) => Ok(Cow::Owned(value)),
             (problem, _) => {

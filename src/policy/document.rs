@@ -110,6 +110,11 @@ impl Policy {
         self.steps.iter().flat_map(|step| step.clause.when.iter().chain(step.verb.expressions()))
     }
 
+    /// Policies run by falling priority, and then by name.
+    pub fn order(&self) -> impl Ord {
+        (std::cmp::Reverse(self.priority), self.heading.name())
+    }
+
     pub fn expressions(&self) -> impl Iterator<Item = &Code> {
         let of_matches = self.all_matches().filter_map(|conditions| conditions.when.as_ref());
         let of_steps = self.steps.iter().flat_map(|step| step.clause.expressions().chain(step.verb.expressions()));

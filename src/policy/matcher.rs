@@ -138,9 +138,7 @@ impl Reader<'_> {
 
     fn namespace_glob(&mut self, node: &Node) -> Option<Glob> {
         let check = |text: &str| {
-            let is_valid = !text.is_empty()
-                && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*' | b'?'));
-            if is_valid {
+            if !text.is_empty() && Glob::new(text).is_for_namespaces() {
                 Ok(())
             } else {
                 Err("only lower-case letters, digits, `-`, and the wildcards `*` and `?` are allowed")

@@ -4,6 +4,7 @@ use super::matcher::Match;
 use super::{Policy, Step};
 use crate::catalog::Kind;
 use crate::glob::Glob;
+use crate::json::Text;
 use crate::scheduling::{Operator, Selector};
 
 /// A `when` can keep any two steps apart, so then nothing is shown.
@@ -42,7 +43,13 @@ pub fn intersect(left: &Match, right: &Match) -> bool {
         && share(&left.owners, &right.owners, |one, other| one.may_overlap(other))
         && left.object_selector.overlaps(&right.object_selector)
         && left.namespace_selector.overlaps(&right.namespace_selector)
-        && share(&subresources(left), &subresources(right), PartialEq::eq)
+        && share(&subresources(left), &subresources(right), |one, other| {
+            covers_subresource(one, other) || covers_subresource(other, one)
+        })
+}
+
+fn covers_subresource(wide: &Text, narrow: &Text) -> bool {
+    wide == narrow || (wide == "*" && !narrow.is_empty())
 }
 
 /// Whether every request that matches `narrow` also matches `wide`, but for their kinds.
@@ -50,9 +57,8 @@ fn implies(narrow: &Match, wide: &Match) -> bool {
     fn within<T>(narrow: &[T], wide: &[T], is_in: impl Fn(&T, &T) -> bool) -> bool {
         wide.is_empty() || (!narrow.is_empty() && narrow.iter().all(|one| wide.iter().any(|other| is_in(one, other))))
     }
-    let is_matched = |one: &Glob, other: &Glob| other.matches(one.as_str());
     within(&narrow.operations, &wide.operations, PartialEq::eq)
-        && within(&narrow.subresources, &wide.subresources, PartialEq::eq)
+        && within(&narrow.subresources, &wide.subresources, |narrow, wide| covers_subresource(wide, narrow))
         && within(&narrow.owners, &wide.owners, PartialEq::eq)
         && [
             (&narrow.namespaces, &wide.namespaces),
@@ -61,7 +67,7 @@ fn implies(narrow: &Match, wide: &Match) -> bool {
             (&narrow.groups, &wide.groups),
         ]
         .into_iter()
-        .all(|(narrow, wide)| within(narrow, wide, is_matched))
+        .all(|(narrow, wide)| within(narrow, wide, Glob::is_within))
         && selector_implies(&narrow.object_selector, &wide.object_selector)
         && selector_implies(&narrow.namespace_selector, &wide.namespace_selector)
 }

@@ -76,6 +76,16 @@ pub enum At {
     Paths(Vec<OptionalPath>),
 }
 
+impl At {
+    fn is_below_the_root(&self) -> bool {
+        match self {
+            Self::Default => false,
+            Self::Pods => true,
+            Self::Paths(paths) => paths.iter().all(|at| !at.path.0.is_empty()),
+        }
+    }
+}
+
 pub struct Step {
     pub clause: Clause,
     /// Of its verb.
@@ -163,7 +173,9 @@ impl Reader<'_> {
         } else {
             self.check_kinds(key, target, &at, &fields.span_of("at"), context);
         }
-        let verb = self.computed(value, context.library, read)?;
+        let has_relative_paths = clause.for_each.is_some() || at.is_below_the_root();
+        let mut reader = Reader { has_relative_paths, ..Reader::new(self.file, self.problems) };
+        let verb = reader.computed(value, context.library, read)?;
         match verb.fixed() {
             Some(Verb::PinTo(names) | Verb::VolumeGroups(VolumeGroups { source: GroupSource::Names(names), .. }))
                 if names.is_empty() =>

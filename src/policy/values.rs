@@ -106,10 +106,7 @@ impl Reader<'_> {
         }
         let fields = self.form(node, &format::SELECTOR)?;
         let labels = fields.get("matchLabels").and_then(|labels| self.string_map(labels, LABELS)).unwrap_or_default();
-        let mut requirements: Vec<Requirement> = labels
-            .into_iter()
-            .map(|(key, value)| Requirement { key, operator: Operator::In, values: vec![value] })
-            .collect();
+        let Selector(mut requirements) = Selector::from_labels(&labels);
         if let Some(expressions) = fields.get("matchExpressions") {
             requirements.extend(self.list(expressions, |reader, item| reader.requirement(item, Operator::FOR_LABELS)));
         }

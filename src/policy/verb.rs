@@ -148,7 +148,9 @@ fn writable_path(reader: &mut Reader<'_>, node: &Node) -> Option<Path> {
 
 fn is_writable(reader: &mut Reader<'_>, node: &Node, path: &Path) -> bool {
     match path.keys()[..] {
-        ["apiVersion" | "metadata"] | ["metadata", "namespace" | "uid" | "resourceVersion"] => {
+        ["apiVersion" | "metadata"] | ["metadata", "namespace" | "uid" | "resourceVersion"]
+            if !reader.has_relative_paths =>
+        {
             reader.error(&node.span, "the API server refuses an object in which a webhook has changed this field");
         }
         [.., "metadata", "labels" | "annotations", _, _] | [.., "metadata", "labels" | "annotations", _, _, _] => {

@@ -199,3 +199,7 @@ pub fn pools_for<'p>(demands: &Demands<'_>, pools: &'p [Pool]) -> Result<Vec<&'p
     let reasons = named.chain(rest).collect::<Vec<_>>().join("; ");
     Err(if pools.is_empty() { reasons } else { format!(" No pool can make one: {reasons}.") })
 }
+
+pub fn may_make_one(pools: &[Text]) -> String {
+    format!("A pool may make one: {}.", pools.iter().map(Text::as_str).collect::<Vec<_>>().join(", "))
+}

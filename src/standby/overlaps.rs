@@ -48,8 +48,7 @@ pub fn overlaps(set: &PolicySet) -> Vec<Diagnostic> {
 fn missed_influence(policy: &Policy, other: &Policy, set: &PolicySet) -> Option<String> {
     let matches = || [&policy.matches].into_iter().chain(exclusions_of(policy, set.exceptions()));
     let is_read = |key: &str| matches().flat_map(|given| &given.object_selector.0).any(|each| each.key == key);
-    let comes_first =
-        (-i128::from(other.priority), other.heading.name()) < (-i128::from(policy.priority), policy.heading.name());
+    let comes_first = other.order() < policy.order();
     let selectors = || {
         policy
             .steps

@@ -340,3 +340,35 @@ fn an_exception_for_a_kind_that_its_policies_never_see_is_a_warning() {
         assert_eq!(output.stderr.contains("match none of these kinds"), status == 1, "{}", output.stderr);
     }
 }
+
+#[test]
+fn wildcards_hide_no_conflict() {
+    for (first, second, is_conflict) in [
+        ("subresources: ['*']}", "subresources: [status]}", true),
+        ("subresources: ['*']}", "subresources: ['']}", false),
+        ("namespaces: ['*']}, exclude: [namespaces: ['team-?']]", "namespaces: ['team-*']}", true),
+        ("namespaces: ['*']}, exclude: [namespaces: ['team-*']]", "namespaces: ['team-?']}", false),
+    ] {
+        let spec = |rest, value| format!("match: {{kinds: [Deployment], {rest}, mutate: [labels: {{a: {value}}}]");
+        let dir = with_policy(&spec(first, "b"));
+        dir.write("policies/b.yaml", policy("b", &spec(second, "c")));
+        let output = dir.usher(&["check"]).run().exits(is_conflict.into());
+        output.says(if is_conflict { "conflict over metadata.labels.a" } else { "ok: 2 policies" });
+    }
+}
+
+#[test]
+fn a_switch_that_its_variable_turns_off_is_as_one_not_given() {
+    let dir = with_policy("match: {kinds: [Pod]}, mutate: [labels: {a: b}]");
+    for word in ["false", "0", "no", ""] {
+        dir.usher(&["eval", "pod.yaml", "--resources", "pod.yaml"]).env("USHER_LIVE", word).ok().says("1 changed");
+        dir.usher(&["plan", "pod.yaml"]).env("USHER_SERVED", word).run().fails_with("--from <REV>");
+    }
+}
+
+#[test]
+fn init_writes_no_repository_whose_examples_would_be_read_as_policies() {
+    let dir = Scratch::with(&[]);
+    dir.usher(&["init", "-p", "."]).run().fails_with("nothing was written").says("examples/pod.yaml");
+    assert!(!dir.join("README.md").exists());
+}

@@ -111,3 +111,24 @@ fn a_field_that_is_removed_and_set_anew_has_its_reason() {
     let steps = "mutate: [{remove: spec.dnsPolicy}, {set: {path: spec.dnsPolicy, value: Default}}]";
     assert_eq!(evaluate(&[steps], &pod(json!({})), &[])["changes"][0]["message"], "set spec.dnsPolicy to Default");
 }
+
+#[test]
+fn a_path_below_the_root_may_be_named_like_a_field_that_no_webhook_may_change() {
+    let scaler = |version: &str| {
+        let spec =
+            json!({"maxReplicas": 2, "scaleTargetRef": {"apiVersion": version, "kind": "Deployment", "name": "a"}});
+        json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec})
+    };
+    for value in ["apps/v1", "{$rego: '\"apps/v1\"'}"] {
+        let step =
+            format!("at: [spec.scaleTargetRef], set: {{path: apiVersion, value: {value}}}, onConflict: overwrite");
+        let result = evaluate(&[&format!("mutate: [{{{step}}}]")], &scaler("apps/v1beta1"), &[]);
+        assert_eq!(result["object"], scaler("apps/v1"));
+    }
+
+    let claims = |metadata: Value| json!([{"metadata": metadata}]);
+    let spec = json!({"volumeClaimTemplates": claims(json!({"name": "data", "namespace": "old"}))});
+    let set = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "a"}, "spec": spec});
+    let result = evaluate(&["mutate: [{forEach: spec.volumeClaimTemplates, remove: metadata.namespace}]"], &set, &[]);
+    assert_eq!(result["object"]["spec"]["volumeClaimTemplates"], claims(json!({"name": "data"})));
+}

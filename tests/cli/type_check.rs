@@ -104,6 +104,8 @@ fn steps_that_cannot_work_are_found() {
         ("[Job]", "set: {path: spec.suspend, value: true}", "overwriteDefault"),
         ("[Service]", "set: {path: spec.externalTrafficPolicy, value: Local}", "overwriteDefault"),
         ("[Pod], operations: [UPDATE]", "labels: {a: b}", "a stored pod gets nothing new"),
+        ("[Pod]", "set: {path: status.message, value: a}", "does not change a pod's status"),
+        ("[Pod], subresources: [status]", "set: {path: status.message, value: a}", "does not change a pod's status"),
         ("[Node], operations: [CREATE]", "labels: {a: b}", "does not see a node join"),
         ("[Node], groups: ['system:nodes']", "labels: {a: b}", "never sees a Node"),
         ("[MutatingWebhookConfiguration]", "labels: {a: b}", "its own admission configuration"),
@@ -332,4 +334,24 @@ fn no_argument_that_opa_takes_is_reported() {
     }
     assert!(calls.len() > 100, "{calls:?}");
     source("[Pod]", &format!("validate: {}", json!(calls)), "").usher(&["check"]).ok();
+}
+
+#[test]
+fn a_step_for_what_an_update_changes_in_a_pod_passes_and_acts() {
+    for (step, field) in [
+        ("forEach: containers, set: {path: image, value: right}", "/spec/containers/0/image"),
+        ("labels: {team: right}", "/metadata/labels/team"),
+    ] {
+        let dir = source("[Pod], operations: [UPDATE]", &format!("mutate: [{{{step}, onConflict: overwrite}}]"), "");
+        dir.usher(&["check"]).ok();
+        for name in ["old", "new"] {
+            let (metadata, container) =
+                (json!({"name": "a", "labels": {"team": name}}), json!({"name": "a", "image": name}));
+            let pod =
+                json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}});
+            dir.write(format!("{name}.json"), pod.to_string());
+        }
+        let result = dir.usher(&["eval", "new.json", "--old", "old.json", "-o", "json"]).ok().json();
+        assert_eq!(result[0]["object"].pointer(field).unwrap(), "right");
+    }
 }

@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let context = cluster.context(live.clone(), &[&policies], &Vec::from_iter(&resources), namespace, args.clock.now());
     let given = || Objects::Given(resources.iter().map(|manifest| manifest.object.clone()).collect());
     let (survey, bar) = args.survey.survey(live.clone().map_or_else(given, Objects::Live), &policies.judged_kinds())?;
-    let mut report = Report::new(output::stdout(), args.output, &snapshot.revision, context.now);
+    let mut report = Report::new(output::stdout(), args.output, &snapshot.revision, &context);
     let gaps = audit::run(&policies, &survey, &context, |subject, review, rows| {
         let mut add = || report.add(subject, review, rows);
         if rows.is_empty() { add() } else { bar.suspend(add) }

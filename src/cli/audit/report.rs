@@ -10,6 +10,7 @@ use crate::audit::{Category, Row};
 use crate::cli::inputs::KubeconfigArgs;
 use crate::cli::workload::Workload;
 use crate::cli::{Outcome, output};
+use crate::engine::Context;
 use crate::policy::Mode;
 use crate::review::Review;
 use crate::stored::StoredObject;
@@ -55,15 +56,23 @@ pub struct Report<'a, W> {
     out: W,
     format: Format,
     revision: &'a str,
-    now: jiff::Timestamp,
+    context: &'a Context,
     summary: Summary,
     groups: Groups,
     has_begun: bool,
 }
 
 impl<'a, W: Write> Report<'a, W> {
-    pub fn new(out: W, format: Format, revision: &'a str, now: jiff::Timestamp) -> Self {
-        Self { out, format, revision, now, summary: Summary::default(), groups: Groups::default(), has_begun: false }
+    pub fn new(out: W, format: Format, revision: &'a str, context: &'a Context) -> Self {
+        Self {
+            out,
+            format,
+            revision,
+            context,
+            summary: Summary::default(),
+            groups: Groups::default(),
+            has_begun: false,
+        }
     }
 
     pub fn add(&mut self, subject: &StoredObject, review: &Review, rows: &[Row]) -> anyhow::Result<()> {
@@ -79,14 +88,18 @@ impl<'a, W: Write> Report<'a, W> {
                 Category::Error => &mut self.summary.errors,
             } += 1;
         }
+        let workload = || Workload::containing(subject, review).or_its_cron_job(&*self.context.cluster);
         match self.format {
             _ if rows.is_empty() => Ok(()),
             Format::Table | Format::Commands => {
                 let is_its_pod = subject.is_pod() && subject.controller().is_some();
-                self.groups.add(Workload::containing(subject, review), is_its_pod, rows);
+                self.groups.add(workload(), is_its_pod, rows);
                 Ok(())
             }
-            Format::Json => rows.iter().try_for_each(|row| self.add_to_json(subject, review, row)),
+            Format::Json => {
+                let workload = workload();
+                rows.iter().try_for_each(|row| self.add_to_json(subject, review, &workload, row))
+            }
             Format::Policyreport => {
                 let report = yaml::to_string(&self.policy_report(subject, review, rows).into());
                 Ok(self.out.write_all(format!("---\n{report}").as_bytes())?)
@@ -114,11 +127,17 @@ impl<'a, W: Write> Report<'a, W> {
         Ok(if self.summary.objects_with_findings == 0 { Outcome::Fine } else { Outcome::Findings })
     }
 
-    fn add_to_json(&mut self, subject: &StoredObject, review: &Review, row: &Row) -> anyhow::Result<()> {
+    fn add_to_json(
+        &mut self,
+        subject: &StoredObject,
+        review: &Review,
+        workload: &Workload,
+        row: &Row,
+    ) -> anyhow::Result<()> {
         let origin = &row.finding.origin;
         let entry = json!({
             "object": reference(subject, review),
-            "workload": Workload::containing(subject, review),
+            "workload": workload,
             "type": row.category.name(),
             "mode": row.finding.mode.name(),
             "uncertain": row.is_uncertain,
@@ -141,7 +160,7 @@ impl<'a, W: Write> Report<'a, W> {
                 "category": row.category.name(),
                 "result": row.result(),
                 "message": row.message(),
-                "timestamp": {"seconds": self.now.as_second(), "nanos": 0},
+                "timestamp": {"seconds": self.context.now.as_second(), "nanos": 0},
                 "properties": {"mode": row.finding.mode.name(), "revision": self.revision},
             })
         };

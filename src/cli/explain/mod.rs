@@ -46,7 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         let live = live.as_deref().with_context(|| format!("to explain the stored {kind} {name}, add --live"))?;
         let is_namespaced = policies.catalog(&context).facts(&kind).is_namespaced() == Some(true);
         let stored = fetch(live, &kind, if is_namespaced { namespace } else { "" }, name)?;
-        let creation = stored.creation(namespace, &policies, &context)?;
+        let creation = args.request.creation_of(&stored, live, &policies, &context)?;
         given.insert(reviews.len(), policies.given(&creation, &context));
         reviews.push(policies.authors_version(&creation, &context));
     }

@@ -11,7 +11,7 @@ use crate::json::Json;
 use crate::message::Audience;
 use crate::room::{Amounts, Room};
 use crate::scheduling::fit::{Demands, Misfit, NodeFacts};
-use crate::scheduling::pool::{Pool, pools_for};
+use crate::scheduling::pool::{Pool, may_make_one, pools_for};
 use crate::text::{counted, printable};
 
 /// Of the nodes with one outcome, the rest are only counted.
@@ -110,12 +110,7 @@ impl Nodes {
             summary += &format!(" {}", after.0.why_no_node_fits(nodes).unwrap_or_else(no_room));
             summary += &pools_for(&after.0, &self.pools).map_or_else(
                 |reason| reason,
-                |pools| {
-                    format!(
-                        " A pool may make one: {}.",
-                        Vec::from_iter(pools.iter().map(|pool| pool.name.as_str())).join(", ")
-                    )
-                },
+                |pools| format!(" {}", may_make_one(&Vec::from_iter(pools.iter().map(|pool| pool.name.clone())))),
             );
         }
         writeln!(out, "  {}", printable(&summary))

@@ -68,15 +68,15 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             shown(path)
         );
     }
-    let errors = new_errors(&before, packs.iter().flat_map(|pack| &pack.files), &folder);
+    let (kept, surroundings): (Vec<_>, Vec<_>) = surroundings(&args).into_iter().partition(|file| file.path.exists());
+    let files = Vec::from_iter(packs.iter().flat_map(|pack| &pack.files).chain(&surroundings));
+    let errors = new_errors(&before, files.iter().copied(), &folder);
     output::report(&errors);
     if !errors.is_empty() && !args.force {
         bail!("the policies would have these errors afterwards, so nothing was written; --force writes all the same");
     }
 
     let mut out = output::stdout();
-    let (kept, surroundings): (Vec<_>, Vec<_>) = surroundings(&args).into_iter().partition(|file| file.path.exists());
-    let files = Vec::from_iter(packs.iter().flat_map(|pack| &pack.files).chain(&surroundings));
     for File { path, text, .. } in &files {
         let write = || path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
         write().with_context(|| format!("cannot write {}", path.display()))?;

@@ -138,6 +138,7 @@ impl Edits {
                     let unset = match *key {
                         "mode" => "enforce".into(),
                         "onError" => "deny".into(),
+                        "workloads" => "warn".into(),
                         "failurePolicy" => if warns(policy) { "Ignore" } else { "Fail" }.into(),
                         _ => Json::NULL,
                     };

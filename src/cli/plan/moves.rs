@@ -12,7 +12,7 @@ use crate::json::{Json, Text};
 use crate::message::Audience;
 use crate::room::{Amounts, Room};
 use crate::scheduling::fit::Demands;
-use crate::scheduling::pool::pools_for;
+use crate::scheduling::pool::{may_make_one, pools_for};
 use crate::stored::StoredObject;
 use crate::text::counted;
 
@@ -187,10 +187,6 @@ fn fit((before, then): &(Placed, String), (after, now): &(Placed, String)) -> Op
         _ => return None,
     };
     Some(Difference { effect, is_gone, origin: None, message })
-}
-
-fn may_make_one(pools: &[Text]) -> String {
-    format!("A pool may make one: {}.", pools.iter().map(Text::as_str).collect::<Vec<_>>().join(", "))
 }
 
 impl Placed {

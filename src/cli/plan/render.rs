@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
+use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::compare::Plan;
@@ -37,17 +38,6 @@ pub fn write(out: &mut impl Write, plan: &Plan, format: Format) -> anyhow::Resul
 }
 
 impl Effect {
-    const ALL: [Self; 8] = [
-        Self::Refused,
-        Self::Unschedulable,
-        Self::NoRoom,
-        Self::NewNode,
-        Self::LetIn,
-        Self::Schedulable,
-        Self::Changed,
-        Self::Warned,
-    ];
-
     fn is_harmful(self) -> bool {
         matches!(self, Self::Refused | Self::Unschedulable | Self::NoRoom)
     }
@@ -132,7 +122,11 @@ fn summary(plan: &Plan) -> String {
     if plan.workloads.is_empty() {
         return format!("No differences in {total}.");
     }
-    let counts = Effect::ALL.into_iter().map(|effect| (plan.count(effect), effect)).filter(|(count, _)| *count > 0);
+    let counts = Effect::value_variants()
+        .iter()
+        .copied()
+        .map(|effect| (plan.count(effect), effect))
+        .filter(|(count, _)| *count > 0);
     let counts: Vec<_> = counts.map(|(count, effect)| format!("{count} {}", effect.words())).collect();
     format!("Differences in {total}: {}.", counts.join(", "))
 }
@@ -193,7 +187,8 @@ fn to_json(plan: &Plan) -> Value {
             "differences": differences.iter().map(difference).collect::<Vec<_>>(),
         })
     };
-    let by_effect: BTreeMap<_, _> = Effect::ALL.map(|effect| (effect, plan.count(effect))).into();
+    let by_effect: BTreeMap<_, _> =
+        Effect::value_variants().iter().map(|effect| (*effect, plan.count(*effect))).collect();
     json!({
         "from": plan.from,
         "to": plan.to,

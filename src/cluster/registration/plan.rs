@@ -159,11 +159,7 @@ impl Plan {
     /// With every field that the API server would default, so that a stored configuration compares equal.
     /// `ca_bundle` is PEM, and may be empty.
     pub fn configuration(&self, phase: Phase, ca_bundle: &[u8]) -> Json {
-        let route = phase.name();
-        let kind = match phase {
-            Phase::Mutate => "MutatingWebhookConfiguration",
-            Phase::Validate => "ValidatingWebhookConfiguration",
-        };
+        let (route, kind) = (phase.name(), phase.configuration_kind());
         let client = self.client_config(route, ca_bundle);
         let mut webhooks = Vec::new();
         let mut counts = BTreeMap::new();

@@ -247,6 +247,5 @@ impl Region {
 
 /// Whether some namespace can have such a name. Nothing else of a user's pattern reaches an expression.
 fn can_match(glob: &&Glob) -> bool {
-    let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*' | b'?');
-    glob.as_str().bytes().all(is_allowed) && glob.literal().is_none_or(|name| syntax::label_value(name).is_ok())
+    glob.is_for_namespaces() && glob.literal().is_none_or(|name| syntax::label_value(name).is_ok())
 }

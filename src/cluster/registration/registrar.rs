@@ -33,8 +33,8 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 /// Well within the Lease's duration, so that the last writes have landed before another replica takes over.
 const LEADING_TIME: Duration = Duration::from_secs(8);
 const RELEASE_TIME: Duration = Duration::from_secs(2);
-const MUTATING: &str = "MutatingWebhookConfiguration";
-const VALIDATING: &str = "ValidatingWebhookConfiguration";
+const MUTATING: &str = Phase::Mutate.configuration_kind();
+const VALIDATING: &str = Phase::Validate.configuration_kind();
 
 /// A revision that is active.
 pub struct Published {
@@ -133,6 +133,12 @@ struct Planned {
     saved_at: Option<Instant>,
 }
 
+/// A round in which the configurations were kept. They are in effect even if the revision could not be saved.
+struct Round {
+    state: RegistrationState,
+    saved: anyhow::Result<()>,
+}
+
 struct Writer {
     api: Api,
     namespace: Option<String>,
@@ -163,7 +169,7 @@ impl Writer {
         }
     }
 
-    async fn round(&mut self, published: &Published, ca_bundle: &[u8]) -> anyhow::Result<RegistrationState> {
+    async fn round(&mut self, published: &Published, ca_bundle: &[u8]) -> anyhow::Result<Round> {
         let asked_at = Instant::now();
         if let Some(lease) = &mut self.lease
             && !lease.hold((self.report)()).await.map_err(with_fix).context("cannot hold the Lease")?
@@ -178,7 +184,7 @@ impl Writer {
                     self.join(kind, stored, ca_bundle).await?;
                 }
             }
-            return Ok(RegistrationState::Following);
+            return Ok(Round { state: RegistrationState::Following, saved: Ok(()) });
         }
         self.leading.send_replace(Some(asked_at + LEADING_TIME));
         // A failure with one object must not keep the others from being written.
@@ -194,12 +200,8 @@ impl Writer {
         let saved = self.save(published).await;
         let states = [mutating?, validating?];
         self.standby.write().await;
-        saved?;
-        Ok(if states.contains(&RegistrationState::Paused) {
-            RegistrationState::Paused
-        } else {
-            RegistrationState::InStep
-        })
+        let is_paused = states.contains(&RegistrationState::Paused);
+        Ok(Round { state: if is_paused { RegistrationState::Paused } else { RegistrationState::InStep }, saved })
     }
 
     /// Plans anew for a new revision, when a kind has been installed, and when standby opens or closes a webhook.
@@ -330,8 +332,10 @@ impl Writer {
         Ok(())
     }
 
-    fn report(&self, published: &Published, outcome: anyhow::Result<RegistrationState>) {
+    fn report(&self, published: &Published, round: anyhow::Result<Round>) {
         let before = self.status.borrow().clone();
+        let of_configurations = round.as_ref().ok().map(|round| round.state);
+        let outcome = round.and_then(|Round { state, saved }| saved.map(|()| state));
         let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
         let state = outcome.unwrap_or(RegistrationState::Failing);
         match &error {
@@ -339,11 +343,13 @@ impl Writer {
             None if state != before.state => tracing::info!(state = state.name(), "registration changed state"),
             _ => {}
         }
-        let revision =
-            if state == RegistrationState::InStep { Some(published.revision.clone()) } else { before.revision };
+        let is_registered = of_configurations == Some(RegistrationState::InStep);
+        let revision = if is_registered { Some(published.revision.clone()) } else { before.revision };
         // It is armed only once the webhooks have been opened too.
         let standby = match &error {
-            Some(error) if before.standby != self.standby.status => Some(Err(error.clone())),
+            Some(error) if of_configurations.is_none() && before.standby != self.standby.status => {
+                Some(Err(error.clone()))
+            }
             _ => self.standby.status.clone(),
         };
         self.status.send_replace(RegistrationStatus { state, revision, error, standby });

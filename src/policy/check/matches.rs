@@ -3,7 +3,7 @@
 use crate::catalog::requests::{SYSTEM_NAMESPACES, why_never_sent};
 use crate::catalog::{Catalog, Kind};
 use crate::diagnostic::Diagnostic;
-use crate::policy::{Match, Policy};
+use crate::policy::{Match, OnConflict, Policy, Step, Target};
 use crate::review::Operation;
 use crate::text::{closest, with_article};
 
@@ -58,7 +58,12 @@ pub fn problems(policy: &Policy, catalog: Catalog<'_>) -> Vec<Diagnostic> {
             .push(error("this policy never runs".into(), "usher is not registered for the system's namespaces".into()));
     }
     let is_for_pods = given.kinds.iter().all(|kind| kind.matches(&Kind::POD));
-    if is_for_pods && !policy.steps.is_empty() && !given.operations.contains(&Operation::Create) {
+    // Steps do act on what an update itself changes, such as an image, a debug container or a label.
+    let acts_on_an_edit = |step: &Step| {
+        step.target == Target::AnyField || (step.target == Target::Metadata && step.on_conflict != OnConflict::Keep)
+    };
+    let may_act = given.operations.contains(&Operation::Create) || policy.steps.iter().any(acts_on_an_edit);
+    if is_for_pods && !policy.steps.is_empty() && !may_act {
         found.push(error(
             "these steps never act: a stored pod gets nothing new".into(),
             "add CREATE to `operations`".into(),

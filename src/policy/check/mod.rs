@@ -1,5 +1,5 @@
 //! What the catalog shows cannot work as written. A cluster may be newer than usher and old files must load, so only
-//! `usher check` fails for these.
+//! `usher check` fails for these, `load_errors` aside.
 
 mod matches;
 mod selectors;

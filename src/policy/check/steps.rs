@@ -337,7 +337,14 @@ impl StepCheck<'_> {
         let kind = &self.facts.kind;
         let is_status =
             path.keys().first() == Some(&"status") && self.facts.subresources().any(|name| name == "status");
-        if is_status && self.policy.matches.subresources.is_empty() && !kind.matches(&Kind::NODE) {
+        if is_status && kind.matches(&Kind::POD) {
+            let message = "this step never acts: usher does not change a pod's status";
+            return Some(finding(
+                span,
+                message.into(),
+                "a rule can judge it, under `subresources: [status]`".to_owned(),
+            ));
+        } else if is_status && self.policy.matches.subresources.is_empty() && !kind.matches(&Kind::NODE) {
             let help = "match `subresources: [status]`".to_owned();
             return Some(finding(
                 span,

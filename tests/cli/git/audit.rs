@@ -127,3 +127,25 @@ fn a_workload_shows_what_its_pods_would_break_unless_they_show_it_themselves() {
     };
     assert!(running.contains("Job/running (1 pod)") && waiting.contains("its pods: banned"), "{table}");
 }
+
+#[test]
+fn the_pods_of_a_cron_jobs_runs_are_reported_under_it() {
+    let owner =
+        |kind: &str, name: &str| json!([{"apiVersion": "batch/v1", "kind": kind, "name": name, "controller": true}]);
+    let job = |name: &str| {
+        let metadata =
+            json!({"name": name, "namespace": "shop", "uid": name, "ownerReferences": owner("CronJob", "nightly")});
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": {"spec": {}}}})
+    };
+    let pod = |job: &str| stored(&format!("{job}-a"), json!({"metadata": {"ownerReferences": owner("Job", job)}}));
+    let objects = [job("nightly-1"), job("by-hand"), pod("nightly-1"), pod("by-hand"), pod("gone")];
+    let dir = Scratch::with(&[
+        ("policies/a.yaml", &policy("a", "mutate: [labels: {a: b}]")),
+        ("stored.json", &String::from_iter(objects.iter().map(Value::to_string))),
+    ]);
+    let audit = |format| dir.usher(&["audit", "--resources", "stored.json", "-o", format]).run().exits(1);
+    let table = audit("table").says("CronJob/nightly (2 pods)").says(" Job/gone (1 pod)").stdout;
+    assert_eq!(table.matches("missing-change").count(), 2, "{table}");
+    let workload = json!({"namespace": "shop", "kind": "CronJob", "name": "nightly", "group": "batch"});
+    assert_eq!(audit("json").json()["findings"][0]["workload"], workload);
+}

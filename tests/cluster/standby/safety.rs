@@ -279,3 +279,20 @@ fn the_largest_sets_that_load_pass_their_trial() {
         wait_until_armed(&cluster, &server);
     }
 }
+
+#[test]
+fn a_revision_that_is_too_large_to_save_is_reported_as_registered_and_armed() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let comments = (0..20_000).map(|_| format!("# {}\n", String::from_iter((0..100).map(|_| random.alphanumeric()))));
+    let dir = Scratch::with(&[("policies/all.yaml", &(String::from_iter(comments) + &pool()))]);
+    let cluster = with_mutating_policies().start();
+    cluster.add_namespace("usher", json!({}));
+    let server = cluster.serve(dir.usher(&["serve", "--namespace", "usher"]));
+    wait_until_armed(&cluster, &server);
+    let status = server.status();
+    let error = status["registration"]["error"].as_str().unwrap_or_default();
+    assert!(error.contains("cannot save the revision"), "{status}");
+    assert_eq!(status["registration"]["revision"], status["revision"]);
+    assert_eq!(failure_policies(&cluster), ["Ignore"]);
+    assert_eq!(server.metric("usher_standby_armed", &[]), 1.0);
+}

@@ -24,6 +24,12 @@ fn explain_says_what_a_pod_was_given_and_what_it_would_get_now() {
         .says("pool: added spec.nodeSelector.pool: a")
         .says(now)
         .says("pinned to [b1]");
+
+    governed.usher("explain --live pod/after --exclude-namespace default").ok().says("Pod default/after: unchanged");
+    governed.usher("explain --live pod/after --operation delete").run().fails_with("as if it were created now");
+    governed.set_policies(&policy("a", "match: {kinds: [Pod], users: [alice]}, mutate: [labels: {by: alice}]"));
+    governed.usher("explain --live pod/after").ok().says("does not match");
+    governed.usher("explain --live pod/after --as alice").ok().says("set metadata.labels.by to alice");
 }
 
 #[test]
