@@ -92,7 +92,7 @@ impl Collector {
 }
 
 fn list_items(node: &Node) -> Option<&[Node]> {
-    let kind = node.str_of("kind");
+    let kind = Some(node.str_of("kind")).filter(|kind| !kind.eq_ignore_ascii_case("list")).unwrap_or("List");
     match node.get("items").map(|items| &items.value) {
         Some(Value::List(items)) if kind.ends_with("List") => Some(items),
         Some(Value::Scalar { json, .. }) if kind.ends_with("List") && json.is_null() => Some(&[]),
@@ -149,6 +149,13 @@ mod tests {
         let manifests = parse(&SourceFile::new("a.yaml", text.into()), &mut problems);
         let found: Vec<_> = manifests.iter().map(|each| (each.object.str_at(&["kind"]), each.line)).collect();
         assert_eq!(found, [("Pod", 7), ("Node", 9), ("AllowList", 11), ("AllowList", 13)], "{problems:?}");
+    }
+
+    #[test]
+    fn a_list_in_other_capitals_hides_no_items() {
+        let text = "{apiVersion: v1, kind: LIST, items: [{apiVersion: v1, kind: Node}]}";
+        let manifests = parse(&SourceFile::new("a.yaml", text.into()), &mut Vec::new());
+        assert_eq!(Vec::from_iter(manifests.iter().map(|each| each.object.str_at(&["kind"]))), ["Node"]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ spec:
     type: object
     required: [pools, key, exemptNamespaces, gpuResources]
     properties:
-      pools: {type: array, items: {type: string}}
+      pools: {type: array, items: {type: string, pattern: '^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}}
       key: {type: string, minLength: 1}
       exemptNamespaces: {type: array, items: {type: string}}
       gpuResources: {type: array, items: {type: string}}

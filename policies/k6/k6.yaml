@@ -13,7 +13,7 @@ spec:
           properties:
             tolerations: {type: array, items: {$ref: core.v1.Toleration}}
             nodeSelector: {type: object, additionalProperties: {type: string}}
-            nodes: {type: array, minItems: 1, items: {type: string}}
+            nodes: {type: array, minItems: 1, items: {type: string, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'}}
             tolerateNodeSelector: {type: boolean}
   match:
     kinds: [k6.io/TestRun]

@@ -11,7 +11,7 @@ spec:
         additionalProperties:
           type: object
           properties:
-            volumeGroups: {type: array, minItems: 1, items: {type: string}}
+            volumeGroups: {type: array, minItems: 1, items: {type: string, pattern: '^[A-Za-z0-9+_.][-A-Za-z0-9+_.]*$'}}
             deviceClass: {type: string}
             storagePool: {type: string}
   match:

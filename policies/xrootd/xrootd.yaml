@@ -6,7 +6,9 @@ spec:
     type: object
     required: [clusters, tolerations]
     properties:
-      clusters: {type: object, additionalProperties: {type: array, minItems: 1, items: {type: string}}}
+      clusters:
+        type: object
+        additionalProperties: {type: array, minItems: 1, items: {type: string, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'}}
       tolerations: {type: array, items: {$ref: core.v1.Toleration}}
   match:
     kinds: [Pod]

@@ -13,6 +13,7 @@ use crate::catalog::{Catalog, Definitions, Kind};
 use crate::cluster::{Live, NAME};
 use crate::driver;
 use crate::engine::{ClusterView, Context, GivenObjects, Phase, PolicySet, Unavailable};
+use crate::json::Json;
 use crate::manifest::Manifest;
 use crate::source::{self, Compiled, Snapshot};
 
@@ -215,6 +216,11 @@ impl ClusterArgs {
         let lookups = Vec::from_iter(revisions.iter().flat_map(|policies| policies.lookups()));
         let mut given = given_objects(live.is_some() || !self.resources.is_empty());
         for Manifest { object, .. } in manifests {
+            let stored =
+                |view: &dyn ClusterView| view.get(&Kind::NAMESPACE, "", object.str_at(&["metadata", "name"])).ok()?;
+            let is_namespace = Kind::from_object(object).matches(&Kind::NAMESPACE);
+            let stored = is_namespace.then(|| stored(&given).or_else(|| stored(live.as_deref()?))).flatten();
+            let object = &stored.map_or_else(|| object.clone(), |stored| applied_over(stored.json(), object));
             // Filling in defaults takes time, and matters only in the objects that policies read.
             match lookups.iter().any(|lookup| lookup.kind.matches(&Kind::from_object(object))) {
                 true => given.insert_manifest(object, default_namespace, catalog),
@@ -225,6 +231,20 @@ impl ClusterArgs {
             if let Some(live) = live { Arc::new(Overlay { given, live }) } else { Arc::new(given) };
         Context::new(view, Arc::new(definitions), now)
     }
+}
+
+/// As after `kubectl apply`. An application's manifests often hold a bare Namespace, which others have labelled.
+fn applied_over(stored: &Json, manifest: &Json) -> Json {
+    let last_applied = stored.str_at(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
+    let (last_applied, mut result) = (Json::parse(last_applied.to_owned()).unwrap_or_default(), manifest.clone());
+    for map in ["labels", "annotations"] {
+        for (key, value) in stored.at(&["metadata", map]).fields() {
+            if [manifest, &last_applied].iter().all(|own| own.at(&["metadata", map]).get(key).is_none()) {
+                result.set_at(&["metadata", map, key], value.clone());
+            }
+        }
+    }
+    result
 }
 
 pub fn add_crds(definitions: &mut Definitions, manifests: &[&Manifest]) {
@@ -238,7 +258,11 @@ pub fn add_crds(definitions: &mut Definitions, manifests: &[&Manifest]) {
 pub fn given_objects(is_whole: bool) -> GivenObjects {
     const ADVICE: &str =
         "add it to the manifests or to --resources, or use a cluster with --live (for `serve`, --kubeconfig)";
-    if is_whole { GivenObjects::whole_cluster() } else { GivenObjects::partial(ADVICE) }
+    if is_whole {
+        GivenObjects::whole_cluster().advising("add it to the files of --resources")
+    } else {
+        GivenObjects::partial(ADVICE)
+    }
 }
 
 /// A default class or a LimitRange that could not be read has been left out, without an error of any policy.

@@ -35,9 +35,12 @@ impl ExpressionInput<'_> {
     }
 
     pub fn resolve<'c, T: Clone>(&self, value: &'c Computed<T>) -> Result<Cow<'c, T>, Error> {
-        let evaluate =
-            |code: &Code| Ok(code.expression.value(&self.input(code)?, self.cluster(code), self.run.session)?);
-        value.resolve(evaluate, Error::policy)
+        value.resolve(|code| self.value(code), Error::policy)
+    }
+
+    pub fn value(&self, code: &Code) -> Result<Json, Error> {
+        let value = code.expression.value(&self.input(code)?, self.cluster(code), self.run.session)?;
+        value.ok_or_else(|| Error::policy(Message::new("{} is undefined", &[code])))
     }
 
     /// Whether the clause's `when` lets it run; traced either way.

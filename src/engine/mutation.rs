@@ -211,7 +211,8 @@ impl<'a> Attempt<'a, '_> {
             if !view.should_run(clause).map_err(reworded)? {
                 continue;
             }
-            let verb = view.resolve(&by.step.verb).map_err(reworded)?;
+            let invalid = |message| explained(view, Error::policy(message));
+            let verb = by.step.verb.resolve(|code| view.value(code).map_err(reworded), invalid)?;
             // Once nothing will read it, letting go of it spares the write a copy of each map on its way.
             if bases.peek().is_none() && clause.message.as_ref().is_none_or(|message| message.fixed().is_some()) {
                 object = Json::NULL;

@@ -76,7 +76,9 @@ impl Run<'_> {
         *operation == Operation::Create
             || *dry_run
             || self.facts.pod_template().is_some_and(|template| template.get(object) != template.get(old_object))
-            || (has_distinct_pods(kind) && object.field("spec") != old_object.field("spec"))
+            || (has_distinct_pods(kind)
+                && object.field("spec") != old_object.field("spec")
+                && workloads::wound_down_fields(old_object, object).is_empty())
     }
 
     /// A preview never uses up the workload's time.

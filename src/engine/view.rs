@@ -53,7 +53,16 @@ pub trait ClusterView: Send + Sync {
     /// An object that has to be there.
     fn existing(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Json, Unavailable> {
         let found = self.get(kind, namespace, name)?;
-        Ok(found.ok_or_else(|| Unavailable::because(format!("{kind} {name} was not found")))?.json().clone())
+        let advice = || self.advice().map(|advice| format!(": {advice}")).unwrap_or_default();
+        Ok(found
+            .ok_or_else(|| Unavailable::because(format!("{kind} {name} was not found{}", advice())))?
+            .json()
+            .clone())
+    }
+
+    /// How the user can give an object that is missing.
+    fn advice(&self) -> Option<&str> {
+        None
     }
 
     /// The selector of the owner in this reference. `None` if it has none, or is gone.
@@ -98,6 +107,10 @@ impl GivenObjects {
     /// By default, a kind of which no object was given is missing context.
     pub fn whole_cluster() -> Self {
         Self { is_whole_cluster: true, ..Self::default() }
+    }
+
+    pub fn advising(self, advice: &'static str) -> Self {
+        Self { advice, ..self }
     }
 
     /// Some of the cluster's objects. `advice` ends the error for a kind of which none was given.
@@ -164,6 +177,10 @@ impl ClusterView for GivenObjects {
         let mut objects: Vec<_> = objects.filter(|((own, _), _)| namespace.is_empty() || own == namespace).collect();
         objects.sort_by_key(|(key, _)| *key);
         Ok(objects.into_iter().map(|(_, object)| object.clone()).collect())
+    }
+
+    fn advice(&self) -> Option<&str> {
+        Some(self.advice).filter(|advice| !advice.is_empty())
     }
 
     fn given(&self) -> Option<Vec<CachedObject>> {

@@ -18,6 +18,17 @@ pub fn merged(target: &Json, patch: &Json) -> Json {
     result
 }
 
+/// The merge patch that makes `wanted` of `target`.
+pub fn merge_patch(target: &Json, wanted: &Json) -> Json {
+    if !(target.is_object() && wanted.is_object()) {
+        return wanted.clone();
+    }
+    let changed = wanted.fields().iter().filter(|(key, value)| target.get(key) != Some(value));
+    let changed = changed.map(|(key, value)| (key.clone(), merge_patch(target.field(key), value)));
+    let removed = target.fields().iter().filter(|(key, _)| wanted.get(key).is_none());
+    Json::object(changed.chain(removed.map(|(key, _)| (key.clone(), Json::NULL))))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};

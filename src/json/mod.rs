@@ -18,7 +18,7 @@ use std::sync::{Arc, OnceLock};
 pub use bytestring::ByteString as Text;
 pub use diff::{PatchOperation, diff};
 use fields::{Fields, SCANNED_FIELDS};
-pub use merge::merged;
+pub use merge::{merge_patch, merged};
 pub use pointer::{Pointer, Token};
 use serde_json::Number;
 

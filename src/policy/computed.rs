@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::diagnostic::{SourceFile, Span};
+use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::form::EXPRESSION_KEY;
 use crate::json::{Json, Text, View};
 use crate::message::{Audience, Message, Part};
@@ -91,11 +91,25 @@ impl<T: Clone> Computed<T> {
         if let Self::PerRequest { expressions, .. } = self { expressions } else { &[] }
     }
 
-    /// `invalid` makes the error for a result that is undefined or does not fit.
+    /// What is wrong with the results that are known without a request.
+    pub fn errors_with(&self, known: impl Fn(&Code) -> Option<Json>) -> Vec<Diagnostic> {
+        let Self::PerRequest { node, file, expressions, read, has_relative_paths } = self else { return Vec::new() };
+        let (results, mut problems) = (Vec::from_iter(expressions.iter().map(known)), Vec::new());
+        let mut reader = Reader {
+            passes_expressions: true,
+            has_relative_paths: *has_relative_paths,
+            ..Reader::new(file, &mut problems)
+        };
+        read(&mut reader, &filled(node, &mut results.iter().map(Option::as_ref)));
+        problems.retain(Diagnostic::is_error);
+        problems
+    }
+
+    /// `evaluate` gives each expression's result, and `invalid` makes the error for one that does not fit.
     pub fn resolve<E>(
         &self,
-        evaluate: impl Fn(&Code) -> Result<Option<Json>, E>,
-        invalid: fn(Message) -> E,
+        evaluate: impl Fn(&Code) -> Result<Json, E>,
+        invalid: impl Fn(Message) -> E,
     ) -> Result<Cow<'_, T>, E> {
         let (node, file, expressions, read, has_relative_paths) = match self {
             Self::Fixed(value) => return Ok(Cow::Borrowed(value)),
@@ -103,11 +117,10 @@ impl<T: Clone> Computed<T> {
                 (node, file, expressions, read, *has_relative_paths)
             }
         };
-        let result = |code: &Code| evaluate(code)?.ok_or_else(|| invalid(Message::new("{} is undefined", &[code])));
-        let results = expressions.iter().map(result).collect::<Result<Vec<_>, _>>()?;
+        let results = expressions.iter().map(evaluate).collect::<Result<Vec<_>, _>>()?;
         let mut problems = Vec::new();
         let mut reader = Reader { has_relative_paths, ..Reader::new(file, &mut problems) };
-        let value = read(&mut reader, &filled(node, &mut results.iter()));
+        let value = read(&mut reader, &filled(node, &mut results.iter().map(Some)));
         match (problems.iter().find(|problem| problem.is_error()), value) {
             (None, Some(value)) => Ok(Cow::Owned(value)),
             (problem, _) => {
@@ -123,9 +136,12 @@ impl<T: Clone> Computed<T> {
     }
 }
 
-fn filled<'a>(node: &Node, results: &mut impl Iterator<Item = &'a Json>) -> Node {
+/// An expression without a result stays as it is.
+fn filled<'a>(node: &Node, results: &mut impl Iterator<Item = Option<&'a Json>>) -> Node {
     let value = match &node.value {
-        _ if node.get(EXPRESSION_KEY).is_some() => return node_of(results.next().unwrap_or(&Json::NULL), &node.span),
+        _ if node.get(EXPRESSION_KEY).is_some() => {
+            return results.next().flatten().map_or_else(|| node.clone(), |json| node_of(json, &node.span));
+        }
         Value::List(items) => Value::List(items.iter().map(|item| filled(item, results)).collect()),
         Value::Map(entries) => {
             Value::Map(entries.iter().map(|(key, value)| (key.clone(), filled(value, results))).collect())

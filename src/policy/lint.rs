@@ -1,9 +1,9 @@
-//! What `usher check` finds in policies that load: conflicts, which are errors there, and risks.
+//! What `usher check` finds in policies that load: conflicts and values that do not fit, which are errors there, and risks.
 
 use super::conflicts::conflicts;
-use super::pitfalls::pitfalls;
-use super::{Exception, FailurePolicy, Match, Mode, Policy};
-use crate::catalog::Catalog;
+use super::pitfalls::{indirect_owners, pitfalls};
+use super::{Exception, FailurePolicy, Match, Mode, Policy, constant_values};
+use crate::catalog::{Catalog, Kind};
 use crate::diagnostic::Diagnostic;
 use crate::scheduling::{Operator, Selector};
 
@@ -46,6 +46,9 @@ pub fn lint(
             let problem = heading.error(span, "this exception names every policy, also those that are added later");
             risks.push(problem.with_help("name the policies that it is for"));
         }
+        let named = policies.iter().filter(|policy| exception.names(policy.heading.name()));
+        let kinds = Vec::<Kind>::from_iter(named.flat_map(|policy| policy.matches.kinds.clone()));
+        risks.extend(indirect_owners(heading, &exception.matches, &kinds));
         if is_for_other_kinds(exception, policies) {
             let problem =
                 heading.error(&exception.matches.span, "the policies that it names match none of these kinds");
@@ -63,7 +66,8 @@ pub fn lint(
             risks.push(heading.error(&heading.span, message).with_help(TIE_IT_DOWN));
         }
     }
-    conflicts(policies, catalog).into_iter().chain(risks.into_iter().map(Diagnostic::into_warning)).collect()
+    let errors = conflicts(policies, catalog).into_iter().chain(policies.iter().flat_map(constant_values::errors));
+    errors.chain(risks.into_iter().map(Diagnostic::into_warning)).collect()
 }
 
 /// A name that fits none of these policies may be a constraint's, whose kinds are not known here.

@@ -3,6 +3,7 @@
 mod check;
 mod computed;
 mod conflicts;
+mod constant_values;
 mod document;
 pub mod format;
 mod link;

@@ -1,27 +1,31 @@
 //! Policies that load, but do not do what they seem to.
 
-use super::{Code, Policy, Step, Verb, from_pointer};
+use super::{Code, Heading, Match, Policy, Step, Verb, from_pointer};
 use crate::catalog::Kind;
 use crate::catalog::workloads::INDIRECT_OWNERS;
 use crate::diagnostic::Diagnostic;
 use crate::field_path::Segment;
 use crate::review::Operation;
 
+/// `kinds` are those that a match without kinds of its own is asked about.
+pub fn indirect_owners(heading: &Heading, given: &Match, kinds: &[Kind]) -> Vec<Diagnostic> {
+    let kinds = if given.kinds.is_empty() { kinds } else { &given.kinds };
+    let is_for_pods = !kinds.is_empty() && kinds.iter().all(|kind| kind.matches(&Kind::POD));
+    let is_named = |kind: &Kind| given.owners.iter().any(|owner| owner.has_kind(kind));
+    let named =
+        INDIRECT_OWNERS.into_iter().filter(|(indirect, direct)| is_for_pods && is_named(indirect) && !is_named(direct));
+    let problem = |(indirect, direct): (Kind, Kind)| {
+        heading
+            .error(&given.span, format!("no pod is owned by a {indirect}"))
+            .with_help(format!("its pods' owner is a {direct}"))
+    };
+    named.map(problem).collect()
+}
+
 pub fn pitfalls(policy: &Policy) -> Vec<Diagnostic> {
     let (heading, given) = (&policy.heading, &policy.matches);
-    let mut found = Vec::new();
+    let mut found = Vec::from_iter(policy.all_matches().flat_map(|each| indirect_owners(heading, each, &given.kinds)));
     let mut report = |span, message: &str, help: &str| found.push(heading.error(span, message).with_help(help));
-    let is_for_pods = given.kinds.iter().all(|kind| kind.matches(&Kind::POD));
-    for (indirect, direct) in &INDIRECT_OWNERS {
-        let is_named = |kind: &Kind| given.owners.iter().any(|owner| owner.has_kind(kind));
-        if is_for_pods && is_named(indirect) && !is_named(direct) {
-            report(
-                &heading.span,
-                &format!("no pod is owned by a {indirect}"),
-                &format!("its pods' owner is a {direct}"),
-            );
-        }
-    }
     for step in &policy.steps {
         if let Some((message, help)) = of_step(step) {
             report(&step.clause.span, &message, help);

@@ -35,6 +35,7 @@ pub use builtins::operators::IN;
 pub use cache::Cache;
 pub use code::Code;
 pub use library::Library;
+pub use lower::INPUT_ROOTS;
 use program::Program;
 pub use session::{Session, WORK_LIMIT};
 pub use testing::{TestOutcome, run_tests};

@@ -25,6 +25,8 @@ pub struct Overrides {
     pub params: Vec<(String, Json)>,
     /// The policies for which no Settings hold.
     pub ignored_settings: Vec<Glob>,
+    /// If there are any, all other policies are left out, Gatekeeper's too.
+    pub only_policies: Vec<String>,
 }
 
 /// Compiles a snapshot whole, or reports all that is wrong with it.
@@ -74,11 +76,15 @@ pub fn compile_with(snapshot: &Snapshot, overrides: &Overrides) -> Result<Compil
     for (file, node) in of_usher {
         documents.read(file, node, &library, &mut problems);
     }
-    let extension = gatekeeper::load(&of_gatekeeper, &mut problems);
+    let mut extension = gatekeeper::load(&of_gatekeeper, &mut problems);
     let other_policies: Vec<_> = extension.iter().flat_map(|extension| extension.origins()).collect();
     let is_empty = documents.policies.is_empty() && other_policies.is_empty();
     let other_names = Vec::from_iter(other_policies.iter().map(|origin| &*origin.policy));
     documents.link(&other_names, &overrides.params, &mut problems);
+    if !overrides.only_policies.is_empty() {
+        documents.policies.retain(|policy| overrides.only_policies.iter().any(|name| name == policy.heading.name()));
+        extension = None;
+    }
 
     if is_empty && !problems.iter().any(Diagnostic::is_error) {
         let path = snapshot.files.first().map_or("the policy source", |file| &file.path);

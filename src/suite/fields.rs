@@ -64,6 +64,7 @@ pub const SUITE: Form = Form {
             Map(&Map(&Any)),
             "By policy name, settings that replace the same top-level keys of its `params`.",
         ),
+        optional("onlyPolicies", crate::form::TEXTS, "The usher policies to try, by name. All others are left out."),
         optional("ignoreSettings", crate::form::TEXTS, "The policies for which no Settings hold here: names or globs."),
         optional(
             "base",

@@ -24,6 +24,8 @@ pub struct Suite {
     /// Policies, each with the settings to use in place of its own.
     pub(super) params: Vec<(Key, Json)>,
     pub(super) ignored_settings: Vec<Glob>,
+    /// Empty for all.
+    pub(super) only_policies: Vec<Key>,
     /// Each case adds its own to these.
     pub(super) cluster: Vec<Json>,
     pub(super) cases: Vec<Case>,
@@ -71,11 +73,14 @@ impl Suite {
         let params = params.filter_map(|(policy, values)| Some((policy.clone(), map(reader, values)?))).collect();
         let ignored_settings =
             spec.get("ignoreSettings").map(|list| reader.list(list, Reader::glob)).unwrap_or_default();
+        let name_of =
+            |reader: &mut Reader<'_>, node: &Node| Some(Key { text: reader.text(node)?, span: node.span.clone() });
+        let only_policies = spec.get("onlyPolicies").map(|list| reader.filled_list(list, name_of)).unwrap_or_default();
         let cluster = cluster(reader, &spec, folder);
         let mut names = HashSet::new();
         let cases = spec.get("cases")?;
         let cases = reader.filled_list(cases, |reader, case| Case::read(reader, case, &defaults, &mut names));
-        Some(Self { name: name?, file: reader.file.clone(), params, ignored_settings, cluster, cases })
+        Some(Self { name: name?, file: reader.file.clone(), params, ignored_settings, only_policies, cluster, cases })
     }
 }
 

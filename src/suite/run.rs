@@ -70,16 +70,18 @@ impl<'a> Runner<'a> {
     }
 
     fn policies_for(&self, suite: &Suite) -> Result<Arc<PolicySet>, Diagnostics> {
-        if suite.params.is_empty() && suite.ignored_settings.is_empty() {
+        if suite.params.is_empty() && suite.ignored_settings.is_empty() && suite.only_policies.is_empty() {
             return Ok(self.policies.clone());
         }
         let params = suite.params.iter().map(|(key, values)| (key.text.to_string(), values.clone())).collect();
-        let overrides = source::Overrides { params, ignored_settings: suite.ignored_settings.clone() };
+        let only_policies = suite.only_policies.iter().map(|name| name.text.to_string()).collect();
+        let overrides = source::Overrides { params, ignored_settings: suite.ignored_settings.clone(), only_policies };
         let policies = source::compile_with(self.snapshot, &overrides)?.policies;
-        let names: Vec<&str> = policies.own_names().collect();
+        let names: Vec<&str> = policies.own_names().chain(self.policies.own_names()).collect();
         let mut problems = Vec::new();
         let mut reader = Reader::new(&suite.file, &mut problems);
-        for (key, _) in suite.params.iter().filter(|(key, _)| !names.contains(&key.text.as_str())) {
+        let named = suite.params.iter().map(|(key, _)| key).chain(&suite.only_policies);
+        for key in named.filter(|key| !names.contains(&key.text.as_str())) {
             reader.unknown(&key.span, format!("there is no usher Policy `{}`", key.text), &key.text, &names);
         }
         if problems.is_empty() { Ok(policies) } else { Err(Diagnostics(problems)) }

@@ -372,3 +372,65 @@ fn init_writes_no_repository_whose_examples_would_be_read_as_policies() {
     dir.usher(&["init", "-p", "."]).run().fails_with("nothing was written").says("examples/pod.yaml");
     assert!(!dir.join("README.md").exists());
 }
+
+#[test]
+fn an_exemption_for_the_pods_of_a_deployment_is_told_their_real_owner() {
+    let (rule, pods) = ("validate: [deny: 'true']", "match: {kinds: [Pod], namespaces: [shop]}");
+    let owned = "{namespaces: [shop], owners: [{kind: Deployment, name: web}]}";
+    let with_exception = with_policy(&format!("{pods}, {rule}"));
+    let spec = format!("{{policies: [a], reason: old, match: {owned}}}");
+    with_exception.write(
+        "policies/b.yaml",
+        format!("{{apiVersion: usher.dev/v1, kind: Exception, metadata: {{name: b}}, spec: {spec}}}"),
+    );
+    for dir in [with_exception, with_policy(&format!("{pods}, exclude: [{owned}], {rule}"))] {
+        dir.usher(&["check", "--strict"]).run().exits(1).says("no pod is owned by a").says("ReplicaSet");
+    }
+}
+
+#[test]
+fn a_value_from_params_that_does_not_fit_its_step_fails_the_check_and_is_named_in_the_refusal() {
+    let spec = |when: &str| {
+        let toleration = "{key: {$rego: input.params.key}, value: {$rego: input.object.metadata.name}}";
+        let step = format!("{{{when} tolerations: [{toleration}], message: no such pool}}");
+        format!(
+            "match: {{kinds: [Pod], namespaces: [default]}}, params: {{key: bad key, used: false}}, mutate: [{step}]"
+        )
+    };
+    for when in ["", "when: not input.params.used,", "when: input.object.metadata.name,"] {
+        let dir = with_policy(&spec(when));
+        dir.usher(&["check"]).run().exits(1).says("with the `params` in force, `bad key` is not");
+        dir.usher(&["eval", "pod.yaml"])
+            .run()
+            .exits(1)
+            .says("no such pool: the computed value is not valid: `bad key`");
+    }
+    for when in ["when: input.params.used,", "when: input.params.key == input.object.metadata.name,"] {
+        with_policy(&spec(when)).usher(&["check", "--strict"]).ok();
+    }
+}
+
+#[test]
+fn a_namespace_among_the_manifests_keeps_the_labels_that_others_gave_it() {
+    let dir = with_policy(
+        "match: {kinds: [Pod], namespaceSelector: {matchLabels: {team: a}}}, validate: [{deny: 'true', message: never}]",
+    );
+    let namespace =
+        |metadata: Value| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string();
+    let bare = namespace(json!({"name": "default"}));
+    let labelled = namespace(json!({"name": "default", "labels": {"team": "a"}}));
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": labelled});
+    let applied = namespace(json!({"name": "default", "labels": {"team": "a"}, "annotations": annotations}));
+    let relabelled = namespace(json!({"name": "default", "labels": {"team": "b"}}));
+    for (stored, given, is_refused) in
+        [(&labelled, &bare, true), (&applied, &bare, false), (&labelled, &relabelled, false)]
+    {
+        dir.write("stored.json", stored);
+        dir.write("given.json", given);
+        let output = dir.usher(&["eval", "given.json", "pod.yaml", "--resources", "stored.json"]).run();
+        output.exits(is_refused.into()).says(if is_refused { "never" } else { "0 refused" });
+    }
+    dir.write("stored.json", namespace(json!({"name": "other"})));
+    let output = dir.usher(&["eval", "pod.yaml", "--resources", "stored.json"]).run();
+    output.exits(2).says("Namespace default was not found: add it to the files of --resources");
+}

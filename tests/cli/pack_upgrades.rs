@@ -1,6 +1,6 @@
 //! `usher init --pack` on a copy that exists.
 
-use crate::support::{Scratch, repo};
+use crate::support::{Scratch, policy, repo};
 
 fn released() -> Scratch {
     let dir = Scratch::new();
@@ -91,6 +91,9 @@ fn a_slip_in_any_pack_s_settings_fails_the_check() {
     for (pack, from, to) in [
         ("deckhouse", "thinPool", "thinpool"),
         ("dedicated-nodes", "pools: []", "pools: batch"),
+        ("dedicated-nodes", "pools: []", "pools: [a b]"),
+        ("lvm", "[vg0]", "[vg0 vg1]"),
+        ("xrootd", "store-0, store-1", "store-0 store-1"),
         ("k6", "tolerateNodeSelector: true", "tolerateNodeSelectors: true"),
         ("lvm", "[vg0]", "vg0"),
         ("namespace-defaults", "defaultTolerations: []", "defaultTolerations: [{operator: exists}]"),
@@ -162,4 +165,56 @@ fn only_a_policy_that_was_deleted_is_switched_off() {
     assert!(settings("lvm").contains("vg9") && settings("lvm").contains("mode: warn"), "{}", settings("lvm"));
     assert!(settings("dedicated-nodes").contains("failurePolicy: Fail"));
     dir.usher(&["check"]).ok();
+}
+
+#[test]
+fn a_key_that_was_taken_out_of_a_pack_s_params_stays_out() {
+    let dir = Scratch::new();
+    dir.usher(&["init", "--pack", "resilience"]).ok();
+    edit(&dir, "resilience/resilience.yaml", "karpenter.sh/capacity-type: spot", "example.com/capacity: spot");
+    let template = "{metadata: {labels: {usher.dev/spot: enabled}}, spec: {containers: [{name: a, image: a}]}}";
+    let web = format!(
+        "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{replicas: 3, template: {template}}}}}"
+    );
+    let outcome = || dir.usher(&["eval", "-", "--resources", "cluster"]).stdin(&web).ok().stdout;
+    let before = outcome();
+    assert!(before.contains("example.com/capacity=spot") && !before.contains("capacity-type=spot"), "{before}");
+    dir.usher(&["init", "--pack", "resilience"]).ok();
+    assert_is_current(&dir, &["resilience/resilience.yaml"]);
+    assert_eq!(outcome(), before);
+}
+
+#[test]
+fn an_edit_that_general_settings_elsewhere_override_does_not_move() {
+    for dir in [Scratch::new(), released()] {
+        if !dir.join("policies").exists() {
+            dir.usher(&["init"]).ok();
+        }
+        edit(&dir, "starter/batch-pool.yaml", "\nspec:\n", "\nspec:\n  mode: warn\n");
+        let spec = "{policies: {batch-pool: {mode: shadow}}}";
+        dir.write(
+            "policies/a.yaml",
+            format!("{{apiVersion: usher.dev/v1, kind: Settings, metadata: {{name: a}}, spec: {spec}}}"),
+        );
+        dir.usher(&["init"]).ok();
+        assert_is_current(&dir, &["starter/batch-pool.yaml"]);
+        assert!(!dir.read("policies/starter/starter-settings.yaml").contains("mode: warn"));
+    }
+}
+
+#[test]
+fn samples_join_no_manifests_of_the_owner() {
+    let dir = Scratch::with(&[("cluster/all.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: default}}")]);
+    dir.usher(&["init"]).ok();
+    assert!(dir.join("examples/pod.yaml").exists() && !dir.join("cluster/namespaces.yaml").exists());
+}
+
+#[test]
+fn a_policy_for_all_pods_breaks_no_pack_s_suite() {
+    let dir = Scratch::new();
+    dir.usher(&["init", "--pack", "all"]).ok();
+    dir.write("policies/mine.yaml", policy("mine", "match: {kinds: [Pod, StorageClass]}, mutate: [labels: {a: b}]"));
+    dir.usher(&["test"]).ok().says(" 0 failed");
+    edit(&dir, "starter/tests/starter.yaml", "onlyPolicies: *pack", "onlyPolicies: [batch-pol]");
+    dir.usher(&["test"]).run().fails_with("there is no usher Policy `batch-pol`");
 }

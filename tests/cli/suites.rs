@@ -316,7 +316,13 @@ fn each_pack_loads_alone_and_its_suite_reaches_all_of_it() {
 
 #[test]
 fn the_packs_together_pass_their_suites_and_leave_an_ordinary_pod_alone() {
-    usher(&["test"]).ok().says(" passed, 0 failed");
+    let dir = Scratch::new();
+    dir.copy(repo("policies"), "policies");
+    for suite in PACKS.iter().flat_map(|pack| std::fs::read_dir(dir.join(format!("policies/{pack}/tests"))).unwrap()) {
+        let path = suite.unwrap().path();
+        dir.write(&path, dir.read(&path).replace("  onlyPolicies: *pack\n", ""));
+    }
+    dir.usher(&["test"]).ok().says(" passed, 0 failed");
     assert_eq!(usher(&["check"]).ok().stderr, "");
     let answer = usher(&["eval", "-", "-o", "json"]).stdin(BASE).ok().json();
     assert_eq!([&answer[0]["patch"], &answer[0]["warnings"], &answer[0]["denials"]], [&json!([]); 3]);

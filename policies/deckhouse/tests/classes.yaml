@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: deckhouse-volume-groups}
 spec:
-  ignoreSettings: [deckhouse-volume-groups, deckhouse-common-scheduler, deckhouse-room]
+  ignoreSettings: &pack [deckhouse-volume-groups, deckhouse-common-scheduler, deckhouse-room]
+  onlyPolicies: *pack
   params:
     deckhouse-volume-groups: {thinPool: thin, commonSchedulerPools: []}
   cluster: [cluster.yaml]
@@ -90,7 +91,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: deckhouse-common-scheduler}
 spec:
-  ignoreSettings: [deckhouse-volume-groups, deckhouse-common-scheduler, deckhouse-room]
+  ignoreSettings: &pack [deckhouse-volume-groups, deckhouse-common-scheduler, deckhouse-room]
+  onlyPolicies: *pack
   params:
     deckhouse-volume-groups: {thinPool: thin, commonSchedulerPools: [data]}
   cluster: [cluster.yaml]

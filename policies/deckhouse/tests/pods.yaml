@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: deckhouse-room}
 spec:
-  ignoreSettings: [deckhouse-volume-groups, deckhouse-common-scheduler, deckhouse-room]
+  ignoreSettings: &pack [deckhouse-volume-groups, deckhouse-common-scheduler, deckhouse-room]
+  onlyPolicies: *pack
   params:
     deckhouse-volume-groups: {thinPool: thin, commonSchedulerPools: []}
   cluster:

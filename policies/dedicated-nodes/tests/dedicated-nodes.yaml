@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: dedicated-nodes}
 spec:
-  ignoreSettings: [dedicated-nodes, dedicated-nodes-guard, dedicated-nodes-gpu]
+  ignoreSettings: &pack [dedicated-nodes, dedicated-nodes-guard, dedicated-nodes-gpu]
+  onlyPolicies: *pack
   params:
     dedicated-nodes:
       pools: [batch, web]

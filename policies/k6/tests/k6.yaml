@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: k6-test-runs}
 spec:
-  ignoreSettings: [k6-placement, k6-zone]
+  ignoreSettings: &pack [k6-placement, k6-zone]
+  onlyPolicies: *pack
   params:
     k6-placement:
       profiles:
@@ -95,7 +96,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: k6-zones}
 spec:
-  ignoreSettings: [k6-placement, k6-zone]
+  ignoreSettings: &pack [k6-placement, k6-zone]
+  onlyPolicies: *pack
   params:
     k6-placement:
       profiles:

@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: lvm}
 spec:
-  ignoreSettings: [lvm-defaults]
+  ignoreSettings: &pack [lvm-defaults]
+  onlyPolicies: *pack
   params:
     lvm-defaults:
       profiles:

@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: namespace-annotations}
 spec:
-  ignoreSettings: [namespace-defaults]
+  ignoreSettings: &pack [namespace-defaults]
+  onlyPolicies: *pack
   params:
     namespace-defaults: {defaultTolerations: [], tolerationsWhitelist: [], nodeSelector: {}, allowedNodeSelectors: {}}
   cluster:
@@ -73,7 +74,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: namespace-cluster-defaults}
 spec:
-  ignoreSettings: [namespace-defaults]
+  ignoreSettings: &pack [namespace-defaults]
+  onlyPolicies: *pack
   params:
     namespace-defaults:
       defaultTolerations: [{key: shared, operator: Exists}]

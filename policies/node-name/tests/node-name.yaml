@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: node-name}
 spec:
-  ignoreSettings: [node-name]
+  ignoreSettings: &pack [node-name]
+  onlyPolicies: *pack
   cluster:
     - {apiVersion: v1, kind: Namespace, metadata: {name: team, labels: {usher.dev/node-name: checked}}}
     - {apiVersion: v1, kind: Node, metadata: {name: plain, labels: {disk: hdd}}}

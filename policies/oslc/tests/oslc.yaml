@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: oslc-workflows}
 spec:
-  ignoreSettings: [oslc-workflows, oslc-resources]
+  ignoreSettings: &pack [oslc-workflows, oslc-resources]
+  onlyPolicies: *pack
   params:
     oslc-workflows:
       chartFolder: /charts/
@@ -38,7 +39,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: oslc-resources}
 spec:
-  ignoreSettings: [oslc-workflows, oslc-resources]
+  ignoreSettings: &pack [oslc-workflows, oslc-resources]
+  onlyPolicies: *pack
   params:
     oslc-workflows: {nodeSelector: {}, tolerations: [], chartFolder: /charts/}
   cluster:

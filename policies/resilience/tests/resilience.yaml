@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: resilience}
 spec:
-  ignoreSettings: [resilience-spread, resilience-spot-namespace, resilience-spot-workload]
+  ignoreSettings: &pack [resilience-spread, resilience-spot-namespace, resilience-spot-workload]
+  onlyPolicies: *pack
   params:
     resilience-spread: {spreadOver: [zone], provider: aks, onDemandShare: 30, onDemandAtLeast: 1}
   cluster:

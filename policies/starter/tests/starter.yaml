@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: starter}
 spec:
-  ignoreSettings: [batch-pool, fast-volumes, load-generators]
+  ignoreSettings: &pack [batch-pool, fast-volumes, load-generators]
+  onlyPolicies: *pack
   params:
     fast-volumes: {volumeGroups: [vg-nvme-a, vg-nvme-b]}
   cases:

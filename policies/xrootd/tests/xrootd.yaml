@@ -2,7 +2,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: xrootd-pods}
 spec:
-  ignoreSettings: [xrootd-workers, xrootd-redirectors, xrootd-cluster]
+  ignoreSettings: &pack [xrootd-workers, xrootd-redirectors, xrootd-cluster]
+  onlyPolicies: *pack
   params:
     xrootd-workers:
       clusters: {default/data: [store-0, store-1]}
@@ -51,7 +52,8 @@ apiVersion: usher.dev/v1
 kind: TestSuite
 metadata: {name: xrootd-clusters}
 spec:
-  ignoreSettings: [xrootd-workers, xrootd-redirectors, xrootd-cluster]
+  ignoreSettings: &pack [xrootd-workers, xrootd-redirectors, xrootd-cluster]
+  onlyPolicies: *pack
   params:
     xrootd-workers:
       clusters: {default/data: [store-0, store-1]}

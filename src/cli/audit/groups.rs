@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use crate::audit::{Category, Row};
+use crate::catalog::workloads::WORKLOADS;
 use crate::cli::inputs::KubeconfigArgs;
 use crate::cli::output;
 use crate::cli::workload::Workload;
-use crate::engine::ITS_PODS;
+use crate::engine::{ClusterView, ITS_PODS};
 use crate::policy::{Mode, Origin};
 use crate::text::{counted, printable};
 
@@ -67,7 +68,12 @@ impl Groups {
     }
 
     /// A shell script for the cluster that `kube` names.
-    pub fn write_commands(&self, out: &mut impl Write, kube: &KubeconfigArgs) -> io::Result<()> {
+    pub fn write_commands(
+        &self,
+        out: &mut impl Write,
+        kube: &KubeconfigArgs,
+        cluster: &dyn ClusterView,
+    ) -> io::Result<()> {
         let kubeconfig = kube.kubeconfig.iter().map(|path| ("kubeconfig", path.to_string_lossy()));
         let flags = kubeconfig.chain(kube.context.iter().map(|name| ("context", name.into())));
         let flags = String::from_iter(flags.map(|(flag, value)| format!(" --{flag}={}", output::shell_quoted(&value))));
@@ -77,7 +83,7 @@ impl Groups {
             for (line, _) in without_repeats(lines) {
                 writeln!(out, "#   {}: {}: {}", line.finding(), line.origin, printable(&line.message))?;
             }
-            if let Some(reason) = why_no_restart(workload, lines) {
+            if let Some(reason) = why_no_restart(workload, lines).or_else(|| why_no_rollout(workload, cluster)) {
                 writeln!(out, "# Not restarted: {reason}.")?;
                 continue;
             }
@@ -108,6 +114,22 @@ fn why_no_restart(workload: &Workload, lines: &BTreeMap<Line, usize>) -> Option<
         Some("the result depends on who creates it")
     } else if workload.group != "apps" || !RESTARTABLE.contains(&&*workload.kind) {
         Some("this kind has no rollout, so apply it again, or recreate it or its pods")
+    } else {
+        None
+    }
+}
+
+/// kubectl refuses to restart a paused Deployment, which would end the script.
+fn why_no_rollout(workload: &Workload, cluster: &dyn ClusterView) -> Option<&'static str> {
+    let kind = WORKLOADS.into_iter().find(|kind| kind.is(&workload.group, &workload.kind))?;
+    let stored = cluster.get(&kind, &workload.namespace, &workload.name).ok()??;
+    let (spec, strategy) = (stored.json().field("spec"), stored.json().at(&["spec", "updateStrategy"]));
+    if spec.field("paused").as_bool() == Some(true) {
+        Some("it is paused, so resume it first")
+    } else if strategy.str_at(&["type"]) == "OnDelete" {
+        Some("its update strategy is OnDelete, so delete its pods")
+    } else if strategy.at(&["rollingUpdate", "partition"]).as_i64().is_some_and(|partition| partition > 0) {
+        Some("a partition holds its rollout, so finish that first")
     } else {
         None
     }

@@ -119,7 +119,7 @@ impl<'a, W: Write> Report<'a, W> {
                 writeln!(self.out, "{opening}\n],\n\"revision\": {revision},\n\"summary\": {summary}}}")?;
             }
             Format::Commands => {
-                self.groups.write_commands(&mut self.out, kube)?;
+                self.groups.write_commands(&mut self.out, kube, &*self.context.cluster)?;
                 output::note(&self.summary.line());
             }
             Format::Policyreport => output::note(&self.summary.line()),

@@ -22,6 +22,7 @@ use crate::yaml;
 
 static PACKS: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/policies");
 const ALL: &str = "all";
+const SAMPLES: [&str; 2] = ["examples/pod.yaml", "cluster/namespaces.yaml"];
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  usher init\n  usher init platform-policies --pack k6 --pack dedicated-nodes")]
@@ -56,7 +57,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     } else {
         Snapshot::from_files(Vec::new())
     };
-    let present = policy_names(&before);
+    let present = before.files.iter().filter(|file| !source::is_rego(file));
+    let present = Vec::from_iter(present.flat_map(|file| yaml::parse(file, &mut Vec::new())));
     let packs = PACKS.dirs().filter(is_chosen).map(|pack| upgrade::plan(pack, &folder, &present));
     let packs = packs.collect::<anyhow::Result<Vec<_>>>()?;
     let shown = |path: &Path| printable(&path.strip_prefix(".").unwrap_or(path).to_string_lossy()).into_owned();
@@ -91,16 +93,9 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let flag = policies_flag(&args);
     writeln!(
         out,
-        "\n{BOLD}Next{place}:{BOLD:#}\n  usher check{flag}\n  usher test{flag}\n  usher eval{flag} examples/pod.yaml"
+        "\n{BOLD}Next{place}:{BOLD:#}\n  usher check{flag}\n  usher test{flag}\n  usher eval{flag} examples"
     )?;
     Ok(Outcome::Fine)
-}
-
-fn policy_names(snapshot: &Snapshot) -> BTreeSet<String> {
-    let files = snapshot.files.iter().filter(|file| !source::is_rego(file));
-    let policies =
-        files.flat_map(|file| yaml::parse(file, &mut Vec::new())).filter(|each| each.str_of("kind") == "Policy");
-    policies.filter_map(|policy| Some(policy.get("metadata")?.str_of("name").into())).collect()
 }
 
 /// Those that the policies in `folder` would get by these files, in any environment.
@@ -140,13 +135,19 @@ fn surroundings(args: &Args) -> Vec<File> {
     let files = [
         ("README.md", fill(include_str!("templates/README.md"))),
         (".github/workflows/policies.yaml", fill(include_str!("templates/workflow.yaml"))),
-        ("examples/pod.yaml", include_str!("templates/pod.yaml").into()),
-        ("cluster/namespaces.yaml", include_str!("templates/namespaces.yaml").into()),
+        (SAMPLES[0], include_str!("templates/pod.yaml").into()),
+        (SAMPLES[1], include_str!("templates/namespaces.yaml").into()),
         ("usher.schema.json", format!("{:#}\n", schema::document())),
         (
             ".vscode/settings.json",
             format!("{:#}\n", serde_json::json!({"yaml.schemas": {"./usher.schema.json": patterns}})),
         ),
     ];
-    files.into_iter().map(|(path, text)| File { path: args.folder.join(path), before: None, text }).collect()
+    // A sample would be planned with, so it joins none of the owner's own manifests.
+    let is_replaced = |path: &str| {
+        let folder = SAMPLES.contains(&path).then(|| args.folder.join(path).with_file_name(""));
+        folder.is_some_and(|folder| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()))
+    };
+    let files = files.into_iter().filter(|(path, _)| !is_replaced(path));
+    files.map(|(path, text)| File { path: args.folder.join(path), before: None, text }).collect()
 }

@@ -13,7 +13,7 @@ use include_dir::{Dir, DirEntry};
 use super::parts::{Part, Parts, Role, documents, listing, parts, short_digest};
 use crate::diagnostic::Diagnostics;
 use crate::form::API_VERSION;
-use crate::json::Json;
+use crate::json::{Json, merge_patch};
 use crate::policy::settings::KIND;
 use crate::yaml::{self, Node};
 
@@ -47,8 +47,8 @@ struct Edits {
     files: BTreeSet<PathBuf>,
 }
 
-/// `folder` is the one that holds the packs, and `present` has the names of all policies in it.
-pub fn plan(pack: &Dir<'_>, folder: &Path, present: &BTreeSet<String>) -> anyhow::Result<Upgrade> {
+/// `folder` is the one that holds the packs, and `present` has all documents in it.
+pub fn plan(pack: &Dir<'_>, folder: &Path, present: &[Node]) -> anyhow::Result<Upgrade> {
     let name = pack.path().to_string_lossy();
     let (settings_path, digests_path) = (pack.path().join(format!("{name}-settings.yaml")), pack.path().join(DIGESTS));
     let mut new_files = files_of(pack);
@@ -60,14 +60,18 @@ pub fn plan(pack: &Dir<'_>, folder: &Path, present: &BTreeSet<String>) -> anyhow
     let (old, new) = (parts(&old_files, folder)?, parts(&new_files, folder)?);
     let (digests, settings) = (read(&folder.join(&digests_path))?, read(&folder.join(&settings_path))?);
     let lines = digests.as_deref().unwrap_or(FIRST_DIGESTS).lines().filter_map(|line| line.split_once(' '));
-    let edits = Edits::find(&old, &new, &lines.map(|(digest, name)| (name, digest)).collect(), present);
+    let policies = present.iter().filter(|document| document.str_of("kind") == "Policy");
+    let names = policies.filter_map(|policy| Some(policy.get("metadata")?.str_of("name").into())).collect();
+    let edits = Edits::find(&old, &new, &lines.map(|(digest, name)| (name, digest)).collect(), &names);
+    let rest = without_those_in(present, edits.settings);
 
     let mut pieces = Vec::new();
     match &settings {
         None if !edits.has_edited_settings => pieces.extend(template.clone()),
-        None => pieces.push(document(&name, edits.settings, template.as_deref())),
+        None => pieces.push(document(&name, rest.unwrap_or_else(Json::empty_object), template.as_deref())),
         Some(text) => {
-            let rest = without_those_in(&documents(&folder.join(&settings_path), text)?, edits.settings);
+            // Nothing is appended to a file that cannot be read.
+            documents(&folder.join(&settings_path), text)?;
             pieces.push(format!("{}\n", text.trim_end()));
             pieces
                 .extend(rest.map(|rest| document(&format!("{name}-{}", short_digest(&rest.to_string())), rest, None)));
@@ -101,7 +105,9 @@ impl Edits {
                 (path @ [policy, key, ..], _)
                     if has(new, policy) && (is_edited || (*key == "params" && !new.contains_key(name))) =>
                 {
-                    edits.settings.set_at(path, part.value.clone());
+                    // Settings merge into `params`, so what the owner removed has to be removed again.
+                    let merged_into = new.get(name).filter(|_| *key == "params").map_or(Json::null(), |new| &new.value);
+                    edits.settings.set_at(path, merge_patch(merged_into, &part.value));
                     edits.has_edited_settings |= is_edited;
                 }
                 (_, Role::Document) if part.value.str_at(&["kind"]) == KIND => edits.documents.push(part.value.clone()),
@@ -211,10 +217,10 @@ fn document(name: &str, policies: Json, template: Option<&str>) -> String {
     String::from_iter(comment) + &yaml::to_string(&document)
 }
 
-/// What the file sets already was in force, and stays so. `None` if nothing is left.
+/// What any general Settings give already was in force, and stays so. `None` if nothing is left.
 fn without_those_in(documents: &[Node], carried: Json) -> Option<Json> {
-    let mut general =
-        documents.iter().map(Node::to_json).filter(|document| document.at(&["spec", "environment"]).is_null());
+    let settings = documents.iter().filter(|document| document.str_of("kind") == KIND);
+    let mut general = settings.map(Node::to_json).filter(|document| document.at(&["spec", "environment"]).is_null());
     general
         .try_fold(carried, |rest, document| without(&rest, document.at(&["spec", "policies"]), &[]))
         .filter(|rest| !rest.is_unset())

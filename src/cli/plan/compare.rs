@@ -20,6 +20,7 @@ pub struct Plan {
     pub from: String,
     /// `None` for the working tree.
     pub to: Option<String>,
+    pub environment: Option<String>,
     /// Those with differences.
     pub workloads: BTreeMap<Workload, BTreeSet<Difference>>,
     /// Each with whether it is or makes pods.
@@ -28,8 +29,9 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(from: String, to: Option<String>) -> Self {
-        Self { from, to, workloads: BTreeMap::new(), seen: BTreeMap::new(), moves: Moves::default() }
+    pub fn new(from: String, to: Option<String>, environment: Option<&str>) -> Self {
+        let environment = environment.map(Into::into);
+        Self { from, to, environment, workloads: BTreeMap::new(), seen: BTreeMap::new(), moves: Moves::default() }
     }
 
     /// For after the last comparison: workloads that move compete for room.

@@ -6,6 +6,7 @@ mod difference;
 mod moves;
 mod render;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ use crate::engine::{Context, PolicySet};
 use crate::message::Audience;
 use crate::source::{self, Snapshot};
 use crate::stored::StoredObject;
-use crate::survey::Objects;
+use crate::survey::{Objects, Survey};
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -79,17 +80,19 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     let served_environment = from.environment.clone();
     let environment = args.policies.environment.name().or(served_environment.as_deref());
-    // The edit may be the one that brings the environment.
-    let earlier_environment = environment.filter(|name| source::environments(&from).contains(*name));
-    let from = if args.policies.served.is_set() { from } else { from.in_environment(earlier_environment) };
-    let to = to.in_environment(environment);
-    // The commit that brings the first policies has a plan too.
-    let before = if from.files.is_empty() {
-        Arc::default()
-    } else {
-        compile(&from, Some(args.from.as_ref().unwrap_or(&from.revision)))?
+    let compile_both = |environment: Option<&str>| -> anyhow::Result<[Arc<PolicySet>; 2]> {
+        // The edit may be the one that brings the environment.
+        let earlier = environment.filter(|name| source::environments(&from).contains(*name));
+        let from = if args.policies.served.is_set() { from.clone() } else { from.clone().in_environment(earlier) };
+        // The commit that brings the first policies has a plan too.
+        let name = args.from.as_ref().unwrap_or(&from.revision);
+        let before = if from.files.is_empty() { Arc::default() } else { compile(&from, Some(name))? };
+        Ok([before, compile(&to.clone().in_environment(environment), args.to.as_deref())?])
     };
-    let after = compile(&to, args.to.as_deref())?;
+    let revisions = compile_both(environment)?;
+    // A cluster has one environment, but manifests stand for every cluster.
+    let is_for_all = environment.is_none() && !args.policies.served.is_set() && !args.cluster.live;
+    let other_environments = if is_for_all { source::environments(&to) } else { BTreeSet::new() };
 
     let live = args.cluster.connect()?;
     let namespace =
@@ -99,39 +102,60 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let paths = &args.cluster.resources;
     let resources = if args.files.is_empty() { reader.read(paths)? } else { reader.read_whole(paths)? };
     let all = Vec::from_iter(resources.iter().chain(&manifests));
-    let context = args.cluster.context(live.clone(), &[&before, &after], &all, namespace, args.clock.now());
-    let manifests = if args.files.is_empty() { resources } else { manifests };
+    let subjects = if args.files.is_empty() { &resources } else { &manifests };
     let objects = match &live {
         Some(live) if args.files.is_empty() => Objects::Live(live.clone()),
-        _ if manifests.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),
-        _ => Objects::Given(manifests.into_iter().map(|manifest| manifest.object).collect()),
+        _ if subjects.is_empty() => bail!("nothing to try the policies on: give manifests, or --live for the cluster"),
+        _ => Objects::Given(subjects.iter().map(|manifest| manifest.object.clone()).collect()),
     };
-    let context = Context { enforce: args.enforce, shows_receipts: args.show_receipt, counts_room: true, ..context };
-    let matched = kinds([&before, &after]);
-    let (survey, _) = args.survey.survey(objects, &matched)?;
-    let mut plan = Plan::new(from.revision, args.to.as_ref().map(|_| to.revision));
-    let unlisted = survey.for_each(&matched, after.catalog(&context), |subject| {
+    let (survey, _) = args.survey.survey(objects, &kinds(revisions.each_ref().map(|policies| &**policies)))?;
+    let plan_with = |[before, after]: [Arc<PolicySet>; 2], environment: Option<&str>| {
+        let context = args.cluster.context(live.clone(), &[&before, &after], &all, namespace, args.clock.now());
+        let context =
+            Context { enforce: args.enforce, shows_receipts: args.show_receipt, counts_room: true, ..context };
+        let plan = Plan::new(from.revision.clone(), args.to.as_ref().map(|_| to.revision.clone()), environment);
+        compare_all(plan, &survey, [&before, &after], namespace, &context)
+    };
+    let plan = plan_with(revisions, environment)?;
+    let in_environment = |name: &String| {
+        compile_both(Some(name)).and_then(|revisions| plan_with(revisions, Some(name))).inspect_err(|_| {
+            output::note(&format!("In the environment {}:", printable(name)));
+        })
+    };
+    let others = other_environments.iter().map(in_environment).collect::<anyhow::Result<Vec<_>>>()?;
+    warn_of_unread_kinds(live.as_deref());
+    render::write(&mut output::stdout(), &plan, &others, args.output)?;
+    let fails = |plan: &Plan| {
+        (args.exit_code && !plan.workloads.is_empty()) || args.fail_on.iter().any(|effect| plan.count(*effect) > 0)
+    };
+    reader.finish(if others.iter().chain([&plan]).any(fails) { Outcome::Findings } else { Outcome::Fine })
+}
+
+fn compare_all(
+    mut plan: Plan,
+    survey: &Survey,
+    revisions @ [_, after]: [&PolicySet; 2],
+    namespace: &str,
+    context: &Context,
+) -> anyhow::Result<Plan> {
+    let unlisted = survey.for_each(&kinds(revisions), after.catalog(context), |subject| {
         if survey.chooses_the_kinds() && has_uniform_owner(subject) {
             return Ok(());
         }
         [subject].into_iter().chain(&subject.conversions).try_for_each(|subject| {
-            let creation = subject.creation(namespace, &after, &context)?;
-            let reviews = [&before, &after].map(|policies| {
-                let rollout = subject.is_stored().then(|| policies.next_rollout(&creation, &context)).flatten();
-                rollout.unwrap_or_else(|| policies.authors_version(&creation, &context))
+            let creation = subject.creation(namespace, after, context)?;
+            let reviews = revisions.map(|policies| {
+                let rollout = subject.is_stored().then(|| policies.next_rollout(&creation, context)).flatten();
+                rollout.unwrap_or_else(|| policies.authors_version(&creation, context))
             });
-            plan.compare(subject, &reviews, [&before, &after], &context)
+            plan.compare(subject, &reviews, revisions, context)
         })
     })?;
     if let Some((_, error)) = unlisted.into_iter().next() {
         return Err(error);
     }
-    plan.finish(&context);
-    warn_of_unread_kinds(live.as_deref());
-    render::write(&mut output::stdout(), &plan, args.output)?;
-    let fails =
-        (args.exit_code && !plan.workloads.is_empty()) || args.fail_on.iter().any(|effect| plan.count(*effect) > 0);
-    reader.finish(if fails { Outcome::Findings } else { Outcome::Fine })
+    plan.finish(context);
+    Ok(plan)
 }
 
 fn compile(snapshot: &Snapshot, revision: Option<&str>) -> anyhow::Result<Arc<PolicySet>> {

@@ -28,11 +28,27 @@ pub enum Format {
     Markdown,
 }
 
-pub fn write(out: &mut impl Write, plan: &Plan, format: Format) -> anyhow::Result<()> {
+/// `others` are the plans of the environments. A reader is shown only those that say something else.
+pub fn write(out: &mut impl Write, plan: &Plan, others: &[Plan], format: Format) -> anyhow::Result<()> {
+    let differing = Vec::from_iter(others.iter().filter(|other| other.workloads != plan.workloads));
     match format {
-        Format::Text => write_text(out, plan)?,
-        Format::Json => writeln!(out, "{:#}", to_json(plan))?,
-        Format::Markdown => out.write_all(markdown(plan).as_bytes())?,
+        Format::Text => {
+            write_text(out, plan)?;
+            differing.iter().try_for_each(|other| writeln!(out).and_then(|()| write_text(out, other)))?;
+        }
+        Format::Json => {
+            let by_name = others.iter().filter_map(|other| Some((other.environment.clone()?, to_json(other))));
+            let mut json = to_json(plan);
+            if let Some(fields) = json.as_object_mut().filter(|_| !others.is_empty()) {
+                fields.insert("environments".into(), by_name.collect());
+            }
+            writeln!(out, "{json:#}")?;
+        }
+        Format::Markdown => {
+            let longest = LONGEST_MARKDOWN / (differing.len() + 1);
+            let texts = Vec::from_iter([plan].into_iter().chain(differing).map(|plan| markdown(plan, longest)));
+            out.write_all(texts.join("\n").as_bytes())?;
+        }
     }
     Ok(())
 }
@@ -133,7 +149,8 @@ fn summary(plan: &Plan) -> String {
 
 fn revisions(plan: &Plan) -> String {
     let to = plan.to.as_ref().map_or("the working tree".into(), |commit| format!("{commit:.12}"));
-    format!("from {:.12} to {to}", plan.from)
+    let environment = plan.environment.as_ref().map(|name| format!(", in the environment {name}")).unwrap_or_default();
+    format!("from {:.12} to {to}{environment}", plan.from)
 }
 
 const FIT_NOT_CHECKED: &str = "Whether the pods still fit a node was not checked";
@@ -203,12 +220,12 @@ fn to_json(plan: &Plan) -> Value {
     })
 }
 
-fn markdown(plan: &Plan) -> String {
+fn markdown(plan: &Plan, longest: usize) -> String {
     let mut out = format!("### usher plan {}\n\n**{}**\n\n", revisions(plan), summary(plan));
     if let Some(reason) = &plan.moves.fit_not_checked {
         out += &format!("{FIT_NOT_CHECKED}: {}\n\n", code(reason));
     }
-    out += &diagram(&plan.moves);
+    out.extend(Some(diagram(&plan.moves)).filter(|diagram| diagram.len() < longest / 2));
     let mut left = plan.workloads.len();
     for (members, differences) in groups(plan) {
         let heading = if let [only] = *members { code(&only.title()) } else { heading_of_many(plan, &members) };
@@ -229,7 +246,7 @@ fn markdown(plan: &Plan) -> String {
             names.extend((members.len() > names.len()).then(|| format!("and {} more", members.len() - names.len())));
             entry += &format!("  - in {}\n", names.join(", "));
         }
-        if out.len() + entry.len() > LONGEST_MARKDOWN {
+        if out.len() + entry.len() > longest {
             return out + &format!("- and {left} more; `usher plan` shows the rest\n");
         }
         left -= members.len();

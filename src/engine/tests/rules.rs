@@ -172,6 +172,9 @@ fn a_stateful_sets_last_pod_is_previewed_too() {
     let world = rules(r#"{deny: 'input.object.metadata.name == "web-2"', message: no third node}"#);
     world.create(&workload("StatefulSet", "", "replicas: 2", "")).warns(&[]);
     world.create(&workload("StatefulSet", "", "replicas: 3", "")).warns(&["its pods will be refused"]);
+    let [three, four] = ["replicas: 3", "replicas: 4"].map(|replicas| workload("StatefulSet", "", replicas, ""));
+    world.update(&four, &three).warns(&[]);
+    world.update(&workload("StatefulSet", "", "replicas: 2", ""), &three).warns(&["its pods will be refused"]);
 }
 
 #[test]

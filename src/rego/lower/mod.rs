@@ -11,6 +11,7 @@ mod patterns;
 mod statements;
 mod terms;
 
+pub use names::INPUT_ROOTS;
 use std::collections::{BTreeSet, HashMap};
 
 use regorus::unstable::{Expr, ExprRef, Rule, RuleBody, RuleHead};

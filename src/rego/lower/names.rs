@@ -11,7 +11,7 @@ use crate::rego::symbols::Path;
 use crate::rego::syntax::{self, Step};
 use crate::text::closest;
 
-const INPUT_ROOTS: [&str; 6] = ["object", "oldObject", "request", "params", "namespace", "item"];
+pub const INPUT_ROOTS: [&str; 6] = ["object", "oldObject", "request", "params", "namespace", "item"];
 const INVENTORY: &str = "inventory";
 
 impl Lowerer<'_> {

@@ -149,3 +149,23 @@ fn the_pods_of_a_cron_jobs_runs_are_reported_under_it() {
     let workload = json!({"namespace": "shop", "kind": "CronJob", "name": "nightly", "group": "batch"});
     assert_eq!(audit("json").json()["findings"][0]["workload"], workload);
 }
+
+#[test]
+fn the_script_restarts_no_workload_that_would_not_roll_out() {
+    for (kind, spec, reason) in [
+        ("Deployment", json!({"paused": true}), "it is paused"),
+        ("DaemonSet", json!({"updateStrategy": {"type": "OnDelete"}}), "its update strategy is OnDelete"),
+        ("StatefulSet", json!({"updateStrategy": {"rollingUpdate": {"partition": 2}}}), "a partition holds"),
+    ] {
+        let metadata = json!({"name": "web", "namespace": "shop"});
+        let workload = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec});
+        let owner = json!([{"apiVersion": "apps/v1", "kind": kind, "name": "web", "controller": true}]);
+        let pod = stored("web-a", json!({"metadata": {"ownerReferences": owner}}));
+        let dir = Scratch::with(&[
+            ("policies/a.yaml", &policy("a", "mutate: [labels: {a: b}]")),
+            ("stored.json", &format!("{workload}{pod}")),
+        ]);
+        let script = dir.usher(&["audit", "--resources", "stored.json", "-o", "commands"]).run().exits(1).stdout;
+        assert!(script.contains(&format!("# Not restarted: {reason}")) && !script.contains("kubectl"), "{script}");
+    }
+}

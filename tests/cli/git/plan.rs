@@ -195,6 +195,16 @@ fn the_workflow_from_init_fails_a_pull_request_that_refuses_or_strands_a_workloa
         .says("1 left without a node");
     run(&ban("web")).exits(1).says("1 newly refused");
     assert!(dir.read("summary.md").contains("`Deployment shop/web`: **newly refused**"));
+
+    let spec = "{environment: production, policies: {ban: {mode: enforce}}}";
+    dir.write(
+        "policies/production.yaml",
+        format!("{{apiVersion: usher.dev/v1, kind: Settings, metadata: {{name: a}}, spec: {spec}}}"),
+    );
+    let output = run(&(ban("web") + "\n  mode: warn\n")).exits(1).says("1 told something else");
+    output.says("in the environment production\n\n**Differences in 1 of 2 workloads: 1 newly refused.**");
+    let plan = dir.usher(&["plan", "--from", &base, "examples", "-o", "json"]).ok().json();
+    assert_eq!(plan["environments"]["production"]["workloads"][0]["effects"], json!(["refused"]));
 }
 
 #[test]
