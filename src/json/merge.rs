@@ -51,6 +51,9 @@ mod tests {
             let ours = merged(&target.clone().into(), &patch.clone().into());
             json_patch::merge(&mut target, &patch);
             assert!(ours == Json::from(target.clone()), "{patch} gave {ours}, not {target}");
+            // No merge patch can give a null in a map, so this takes them out.
+            let (other, wanted) = (Json::from(random(&mut rng, 3)), merged(&Json::NULL, &patch.into()));
+            assert!(merged(&other, &merge_patch(&other, &wanted)) == wanted, "{other} to {wanted}");
         }
     }
 }

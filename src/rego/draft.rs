@@ -33,10 +33,7 @@ impl Draft<'_> {
     /// `None` if the pass gives up, or the text has become too deep to parse.
     pub fn rewrite(text: &str, pass: impl FnOnce(&mut Draft<'_>) -> Option<()>) -> Option<String> {
         let module = syntax::verbatim(text, true).ok()?;
-        let definitions = module.policy.iter().filter_map(|rule| match &**rule {
-            Rule::Spec { head, bodies, .. } => Some(Definition { head, bodies }),
-            Rule::Default { .. } => None,
-        });
+        let definitions = Definition::all_in(&module);
         let mut draft =
             Draft { text, definitions: definitions.collect(), edits: Vec::new(), added_rules: String::new() };
         pass(&mut draft)?;
@@ -82,6 +79,13 @@ pub fn range(span: &ast::Span) -> Span {
 }
 
 impl<'a> Definition<'a> {
+    pub fn all_in(module: &'a ast::Module) -> impl Iterator<Item = Self> + Clone {
+        module.policy.iter().filter_map(|rule| match &**rule {
+            Rule::Spec { head, bodies, .. } => Some(Self { head, bodies }),
+            Rule::Default { .. } => None,
+        })
+    }
+
     /// The name and the number of arguments, if it is a function's.
     pub fn function(self) -> Option<(&'a str, usize)> {
         if let RuleHead::Func { refr, args, .. } = self.head { Some((refr.span().text(), args.len())) } else { None }
@@ -132,8 +136,13 @@ impl<'a> SyntaxNode<'a> {
                 Expr::RefDot { refr, .. } => (vec![refr], None),
                 Expr::RefBrack { refr: lhs, index: rhs, .. }
                 | Expr::BoolExpr { lhs, rhs, .. }
+                | Expr::ArithExpr { lhs, rhs, .. }
+                | Expr::BinExpr { lhs, rhs, .. }
                 | Expr::AssignExpr { lhs, rhs, .. } => (vec![lhs, rhs], None),
-                // Lowering has turned the other operators into calls.
+                Expr::UnaryExpr { expr, .. } => (vec![expr], None),
+                Expr::Membership { key, value, collection, .. } => {
+                    (key.iter().chain([value, collection]).collect(), None)
+                }
                 _ => (vec![], None),
             },
         };

@@ -54,7 +54,7 @@ impl Library {
         let modules: Vec<_> = codes.iter().map(parse).map(Result::ok).collect();
         let is_incomplete = problems.len() > known_problems;
         let symbols =
-            Symbols::from_modules(modules.iter().flatten().map(|parsed| &parsed.module), dialect == Dialect::Test);
+            Symbols::from_modules(modules.iter().flatten().map(|parsed| &parsed.module), dialect.is_for_tests());
         let mut lowered = vec![Lowered::default(); symbols.under(&[]).count()];
         let mut packages = Vec::new();
         for (index, (code, parsed)) in codes.iter().zip(&modules).enumerate() {

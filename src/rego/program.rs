@@ -114,7 +114,9 @@ impl Program {
     }
 
     fn evaluate(&self, input: &Json, cluster: Option<Arc<dyn Cluster>>, session: &Session) -> Result<Vec<Json>, Error> {
-        let input = session.converted.convert(input, self.reaches())?;
+        // As in OPA, a test has no input until `with` gives it one.
+        let input =
+            if input.is_null() { Value::Undefined } else { session.converted.convert(input, self.reaches())? };
         let run = |engine: &Engine, deep_text: Option<&Arc<str>>| {
             let mut allowance = session.allowance();
             loop {

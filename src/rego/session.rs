@@ -64,7 +64,7 @@ impl Session {
         Self { deadline, ..self }
     }
 
-    /// If so, reading the `data` of a looked-up Secret is an error.
+    /// With a message, reading the `data` of a looked-up Secret fails with it.
     pub fn withholding_secret_data(self, withholds_secret_data: Option<&'static str>) -> Self {
         Self { withholds_secret_data, ..self }
     }

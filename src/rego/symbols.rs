@@ -30,6 +30,8 @@ impl Symbol {
 pub struct Symbols {
     by_path: BTreeMap<Path, Symbol>,
     pub packages: BTreeSet<Path>,
+    /// Each with whether it is to be skipped.
+    pub tests: BTreeMap<Path, bool>,
     /// The paths that tests get whose names were taken, by the addresses of their rules.
     repeated_tests: HashMap<usize, Path>,
 }
@@ -64,8 +66,13 @@ pub fn head(rule: &Rule) -> (&Expr, Option<usize>) {
     (name, Some(arguments).filter(|count| *count > 0))
 }
 
-pub fn repeats_head(rule: &Rule) -> bool {
-    head(rule).0.span().text() == SAME_HEAD
+/// Each rule, with the one whose head it has: its own, or an earlier one that it repeats.
+pub fn with_heads(module: &Module) -> impl Iterator<Item = (&Rule, &Rule)> {
+    module.policy.iter().scan(None, |headed, rule| {
+        let named: &Rule = headed.filter(|_| head(rule).0.span().text() == SAME_HEAD).unwrap_or(rule);
+        *headed = Some(named);
+        Some((&**rule, named))
+    })
 }
 
 /// The part of a rule's name that is the same whatever the input. In v0, `a.b { .. }` adds `"b"` to the set `a`.
@@ -87,20 +94,20 @@ impl Symbols {
         let (mut symbols, mut arities, mut tests) = (Self::default(), BTreeMap::new(), BTreeMap::new());
         for module in modules {
             let package = static_path(&module.package.refr);
-            let mut headed = None;
-            for rule in &module.policy {
-                let named: &Rule = if repeats_head(rule) { headed.unwrap_or(rule) } else { rule };
-                headed = Some(named);
+            for (rule, named) in with_heads(module) {
                 let (mut path, arity) = (path_of(&package, named), head(named).1);
-                let is_test =
-                    path.last().is_some_and(|name| name.starts_with("test_") || name.starts_with("todo_test_"));
-                if separates_tests && is_test && arity.is_none() && matches!(named, Rule::Spec { .. }) {
+                let mut names = path.iter().skip(package.len());
+                let test = names.find(|name| name.starts_with("test_") || name.starts_with("todo_test_"));
+                let is_skipped =
+                    test.filter(|_| separates_tests && arity.is_none()).map(|name| name.starts_with("todo_"));
+                if is_skipped.is_some() && matches!(named, Rule::Spec { .. }) {
                     let count = tests.entry(path.clone()).and_modify(|count| *count += 1).or_insert(0);
                     if let Some(name) = path.last_mut().filter(|_| *count > 0) {
                         *name += &format!("#{count:02}");
                         symbols.repeated_tests.insert(address(rule), path.clone());
                     }
                 }
+                symbols.tests.extend(is_skipped.map(|is_skipped| (path.clone(), is_skipped)));
                 arities.entry(path).or_insert(arity);
             }
             symbols.packages.insert(package);

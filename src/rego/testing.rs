@@ -1,5 +1,6 @@
 //! Rego's own tests: the rules whose names start with `test_`.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use super::lower::{self, Dialect};
@@ -7,7 +8,7 @@ use super::program::Program;
 use super::{Cluster, Code, Error, Library, Session, WORK_LIMIT};
 use crate::cached_object::CachedObject;
 use crate::diagnostic::{Diagnostics, SourceFile};
-use crate::json::Json;
+use crate::json::{Json, Text};
 use crate::message::Audience;
 
 /// The result of one test.
@@ -31,29 +32,31 @@ impl Cluster for NoCluster {
 
 /// Runs the tests in `tests`, which can use the rules of `library`. As in OPA, `todo_test_` rules are skipped.
 pub fn run_tests(library: &[Arc<SourceFile>], tests: &[Arc<SourceFile>]) -> Result<Vec<TestOutcome>, Diagnostics> {
-    let mut problems = Vec::new();
-    let codes = library.iter().chain(tests).map(Code::whole).collect();
-    let rules = Library::from_codes(codes, Dialect::Test, &mut problems).rules;
-    if !problems.is_empty() {
-        return Err(Diagnostics(problems));
-    }
+    let compile = |dialect| {
+        let (codes, mut problems) = (library.iter().chain(tests).map(Code::whole).collect(), Vec::new());
+        let rules = Library::from_codes(codes, dialect, &mut problems).rules;
+        if problems.is_empty() { Ok(rules) } else { Err(Diagnostics(problems)) }
+    };
+    let (rules, of_cases) = (compile(Dialect::Test)?, LazyCell::new(|| compile(Dialect::TestCases)));
     let outcomes = rules.symbols.under(&[]).filter_map(|(path, symbol)| {
-        let name = path.last()?;
-        let skipped = name.starts_with("todo_test_");
-        let (code, offset) = rules.definition(symbol.id)?;
-        if !(skipped || name.starts_with("test_")) || symbol.arity.is_some() || code < library.len() {
-            return None;
-        }
-        let run = || {
-            let session = Session::new(WORK_LIMIT);
-            match Program::new(lower::value_of(symbol), &rules).solutions(
-                &Json::NULL,
-                Some(Arc::new(NoCluster)),
-                &session,
-            ) {
-                Ok(values) => failure(values.first()),
-                Err(error) => Some(error.message.shown_to(Audience::Requester).into()),
-            }
+        let skipped = *rules.symbols.tests.get(path)?;
+        let (code, offset) = rules.definition(symbol.id).filter(|(code, _)| *code >= library.len())?;
+        let value_in = |rules| {
+            let program = Program::new(lower::value_of(symbol), rules);
+            let values = program.solutions(&Json::NULL, Some(Arc::new(NoCluster)), &Session::new(WORK_LIMIT));
+            values
+                .map(|mut values| values.pop())
+                .map_err(|error| error.message.shown_to(Audience::Requester).into_owned())
+        };
+        // A case that fails leaves no key in the result, so the cases are listed by themselves.
+        let cases = || match &*of_cases {
+            Ok(rules) => value_in(rules).map(Option::unwrap_or_default),
+            Err(_) => Err("the cases cannot be told: bind the keys of each test's head before the checks".to_owned()),
+        };
+        let run = || match value_in(&rules) {
+            Ok(Some(value)) if value.is_object() => cases().map_or_else(Some, |cases| failure(Some(&value), &cases)),
+            Ok(value) => failure(value.as_ref(), &Json::NULL),
+            Err(error) => Some(error),
         };
         let (file, line) = rules.codes.get(code)?.place(offset);
         let failure = if skipped { None } else { run() };
@@ -65,10 +68,16 @@ pub fn run_tests(library: &[Arc<SourceFile>], tests: &[Arc<SourceFile>]) -> Resu
 }
 
 /// A test with a key in its head, `test_x[case]`, gives an object of results.
-fn failure(value: Option<&Json>) -> Option<String> {
+fn failure(value: Option<&Json>, cases: &Json) -> Option<String> {
+    let of_case = |(name, _): &(Text, Json)| {
+        let failure = failure(value.and_then(|value| value.get(name)), cases.field(name))?;
+        Some(format!("case {}: {failure}", Json::from(name.clone())))
+    };
     match value {
         Some(value) if value.as_bool() == Some(true) => None,
-        Some(cases) if !cases.fields().is_empty() => cases.fields().iter().find_map(|(_, case)| failure(Some(case))),
+        Some(results) if results.is_object() && !(results.fields().is_empty() && cases.fields().is_empty()) => {
+            cases.fields().iter().chain(results.fields()).find_map(of_case)
+        }
         Some(value) => Some(format!("it is {value}, not true")),
         None => Some("it does not hold".into()),
     }

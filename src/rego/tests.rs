@@ -214,6 +214,37 @@ fn tests_with_one_name_each_have_their_own_result() {
 }
 
 #[test]
+fn a_test_fails_for_any_case_of_its_table_and_under_any_name() {
+    let table = r#"some name, pair in {"good": [1, 2], "bad": [2, 5]}"#;
+    for (test, failure) in [
+        (format!("test_a[name] if {{ {table}; pair[0] * 2 == pair[1] }}"), Some(r#"case "bad": it does not hold"#)),
+        (format!("test_a[name] if {{ {table}; pair[0] < pair[1] }}"), None),
+        (
+            format!("test_a[name] := ok if {{ {table}; ok := pair[1] == 2 }}"),
+            Some(r#"case "bad": it is false, not true"#),
+        ),
+        (
+            format!("test_a[name][size] if {{ {table}; some size in [3, 9]; pair[1] < size }}"),
+            Some(r#"case "bad": case "3": it does not hold"#),
+        ),
+        ("test_a[name] if { some name in [] }".into(), Some("it is {}, not true")),
+        ("test_group.one if false".into(), Some("it does not hold")),
+        ("group.test_one if false".into(), Some("it does not hold")),
+        ("test_a if { not input; input.a == 1 with input.a as 1 }".into(), None),
+    ] {
+        let tests = SourceFile::new("a_test.rego", format!("package test_a\nhelper := false\n{test}"));
+        let outcomes = run_tests(&[], &[tests]).unwrap();
+        assert_eq!(Vec::from_iter(outcomes.iter().map(|test| test.failure.as_deref())), [failure], "{test}");
+    }
+}
+
+#[test]
+fn a_rule_that_is_no_function_takes_no_argument() {
+    let Err(problems) = compile("ok if input.object", "not data.lib.ok(input.object)") else { panic!() };
+    assert!(format!("{problems:?}").contains("`data.lib.ok` takes 0 arguments, not 1"), "{problems:?}");
+}
+
+#[test]
 fn damaged_code_never_panics() {
     let module = include_str!("../../tests/data/rego/language.rego").replace("import data.helpers as h", "");
     let rules: Vec<&str> = module.split("\n\n").collect();

@@ -70,8 +70,10 @@ impl Files {
     pub fn are_foreign(&self) -> bool {
         let mut all = [CERTIFICATE, CA_BUNDLE].into_iter().flat_map(|name| self.certificates(name));
         // usher writes its CA first, so a key without one is not its own, whatever the form of the certificate.
-        let has_lone_key =
-            !self.get(KEY).is_empty() && [CA_KEY, CA_BUNDLE].iter().all(|name| self.get(name).is_empty());
+        let has_lone_key = match self.get(CA_KEY).is_empty() {
+            true => !self.get(KEY).is_empty() && self.get(CA_BUNDLE).is_empty(),
+            false => self.certificates(CA_BUNDLE).is_empty(),
+        };
         all.any(|certificate| !certificate.issuer_name().starts_with(CA_NAME_PREFIX))
             || has_lone_key && self.certificates(CERTIFICATE).is_empty()
     }

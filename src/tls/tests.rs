@@ -78,6 +78,8 @@ fn damaged_or_lapsed_files_are_repaired_and_a_sound_ca_is_kept() {
 #[test]
 fn a_key_without_a_ca_is_somebody_elses_even_if_its_certificate_cannot_be_read() {
     assert!(Files([("tls.key", b"key".to_vec()), ("tls.crt", b"\x30\x82".to_vec())].into()).are_foreign());
+    assert!(Files([("ca.key", b"key".to_vec())].into()).are_foreign());
+    assert!(Files([("ca.key", b"key".to_vec()), ("ca.crt", b"\x30\x82".to_vec())].into()).are_foreign());
     assert!(!first_files().are_foreign() && !Files::default().are_foreign());
 }
 

@@ -101,7 +101,7 @@ impl Node {
 enum Dialect {
     /// Keys stay as written, and what tools disagree about is an error.
     Policy,
-    /// Exactly kubectl: the key `y` is `true`, and a merge overrides the keys above it.
+    /// As in kubectl, the key `y` is `true`, and a merge overrides the keys above it.
     Manifest,
 }
 

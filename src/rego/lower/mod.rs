@@ -35,6 +35,14 @@ pub enum Dialect {
     Template,
     /// `data.inventory` is whatever `with` says.
     Test,
+    /// As `Test`, but a test with a key in its head only names its cases, whether they hold or not.
+    TestCases,
+}
+
+impl Dialect {
+    pub fn is_for_tests(self) -> bool {
+        matches!(self, Self::Test | Self::TestCases)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -164,10 +172,7 @@ impl<'a> Lowerer<'a> {
 
     /// Adds each rule of the module to its symbol's entry.
     pub fn module(&mut self, lowered: &mut [Lowered]) {
-        let mut headed = None;
-        for rule in &self.parsed.module.policy {
-            let named: &Rule = if symbols::repeats_head(rule) { headed.unwrap_or(rule) } else { rule };
-            headed = Some(named);
+        for (rule, named) in symbols::with_heads(&self.parsed.module) {
             let (name, arity) = symbols::head(named);
             let path = self.symbols.repeated_test(rule).unwrap_or_else(|| symbols::path_of(&self.scope.package, named));
             let Some((symbol, length)) = self.symbols.containing(&path) else { continue };
@@ -178,8 +183,11 @@ impl<'a> Lowerer<'a> {
             let mark = self.mark();
             let steps = syntax::reference(name).1;
             let steps = steps.get(length.saturating_sub(self.scope.package.len() + 1)..).unwrap_or_default();
-            let text = match (named, &**rule) {
-                (Rule::Spec { head, .. }, Rule::Spec { bodies, .. }) => self.rule(symbol, name, steps, head, bodies),
+            let text = match (named, rule) {
+                (Rule::Spec { head, .. }, Rule::Spec { bodies, .. }) => {
+                    let names_cases = self.dialect == Dialect::TestCases && self.symbols.tests.contains_key(&path);
+                    self.rule(symbol, name, steps, head, bodies, names_cases && !steps.is_empty())
+                }
                 (Rule::Default { args, value, .. }, _) => {
                     let arguments =
                         if args.is_empty() { String::new() } else { format!("({})", wildcards(args.len())) };
@@ -199,7 +207,15 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    fn rule(&mut self, symbol: Symbol, name: &Expr, steps: &[Step], head: &RuleHead, bodies: &[RuleBody]) -> String {
+    fn rule(
+        &mut self,
+        symbol: Symbol,
+        name: &Expr,
+        steps: &[Step],
+        head: &RuleHead,
+        bodies: &[RuleBody],
+        names_cases: bool,
+    ) -> String {
         self.locals = vec![HashMap::new()];
         let (arguments, value): (&[ExprRef], _) = match head {
             RuleHead::Func { args, assign, .. } => (args, assign.as_ref().map(|assign| &assign.value)),
@@ -218,6 +234,8 @@ impl<'a> Lowerer<'a> {
         let checked = |body: &str| braced(&format!("{checks}{}", if body.is_empty() { "true" } else { body }));
         let (first, others) = bodies.split_first().map_or((None, bodies), |(first, others)| (Some(first), others));
         let statements = first.map_or(&[][..], |body| &body.query.stmts);
+        let (statements, value) =
+            if names_cases { (statements::up_to_the_keys(statements, steps), None) } else { (statements, value) };
         let (lowered_head, body) = self.body(statements, |this| {
             let mut keys: Vec<String> = steps.iter().map(|step| this.head_key(*step)).collect();
             let output = match (head, value) {

@@ -147,7 +147,7 @@ impl Lowerer<'_> {
             _ if self.symbols.has(keys) => return (self.package(keys), keys.len()),
             // A template's source may lie among the policies. It is an error only for a policy to use it.
             Dialect::Template | Dialect::Module if is_inventory(keys) => return (self.inventory(steps), 1),
-            Dialect::Test if is_inventory(keys) => return ("data".into(), 0),
+            Dialect::Test | Dialect::TestCases if is_inventory(keys) => return ("data".into(), 0),
             _ => self.report_unknown_path(expression, keys, "rule"),
         }
         ("data".into(), 0)
@@ -226,7 +226,7 @@ impl Lowerer<'_> {
             Some((symbol, length)) if symbol.arity.is_none() && length == path.len() => {
                 return (format!("data.l.{}", symbol.name()), false);
             }
-            None if self.dialect == Dialect::Test && is_inventory(&path) => {
+            None if self.dialect.is_for_tests() && is_inventory(&path) => {
                 return (format!("data{}", keys(&path)), false);
             }
             _ => {}

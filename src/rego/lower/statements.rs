@@ -9,6 +9,7 @@ use super::{Lowerer, braced};
 use crate::rego::builtins::operators;
 use crate::rego::draft::SyntaxNode;
 use crate::rego::flow::Term;
+use crate::rego::syntax::Step;
 
 impl Lowerer<'_> {
     /// Lowers statements in a scope of their own. `finish` runs in that scope, and may add more.
@@ -183,8 +184,21 @@ impl Lowerer<'_> {
     }
 }
 
+/// The first statements, as far as it takes to bind the variables in a head's keys.
+pub(super) fn up_to_the_keys<'s>(statements: &'s [LiteralStmt], keys: &[Step]) -> &'s [LiteralStmt] {
+    let keys =
+        keys.iter().filter_map(|key| if let Step::Index(term) = key { Some(SyntaxNode::Term(term)) } else { None });
+    let first_use = |name: &String| statements.iter().position(|each| names_outside_closures(each).contains(name));
+    let last = names_in(keys.collect()).iter().filter_map(first_use).max();
+    last.and_then(|last| statements.get(..=last)).unwrap_or_default()
+}
+
 fn names_outside_closures(statement: &LiteralStmt) -> Vec<String> {
-    let (mut names, mut pending) = (Vec::new(), SyntaxNode::Statement(statement).parts());
+    names_in(SyntaxNode::Statement(statement).parts())
+}
+
+fn names_in(mut pending: Vec<SyntaxNode<'_>>) -> Vec<String> {
+    let mut names = Vec::new();
     while let Some(node) = pending.pop() {
         match node {
             SyntaxNode::Term(Expr::Var { span, .. }) => names.push(span.text().into()),

@@ -165,7 +165,8 @@ impl Lowerer<'_> {
             return "true".into();
         };
         let (inputs, output) = arguments.split_at(arity.min(arguments.len()));
-        if inputs.len() < arity || output.len() > usize::from(is_statement) {
+        let is_plain_rule = arity == 0 && name.starts_with("rule");
+        if inputs.len() < arity || output.len() > usize::from(is_statement && !is_plain_rule) {
             let expected = counted(arity, "argument", "arguments");
             self.report(function, format!("`{written}` takes {expected}, not {}", arguments.len()));
         }
@@ -187,7 +188,7 @@ impl Lowerer<'_> {
                 self.emit(&format!("walk({inputs}, {pair})"));
                 pair
             }
-            None if arity == 0 && name.starts_with("rule") => name,
+            None if is_plain_rule => name,
             None => format!("{name}({inputs})"),
         }
     }

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use regorus::unstable::{AssignOp, Expr, ExprRef, Literal, LiteralStmt, Rule, RuleBody, RuleHead};
+use regorus::unstable::{AssignOp, Expr, ExprRef, Literal, LiteralStmt, RuleBody, RuleHead};
 
 use crate::json::Text;
 use crate::rego::builtins::CLUSTER_READS;
@@ -114,10 +114,7 @@ struct Analysis<'a> {
 /// `None` if the text cannot be parsed.
 pub fn needs_of(lowered: &str) -> Option<Needs> {
     let module = syntax::verbatim(lowered, true).ok()?;
-    let definitions = module.policy.iter().filter_map(|rule| match &**rule {
-        Rule::Spec { head, bodies, .. } => Some(Definition { head, bodies }),
-        Rule::Default { .. } => None,
-    });
+    let definitions = Definition::all_in(&module);
     let mut analysis = Analysis::default();
     for definition in definitions.clone() {
         *analysis.rules.entry(definition.name().text()).or_default() += 1;

@@ -357,3 +357,17 @@ every_sees_a_later_free_variable contains [i, y] if {
 	every x in xs { x > i }
 	y = xs[i]
 }
+
+every_sees_a_variable_under_in if {
+	others := [5, 6]
+	same_ones := others
+	same_ones[i] in {6}
+	every x in [0] { x < i }
+}
+
+every_sees_a_variable_under_arithmetic if {
+	others := [5, 6]
+	same_ones := others
+	same_ones[i] + 0 == 6
+	every x in [0] { x < i }
+}
