@@ -278,11 +278,6 @@ impl PolicySet {
         self.node_templates.iter().cloned().chain(of_karpenter).collect()
     }
 
-    /// Of the policies in usher's own format.
-    pub fn own_names(&self) -> impl Iterator<Item = &str> {
-        self.policies.iter().map(|policy| policy.heading.name())
-    }
-
     /// The conflicts and risks that the files show.
     pub fn lint(&self, now: jiff::Timestamp) -> Vec<Diagnostic> {
         crate::policy::lint(&self.policies, &self.exceptions, self.source_catalog(), now)

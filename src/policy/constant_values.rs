@@ -8,13 +8,17 @@ use crate::rego::{INPUT_ROOTS, Session, WORK_LIMIT};
 const PARAMS: &str = "params";
 
 pub fn errors(policy: &Policy) -> Vec<Diagnostic> {
+    // A `when` that reads `params` may be there to keep such a value from being used.
+    let mut of_exclusions = policy.exclusions.iter().filter_map(|(exclusion, _)| exclusion.when.as_ref());
+    if of_exclusions.any(|when| when.expression.may_read(&[PARAMS])) {
+        return Vec::new();
+    }
     let input = Json::object([(PARAMS, policy.params.clone())]);
     let constant = |code: &Code| {
         is_constant(code)
             .then(|| code.expression.value(&input, None, &Session::new(WORK_LIMIT)).ok().flatten())
             .flatten()
     };
-    // A `when` that reads `params` may be there to keep such a value from being used.
     let may_guard = |when: &Code| {
         when.expression.may_read(&[PARAMS]) && constant(when).is_none_or(|holds| holds.as_bool() == Some(false))
     };

@@ -34,14 +34,23 @@ pub fn compile(snapshot: &Snapshot) -> Result<Compiled, Diagnostics> {
     compile_with(snapshot, &Overrides::default())
 }
 
+/// Its documents of one of usher's kinds, as they are written.
+pub fn documents_of_kind<'a>(snapshot: &'a Snapshot, kind: &'a str) -> impl Iterator<Item = yaml::Node> + 'a {
+    let files = snapshot.files.iter().filter(move |file| !is_rego(file) && file.text.contains(kind));
+    let documents = files.flat_map(|file| yaml::parse(file, &mut Vec::new()));
+    documents.filter(move |document| (document.str_of("apiVersion"), document.str_of("kind")) == (API_VERSION, kind))
+}
+
 /// Those that its Settings name.
 pub fn environments(snapshot: &Snapshot) -> BTreeSet<String> {
-    let files = snapshot.files.iter().filter(|file| !is_rego(file) && file.text.contains(settings::KIND));
-    let documents = files.flat_map(|file| yaml::parse(file, &mut Vec::new()));
-    documents
-        .filter(|document| (document.str_of("apiVersion"), document.str_of("kind")) == (API_VERSION, settings::KIND))
-        .filter_map(|document| Some(document.get("spec")?.get("environment")?.text()?.to_string()))
-        .collect()
+    let name = |document: yaml::Node| Some(document.get("spec")?.get("environment")?.text()?.to_string());
+    documents_of_kind(snapshot, settings::KIND).filter_map(name).collect()
+}
+
+/// Of usher's own, also those that are not enabled.
+pub fn policy_names(snapshot: &Snapshot) -> BTreeSet<String> {
+    let name = |policy: yaml::Node| Some(policy.get("metadata")?.str_of("name").into());
+    documents_of_kind(snapshot, "Policy").filter_map(name).collect()
 }
 
 /// A slip in the name would otherwise enforce in staging what was meant to warn there.

@@ -9,7 +9,7 @@ mod walk;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use compile::{Compiled, Overrides, compile, compile_with, environments};
+pub use compile::{Compiled, Overrides, compile, compile_with, documents_of_kind, environments, policy_names};
 pub use folders::{Watcher, read_folders};
 use ring::digest::{Context, SHA256};
 pub use unread::unread_files;

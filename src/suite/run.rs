@@ -1,6 +1,6 @@
 //! Runs suites against one policy source, and keeps count of what they reach.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::format::{Case, Suite};
@@ -20,6 +20,7 @@ const DEFAULT_NAMESPACE: &str = "default";
 pub struct Runner<'a> {
     snapshot: &'a Snapshot,
     policies: Arc<PolicySet>,
+    policy_names: BTreeSet<String>,
     /// For cases that set no time.
     now: jiff::Timestamp,
     reached: HashSet<Origin>,
@@ -31,6 +32,7 @@ impl<'a> Runner<'a> {
         Ok(Self {
             snapshot,
             policies: source::compile(snapshot)?.policies,
+            policy_names: source::policy_names(snapshot),
             now,
             reached: HashSet::new(),
             shows_receipts: false,
@@ -77,7 +79,7 @@ impl<'a> Runner<'a> {
         let only_policies = suite.only_policies.iter().map(|name| name.text.to_string()).collect();
         let overrides = source::Overrides { params, ignored_settings: suite.ignored_settings.clone(), only_policies };
         let policies = source::compile_with(self.snapshot, &overrides)?.policies;
-        let names: Vec<&str> = policies.own_names().chain(self.policies.own_names()).collect();
+        let names = Vec::from_iter(self.policy_names.iter().map(String::as_str));
         let mut problems = Vec::new();
         let mut reader = Reader::new(&suite.file, &mut problems);
         let named = suite.params.iter().map(|(key, _)| key).chain(&suite.only_policies);

@@ -408,6 +408,7 @@ fn a_value_from_params_that_does_not_fit_its_step_fails_the_check_and_is_named_i
     for when in ["when: input.params.used,", "when: input.params.key == input.object.metadata.name,"] {
         with_policy(&spec(when)).usher(&["check", "--strict"]).ok();
     }
+    with_policy(&(spec("") + ", exclude: [when: not input.params.used]")).usher(&["check", "--strict"]).ok();
 }
 
 #[test]

@@ -167,21 +167,46 @@ fn only_a_policy_that_was_deleted_is_switched_off() {
     dir.usher(&["check"]).ok();
 }
 
+fn write_settings(dir: &Scratch, policies: &str) {
+    let spec = format!("{{policies: {policies}}}");
+    dir.write(
+        "policies/a.yaml",
+        format!("{{apiVersion: usher.dev/v1, kind: Settings, metadata: {{name: a}}, spec: {spec}}}"),
+    );
+}
+
 #[test]
 fn a_key_that_was_taken_out_of_a_pack_s_params_stays_out() {
-    let dir = Scratch::new();
-    dir.usher(&["init", "--pack", "resilience"]).ok();
-    edit(&dir, "resilience/resilience.yaml", "karpenter.sh/capacity-type: spot", "example.com/capacity: spot");
     let template = "{metadata: {labels: {usher.dev/spot: enabled}}, spec: {containers: [{name: a, image: a}]}}";
     let web = format!(
         "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{replicas: 3, template: {template}}}}}"
     );
-    let outcome = || dir.usher(&["eval", "-", "--resources", "cluster"]).stdin(&web).ok().stdout;
-    let before = outcome();
-    assert!(before.contains("example.com/capacity=spot") && !before.contains("capacity-type=spot"), "{before}");
-    dir.usher(&["init", "--pack", "resilience"]).ok();
-    assert_is_current(&dir, &["resilience/resilience.yaml"]);
-    assert_eq!(outcome(), before);
+    let own = "{nodeSelector: {example.com/capacity: spot}}";
+    for (in_policy, in_settings) in [(own, "{}"), ("{tolerations: [{key: spot, operator: Exists}]}", own)] {
+        let dir = Scratch::new();
+        dir.usher(&["init", "--pack", "resilience"]).ok();
+        edit(&dir, "resilience/resilience.yaml", "{nodeSelector: {karpenter.sh/capacity-type: spot}}", in_policy);
+        write_settings(
+            &dir,
+            &format!("{{resilience-spread: {{params: {{providers: {{karpenter: {{spot: {in_settings}}}}}}}}}}}"),
+        );
+        let outcome = || dir.usher(&["eval", "-", "--resources", "cluster"]).stdin(&web).ok().stdout;
+        let before = outcome();
+        assert!(before.contains("example.com/capacity=spot") && !before.contains("capacity-type=spot"), "{before}");
+        dir.usher(&["init", "--pack", "resilience"]).ok();
+        assert_is_current(&dir, &["resilience/resilience.yaml"]);
+        assert_eq!(outcome(), before);
+    }
+}
+
+#[test]
+fn a_pack_s_first_settings_file_leaves_out_what_other_settings_give() {
+    let dir = released();
+    write_settings(&dir, "{dedicated-nodes: {params: {pools: [mine]}}}");
+    dir.usher(&["init", "--pack", "all"]).ok();
+    assert_is_current(&dir, &["dedicated-nodes/dedicated-nodes.yaml"]);
+    let settings = dir.read("policies/dedicated-nodes/dedicated-nodes-settings.yaml");
+    assert!(settings.contains("key: dedicated") && !settings.contains("pools:"), "{settings}");
 }
 
 #[test]
@@ -191,11 +216,7 @@ fn an_edit_that_general_settings_elsewhere_override_does_not_move() {
             dir.usher(&["init"]).ok();
         }
         edit(&dir, "starter/batch-pool.yaml", "\nspec:\n", "\nspec:\n  mode: warn\n");
-        let spec = "{policies: {batch-pool: {mode: shadow}}}";
-        dir.write(
-            "policies/a.yaml",
-            format!("{{apiVersion: usher.dev/v1, kind: Settings, metadata: {{name: a}}, spec: {spec}}}"),
-        );
+        write_settings(&dir, "{batch-pool: {mode: shadow}}");
         dir.usher(&["init"]).ok();
         assert_is_current(&dir, &["starter/batch-pool.yaml"]);
         assert!(!dir.read("policies/starter/starter-settings.yaml").contains("mode: warn"));
@@ -205,6 +226,7 @@ fn an_edit_that_general_settings_elsewhere_override_does_not_move() {
 #[test]
 fn samples_join_no_manifests_of_the_owner() {
     let dir = Scratch::with(&[("cluster/all.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: default}}")]);
+    dir.write("examples/.gitkeep", "");
     dir.usher(&["init"]).ok();
     assert!(dir.join("examples/pod.yaml").exists() && !dir.join("cluster/namespaces.yaml").exists());
 }
@@ -215,6 +237,9 @@ fn a_policy_for_all_pods_breaks_no_pack_s_suite() {
     dir.usher(&["init", "--pack", "all"]).ok();
     dir.write("policies/mine.yaml", policy("mine", "match: {kinds: [Pod, StorageClass]}, mutate: [labels: {a: b}]"));
     dir.usher(&["test"]).ok().says(" 0 failed");
+    write_settings(&dir, "{mine: {enabled: false}}");
+    edit(&dir, "lvm/tests/lvm.yaml", "onlyPolicies: *pack", "onlyPolicies: [lvm-defaults, mine]");
+    dir.usher(&["test"]).ok();
     edit(&dir, "starter/tests/starter.yaml", "onlyPolicies: *pack", "onlyPolicies: [batch-pol]");
     dir.usher(&["test"]).run().fails_with("there is no usher Policy `batch-pol`");
 }

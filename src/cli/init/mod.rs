@@ -16,9 +16,8 @@ use upgrade::File;
 use super::output::{self, BOLD};
 use super::{Outcome, schema};
 use crate::diagnostic::{self, Diagnostic, Diagnostics, SourceFile};
-use crate::source::{self, Snapshot};
+use crate::source::{self, Snapshot, Wanted};
 use crate::text::printable;
-use crate::yaml;
 
 static PACKS: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/policies");
 const ALL: &str = "all";
@@ -57,9 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     } else {
         Snapshot::from_files(Vec::new())
     };
-    let present = before.files.iter().filter(|file| !source::is_rego(file));
-    let present = Vec::from_iter(present.flat_map(|file| yaml::parse(file, &mut Vec::new())));
-    let packs = PACKS.dirs().filter(is_chosen).map(|pack| upgrade::plan(pack, &folder, &present));
+    let packs = PACKS.dirs().filter(is_chosen).map(|pack| upgrade::plan(pack, &folder, &before));
     let packs = packs.collect::<anyhow::Result<Vec<_>>>()?;
     let shown = |path: &Path| printable(&path.strip_prefix(".").unwrap_or(path).to_string_lossy()).into_owned();
     // All or nothing: nobody's edits are lost, and no pack is left half old.
@@ -146,7 +143,7 @@ fn surroundings(args: &Args) -> Vec<File> {
     // A sample would be planned with, so it joins none of the owner's own manifests.
     let is_replaced = |path: &str| {
         let folder = SAMPLES.contains(&path).then(|| args.folder.join(path).with_file_name(""));
-        folder.is_some_and(|folder| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()))
+        folder.is_some_and(|folder| !source::walk(&[folder], Wanted::Manifests, &mut Vec::new()).is_empty())
     };
     let files = files.into_iter().filter(|(path, _)| !is_replaced(path));
     files.map(|(path, text)| File { path: args.folder.join(path), before: None, text }).collect()

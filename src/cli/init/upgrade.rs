@@ -13,8 +13,9 @@ use include_dir::{Dir, DirEntry};
 use super::parts::{Part, Parts, Role, documents, listing, parts, short_digest};
 use crate::diagnostic::Diagnostics;
 use crate::form::API_VERSION;
-use crate::json::{Json, merge_patch};
+use crate::json::{Json, Pointer, merge_patch, merged};
 use crate::policy::settings::KIND;
+use crate::source::{self, Snapshot};
 use crate::yaml::{self, Node};
 
 const DIGESTS: &str = ".digests";
@@ -47,8 +48,8 @@ struct Edits {
     files: BTreeSet<PathBuf>,
 }
 
-/// `folder` is the one that holds the packs, and `present` has all documents in it.
-pub fn plan(pack: &Dir<'_>, folder: &Path, present: &[Node]) -> anyhow::Result<Upgrade> {
+/// `folder` is the one that holds the packs, and `present` has all that is in it.
+pub fn plan(pack: &Dir<'_>, folder: &Path, present: &Snapshot) -> anyhow::Result<Upgrade> {
     let name = pack.path().to_string_lossy();
     let (settings_path, digests_path) = (pack.path().join(format!("{name}-settings.yaml")), pack.path().join(DIGESTS));
     let mut new_files = files_of(pack);
@@ -60,14 +61,20 @@ pub fn plan(pack: &Dir<'_>, folder: &Path, present: &[Node]) -> anyhow::Result<U
     let (old, new) = (parts(&old_files, folder)?, parts(&new_files, folder)?);
     let (digests, settings) = (read(&folder.join(&digests_path))?, read(&folder.join(&settings_path))?);
     let lines = digests.as_deref().unwrap_or(FIRST_DIGESTS).lines().filter_map(|line| line.split_once(' '));
-    let policies = present.iter().filter(|document| document.str_of("kind") == "Policy");
-    let names = policies.filter_map(|policy| Some(policy.get("metadata")?.str_of("name").into())).collect();
-    let edits = Edits::find(&old, &new, &lines.map(|(digest, name)| (name, digest)).collect(), &names);
-    let rest = without_those_in(present, edits.settings);
+    let (names, general) = (source::policy_names(present), general_settings(present));
+    let edits = Edits::find(&old, &new, &lines.map(|(digest, name)| (name, digest)).collect(), &names, &general);
+    let rest = without_those_in(&general, edits.settings);
 
     let mut pieces = Vec::new();
     match &settings {
-        None if !edits.has_edited_settings => pieces.extend(template.clone()),
+        None if !edits.has_edited_settings => {
+            if let Some(text) = &template {
+                let whole = documents(&settings_path, text)?.first().map(Node::to_json).unwrap_or_default();
+                let own = whole.at(&["spec", "policies"]);
+                let rest = without_those_in(&general, own.clone()).unwrap_or_else(Json::empty_object);
+                pieces.push(if rest == *own { text.clone() } else { document(&name, rest, Some(text)) });
+            }
+        }
         None => pieces.push(document(&name, rest.unwrap_or_else(Json::empty_object), template.as_deref())),
         Some(text) => {
             // Nothing is appended to a file that cannot be read.
@@ -93,7 +100,13 @@ pub fn plan(pack: &Dir<'_>, folder: &Path, present: &[Node]) -> anyhow::Result<U
 }
 
 impl Edits {
-    fn find(old: &Parts, new: &Parts, written: &BTreeMap<&str, &str>, present: &BTreeSet<String>) -> Self {
+    fn find(
+        old: &Parts,
+        new: &Parts,
+        written: &BTreeMap<&str, &str>,
+        present: &BTreeSet<String>,
+        general: &[Json],
+    ) -> Self {
         let has = |parts: &Parts, policy: &str| {
             parts.values().any(|part| matches!(&part.role, Role::Policy(name) if name == policy))
         };
@@ -105,9 +118,8 @@ impl Edits {
                 (path @ [policy, key, ..], _)
                     if has(new, policy) && (is_edited || (*key == "params" && !new.contains_key(name))) =>
                 {
-                    // Settings merge into `params`, so what the owner removed has to be removed again.
-                    let merged_into = new.get(name).filter(|_| *key == "params").map_or(Json::null(), |new| &new.value);
-                    edits.settings.set_at(path, merge_patch(merged_into, &part.value));
+                    let of_pack = new.get(name).map_or(Json::null(), |new| &new.value);
+                    edits.carry(path, &part.value, of_pack, general);
                     edits.has_edited_settings |= is_edited;
                 }
                 (_, Role::Document) if part.value.str_at(&["kind"]) == KIND => edits.documents.push(part.value.clone()),
@@ -152,10 +164,27 @@ impl Edits {
                 }
                 _ => continue,
             };
-            edits.settings.set_at(&path, value);
+            edits.carry(&path, &value, &part.value, general);
             edits.has_edited_settings = true;
         }
         edits
+    }
+
+    /// Sets what keeps the owner's value in force once the policy has the pack's. Null stands for none.
+    fn carry(&mut self, path: &[&str], of_owner: &Json, of_pack: &Json, general: &[Json]) {
+        if path.get(1) != Some(&"params") {
+            self.settings.set_at(path, of_owner.clone());
+            return;
+        }
+        // Settings merge into `params`, so what the owner removed has to be removed again.
+        let in_force = |value: &Json| {
+            let patches = general.iter().filter_map(|policies| Pointer::from_keys(path).get(policies));
+            patches.fold(value.clone(), |value, patch| merged(&value, patch))
+        };
+        let (wanted, unpatched) = (in_force(of_owner), in_force(of_pack));
+        if wanted != unpatched {
+            self.settings.set_at(path, merge_patch(&unpatched, &wanted));
+        }
     }
 }
 
@@ -217,13 +246,15 @@ fn document(name: &str, policies: Json, template: Option<&str>) -> String {
     String::from_iter(comment) + &yaml::to_string(&document)
 }
 
-/// What any general Settings give already was in force, and stays so. `None` if nothing is left.
-fn without_those_in(documents: &[Node], carried: Json) -> Option<Json> {
-    let settings = documents.iter().filter(|document| document.str_of("kind") == KIND);
-    let mut general = settings.map(Node::to_json).filter(|document| document.at(&["spec", "environment"]).is_null());
-    general
-        .try_fold(carried, |rest, document| without(&rest, document.at(&["spec", "policies"]), &[]))
-        .filter(|rest| !rest.is_unset())
+/// The `policies` of each Settings document that holds everywhere.
+fn general_settings(present: &Snapshot) -> Vec<Json> {
+    let specs = source::documents_of_kind(present, KIND).map(|document| document.to_json().field("spec").clone());
+    specs.filter(|spec| spec.field("environment").is_null()).map(|spec| spec.field("policies").clone()).collect()
+}
+
+/// What general Settings give already was in force, and stays so. `None` if nothing is left.
+fn without_those_in(general: &[Json], carried: Json) -> Option<Json> {
+    general.iter().try_fold(carried, |rest, policies| without(&rest, policies, &[])).filter(|rest| !rest.is_unset())
 }
 
 fn without(carried: &Json, present: &Json, path: &[&str]) -> Option<Json> {

@@ -92,7 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let revisions = compile_both(environment)?;
     // A cluster has one environment, but manifests stand for every cluster.
     let is_for_all = environment.is_none() && !args.policies.served.is_set() && !args.cluster.live;
-    let other_environments = if is_for_all { source::environments(&to) } else { BTreeSet::new() };
+    let other_environments = if is_for_all { environments_to_plan(&from, &to) } else { BTreeSet::new() };
 
     let live = args.cluster.connect()?;
     let namespace =
@@ -129,6 +129,23 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         (args.exit_code && !plan.workloads.is_empty()) || args.fail_on.iter().any(|effect| plan.count(*effect) > 0)
     };
     reader.finish(if others.iter().chain([&plan]).any(fails) { Outcome::Findings } else { Outcome::Fine })
+}
+
+/// An edit that mends an environment, or retires one, has to be able to merge.
+fn environments_to_plan(from: &Snapshot, to: &Snapshot) -> BTreeSet<String> {
+    let mut names = source::environments(to);
+    for name in source::environments(from) {
+        let reason = if !names.contains(&name) {
+            "the edit removes it, so a server in it would keep its last good revision"
+        } else if source::compile(&from.clone().in_environment(Some(&name))).is_err() {
+            "its policies did not load before the edit"
+        } else {
+            continue;
+        };
+        output::warn(&format!("the environment {name} is not planned: {reason}"));
+        names.remove(&name);
+    }
+    names
 }
 
 fn compare_all(

@@ -222,3 +222,19 @@ fn refusing_a_workload_for_pods_that_were_refused_already_is_a_refusal() {
     let text = repository.dir.usher(&["eval", "apps.yaml"]).run().exits(1).stdout;
     assert_eq!(text.matches("banned").count(), 1, "{text}");
 }
+
+#[test]
+fn an_edit_that_mends_or_removes_an_environment_is_planned_with_a_warning() {
+    let settings = |most: &str| {
+        let spec = format!("{{environment: staging, policies: {{ban: {{params: {{most: {most}}}}}}}}}");
+        format!("{{apiVersion: usher.dev/v1, kind: Settings, metadata: {{name: a}}, spec: {spec}}}")
+    };
+    let policy = ban("db") + "\n  paramsSchema: {type: object, properties: {most: {type: integer}}}\n";
+    let (repository, web) = (Repository::new(), deployment("web", ""));
+    repository.commit(&[("apps.yaml", &web), ("policies/ban.yaml", &policy), ("policies/a.yaml", &settings("many"))]);
+    let plan = || repository.dir.usher(&["plan", "--from", "HEAD", "apps.yaml"]).ok().says("No differences");
+    repository.dir.write("policies/a.yaml", settings("3"));
+    plan().says("staging is not planned: its policies did not load before the edit");
+    repository.dir.write("policies/a.yaml", "# Retired.\n");
+    plan().says("staging is not planned: the edit removes it");
+}
