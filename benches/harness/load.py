@@ -16,7 +16,7 @@ from harness.setup import Failure, require
 
 CONNECTIONS = 16
 ROUNDS = 9
-REVISION = re.compile(rb'"revision":"\w+"')
+REVISION = re.compile(rb'"revision":"[^"]+"')
 SERIAL = "77700000000"
 ANY_SERIAL = re.compile(rb"777\d{8}")
 
